@@ -1,0 +1,3 @@
+from sagafit.cli import main
+
+raise SystemExit(main())

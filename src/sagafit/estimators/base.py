@@ -1,0 +1,145 @@
+"""What all estimators share: from arrays to problems, and from results to fitted attributes."""
+
+import sys
+import warnings
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from sagafit.estimators import inputs
+from sagafit.estimators.parameters import RULES, Rule, check_parameters, seed_from
+from sagafit.jit import Array, Team
+from sagafit.losses import Loss
+from sagafit.penalties import Penalty
+from sagafit.problem import Design, LinearProblem
+from sagafit.solve import Result, solve
+from sagafit.solve.linear import MAX_ITER
+from sagafit.solve.result import combine
+from sagafit.theory.status import Status
+
+
+@dataclass(frozen=True)
+class Targets:
+    """A checked y. Each column of `values` is a problem of its own."""
+
+    values: Array
+    loss: Loss
+    weights: Array
+    description: Any = None  # what the fitted attributes need to know of y
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class LinearModel(BaseEstimator, ABC):
+    """Parameters of every estimator; docs/estimators.md describes them."""
+
+    fit_intercept: bool = True
+    tol: float = 1e-6
+    max_iter: int | None = MAX_ITER
+    solver: str = "auto"
+    warm_start: bool = False
+    random_state: Any = None
+    n_jobs: int | None = None
+    backend: None = None
+    verbose: int = 0
+
+    _rules: ClassVar[dict[str, Rule]] = RULES
+
+    @abstractmethod
+    def _targets(self, y: Any, weights: Array) -> Targets: ...
+
+    @abstractmethod
+    def _penalties(self, total_weight: float, count: int) -> list[Penalty]:
+        """The penalty for each of `count` targets, in the units of the mean loss."""
+
+    @abstractmethod
+    def _keep(self, results: list[Result], targets: Targets, design: Design) -> None:
+        """Set `coef_`, `intercept_` and the rest, in the shapes that scikit-learn gives them."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Fit to a certified accuracy. `offset` is added to each row's linear prediction.
+
+        The outcome is in `result_`. If it is not certified, a `ConvergenceWarning` says why.
+        """
+        check_parameters(self, self._rules)
+        max_iter = MAX_ITER if self.max_iter is None else self.max_iter
+        with Team(self.n_jobs) as team:
+            problems, targets = self._problems(X, y, sample_weight, offset, team)
+            seed = seed_from(self.random_state)
+            results = [
+                solve(problem, x0, tol=self.tol, solver=self.solver, max_iter=max_iter, seed=seed)
+                for problem, x0 in zip(problems, self._starts(problems), strict=True)
+            ]
+            validate_data(self, X, skip_check_array=True)
+            self._keep(results, targets, problems[0].design)
+        self.result_ = combine(results)
+        if self.verbose:
+            print(self.result_.message, file=sys.stderr)
+        if self.result_.status is not Status.CERTIFIED:
+            message = f"{type(self).__name__} is not certified; its status is {self.result_}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def _problems(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, team: Team
+    ) -> tuple[list[LinearProblem], Targets]:
+        X = inputs.check_features(X, team)
+        n = X.shape[0]
+        targets = self._targets(y, inputs.check_weights(sample_weight, n))
+        count, K, total = targets.values.shape[1], targets.loss.width, targets.weights.sum()
+        offsets = inputs.check_offset(offset, n, count * K, shared=K == 1)
+        penalties = self._penalties(float(total), count)
+        design = Design(inputs.as_matrix(X, team), targets.weights / total, bool(self.fit_intercept))
+        parts = zip(targets.values.T, np.hsplit(offsets, count), penalties, strict=True)
+        return [
+            LinearProblem(design, np.ascontiguousarray(y), part.copy(), targets.loss, penalty)
+            for y, part, penalty in parts
+        ], targets
+
+    def _starts(self, problems: list[LinearProblem]) -> list[Any]:
+        if self.warm_start and hasattr(self, "coef_"):
+            x, (size, K) = coefficients(self), problems[0].shape
+            if x.shape == (size, K * len(problems)):
+                return np.hsplit(x, len(problems))
+        return [None] * len(problems)
+
+    def _linear_prediction(self, X: Any, offset: Any) -> Array:
+        """X·coef + intercept + offset in float64, with a column for each row of `coef_`."""
+        if not hasattr(self, "coef_"):
+            check_is_fitted(self, "coef_")
+        checked = inputs.check_features(X, Team(1))
+        validate_data(self, X if hasattr(X, "columns") else checked, reset=False, skip_check_array=True)
+        n, w = checked.shape[0], _dense_coefficients(self)
+        if scipy.sparse.issparse(checked) or checked.dtype == np.float64:
+            z = checked @ w
+        else:  # NumPy would copy all of X to float64
+            z = np.vstack([rows @ w for rows in np.array_split(checked, checked.size // 2**16 + 1)])
+        z += self.intercept_
+        if offset is not None:
+            z += inputs.check_offset(offset, n, z.shape[1], shared=not hasattr(self, "classes_"))
+        return z
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def coefficients(model: Any) -> Array:
+    """A fitted model's x: the coefficients, then the intercept, with a column for each output."""
+    w = _dense_coefficients(model)
+    return np.vstack([w, np.broadcast_to(model.intercept_, w.shape[1])], dtype=np.float64)
+
+
+def _dense_coefficients(model: Any) -> Array:
+    coef = model.coef_
+    return np.atleast_2d(coef.toarray() if scipy.sparse.issparse(coef) else coef).T
+
+
+def iterations(result: Result) -> int:
+    return result.history[-1].iteration

@@ -1,0 +1,86 @@
+"""A bound on the excess of any fitted linear model, ours or scikit-learn's."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+from sklearn import linear_model
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from sagafit.estimators.base import LinearModel, coefficients
+from sagafit.estimators.least_squares import ElasticNet, LinearRegression, Ridge
+from sagafit.estimators.logistic import LogisticRegression
+from sagafit.estimators.parameters import RULES, check_parameters, check_value
+from sagafit.estimators.poisson import PoissonRegressor
+from sagafit.jit import Team
+from sagafit.solve import Result, certify_point
+from sagafit.solve.result import combine
+
+# Each of ours, and scikit-learn's classes with the same objective.
+_TWINS: dict[type[LinearModel], tuple[type, ...]] = {
+    LogisticRegression: (linear_model.LogisticRegression, linear_model.LogisticRegressionCV),
+    LinearRegression: (linear_model.LinearRegression,),
+    Ridge: (linear_model.Ridge, linear_model.RidgeCV),
+    ElasticNet: (linear_model.ElasticNet, linear_model.ElasticNetCV, linear_model.LassoCV),
+    PoissonRegressor: (linear_model.PoissonRegressor,),
+}
+_OBJECTIVE = ("alpha", "C", "class_weight", "fit_intercept", "l1_ratio", "penalty", "positive")
+
+
+def certify(
+    model: Any, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, tol: float = 1e-6
+) -> Result:
+    """Bound how far a fitted model's objective on (X, y) is above the optimum.
+
+    The model, which may end a `Pipeline` or be a search's best, is not changed. The result's
+    `gap` holds for its coefficients as they are, and its `status` is "certified" if the gap is
+    at most `tol` times the objective. It can take as long as a fit.
+    """
+    check_value("certify", "tol", tol, RULES["tol"])
+    model = getattr(model, "best_estimator_", model)
+    if isinstance(model, Pipeline):
+        X = model[:-1].transform(X) if len(model) > 1 else X
+        return certify(model[-1], X, y, sample_weight, offset, tol)
+    kind = _kind(model)
+    check_is_fitted(model, "coef_")
+    ours = model if isinstance(model, LinearModel) else _twin(kind, model)
+    check_parameters(ours, ours._rules)
+    x = coefficients(model)
+    if not np.isfinite(x).all():
+        raise ValueError("The model's coefficients contain NaN or infinity.")
+    validate_data(model, X, reset=False, skip_check_array=True)
+    with Team(ours.n_jobs) as team:
+        problems, targets = ours._problems(X, y, sample_weight, offset, team)
+        if hasattr(model, "classes_") and not np.array_equal(model.classes_, targets.description):
+            raise ValueError(f"y has classes {targets.description}, the model {model.classes_}.")
+        if x.shape[1] != len(problems) * targets.loss.width:
+            raise ValueError(f"y has {len(problems)} target(s), but the model has {x.shape[1]}.")
+        if (x[-1].any() and not ours.fit_intercept) or np.isinf(problems[0].penalty.value(x[:-1])):
+            raise ValueError("The coefficients break the model's own fit_intercept or positive.")
+        parts = zip(problems, np.hsplit(x, len(problems)), strict=True)
+        return combine([certify_point(problem, part.copy(), tol) for problem, part in parts])
+
+
+def _kind(model: Any) -> type[LinearModel]:
+    if isinstance(model, LinearModel):
+        return type(model)
+    # The multi-task models derive from Lasso, but have another penalty.
+    if not isinstance(model, linear_model.MultiTaskElasticNet):
+        for ours, theirs in _TWINS.items():
+            if isinstance(model, theirs):
+                return ours
+    known = ", ".join(kind.__name__ for kinds in _TWINS.values() for kind in kinds)
+    raise TypeError(f"certify does not know {type(model).__name__}. It knows Lasso, {known}.")
+
+
+def _twin(kind: type[LinearModel], model: Any) -> LinearModel:
+    """Ours, with the objective that the model was fitted to or that its cross-validation chose."""
+    settings: dict[str, Any] = {"l1_ratio": 1.0} if kind is ElasticNet else {}
+    for name in set(_OBJECTIVE) & set(inspect.signature(kind).parameters):
+        if hasattr(model, f"{name}_"):
+            chosen = getattr(model, f"{name}_")
+            settings[name] = chosen if kind is Ridge else np.ravel(chosen)[0]
+        elif hasattr(model, name):
+            settings[name] = getattr(model, name)
+    return kind(**settings)

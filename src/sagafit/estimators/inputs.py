@@ -1,0 +1,157 @@
+"""Checks the user's arrays, before any kernel sees them. Nothing here writes to an input."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.utils import assert_all_finite, check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from sagafit.jit import Array, Team
+from sagafit.matrix import Dense, Matrix, Sparse
+
+_FLOATS = [np.float64, np.float32]
+_LARGEST = 1e150  # its square must not overflow
+
+
+def check_features(X: Any, team: Team) -> Any:
+    """A finite float32 or float64 array or CSR matrix, copied only if it has another form."""
+    if scipy.sparse.issparse(X):
+        _check_indices(X)
+    usual = type(X) is np.ndarray or (scipy.sparse.issparse(X) and X.format == "csr")
+    if not (usual and X.ndim == 2 and X.dtype in _FLOATS and 0 not in X.shape):
+        X = check_array(
+            X, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False, input_name="X"
+        )
+    values = X.data[: X.indptr[-1]] if scipy.sparse.issparse(X) else X.ravel(order="K")
+    _check_finite(values, "X", team)
+    return X
+
+
+def as_matrix(X: Any, team: Team) -> Matrix:
+    """The solvers' view of checked features."""
+    if not scipy.sparse.issparse(X):
+        return Dense(X, team)
+    matrix = Sparse((X.data, X.indices, X.indptr), X.shape, team)
+    if matrix.has_duplicates():
+        X = X.copy()
+        X.has_canonical_format = False
+        X.sum_duplicates()
+        return Sparse((X.data, X.indices, X.indptr), X.shape, team)
+    return matrix
+
+
+def check_numbers(values: Any, name: str, n: int, *, several: bool = False) -> Array:
+    """A float64 copy with a finite number for each row, or `several` of them."""
+    if not (type(values) is np.ndarray and values.dtype.kind in "biuf" and values.ndim in (1, 2)):
+        values = _dense(values, name)
+        values = check_array(
+            values, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, input_name=name
+        )
+    if values.ndim != 1 and not several:
+        if name != "y":
+            raise ValueError(f"{name} must have one dimension, but its shape is {values.shape}.")
+        values = column_or_1d(values, warn=True)
+    values = np.array(values, np.float64, order="C")
+    _check_length(values, name, n)
+    _check_finite(values.ravel(), name, Team(1))
+    return values
+
+
+def check_weights(sample_weight: Any, n: int) -> Array:
+    if sample_weight is None:
+        return np.ones(n)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n, sample_weight)
+    weights = check_numbers(sample_weight, "sample_weight", n)
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight is negative in row {weights.argmin()}.")
+    if not weights.any():
+        raise ValueError("sample_weight is zero in every row: at least one must be positive.")
+    return weights
+
+
+def check_offset(offset: Any, n: int, width: int, *, shared: bool) -> Array:
+    """A column for each of `width` classes or targets, or no rows. One column may be `shared`."""
+    if offset is None:
+        return np.empty((0, width))
+    offset = np.full(n, offset) if np.isscalar(offset) else offset
+    offset = check_numbers(offset, "offset", n, several=True).reshape(n, -1)
+    if offset.shape[1] != width and not (shared and offset.shape[1] == 1):
+        raise ValueError(f"offset has {offset.shape[1]} column(s), but the model needs {width}.")
+    return offset if offset.shape[1] == width else np.tile(offset, width)
+
+
+def check_labels(y: Any, n: int) -> tuple[Array, Array]:
+    """The classes in order, and each row's index among them as a float."""
+    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"):
+        y = column_or_1d(_dense(y, "y"), warn=True)
+    _check_length(y, "y", n)
+    if y.dtype.kind in "biuf":
+        classes = np.array([y.min(), y.max()])
+        assert_all_finite(classes, input_name="y") if y.dtype.kind == "f" else None
+        upper = y == classes[1]
+        if classes[0] != classes[1] and (upper | (y == classes[0])).all():  # no need to sort
+            codes = upper
+        else:
+            classes = np.unique(y)
+            codes = np.searchsorted(classes, y)
+        if (classes % 1).any():
+            check_classification_targets(y)
+    else:
+        if y.dtype == object and not all(isinstance(label, str) for label in y):
+            raise ValueError(
+                "Unknown label type in y: it has missing values (None or NaN), mixes text with "
+                "numbers, or holds numbers as objects."
+            )
+        classes, codes = np.unique(y, return_inverse=True)
+    return classes, codes.astype(np.float64)
+
+
+def _dense(values: Any, name: str) -> Any:
+    if values is None:
+        raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
+    return values
+
+
+def _check_length(values: Array, name: str, n: int) -> None:
+    if len(values) != n:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {n} rows, but {name} has length "
+            f"{len(values)}."
+        )
+
+
+def _check_finite(values: Array, name: str, team: Team) -> None:
+    def squares(start: int, stop: int) -> float:
+        return float(np.vdot(values[start:stop], values[start:stop]))
+
+    if not team.sum(squares, len(values), len(values) / 3) < _LARGEST**2:
+        assert_all_finite(values, input_name=name)
+        if max(float(values.max()), -float(values.min())) > _LARGEST:
+            raise ValueError(f"{name} has a value beyond ±{_LARGEST:g}, too large to square.")
+
+
+def _check_indices(X: Any) -> None:
+    """SciPy checks few of these, and its own conversions can crash on the rest."""
+    if X.ndim != 2 or X.format not in ("csr", "csc", "bsr", "coo", "lil"):
+        return
+    if X.format == "coo":
+        lists = list(zip(X.coords, X.shape, strict=True))
+    elif X.format == "lil":
+        lists = [(X.tocsr().indices, X.shape[1])]
+    else:
+        shape = np.array(X.shape) // getattr(X, "blocksize", 1)
+        lines, limit = shape[::-1] if X.format == "csc" else shape
+        starts = X.indptr
+        rises = len(starts) == lines + 1 and starts[0] == 0 and (starts[1:] >= starts[:-1]).all()
+        if not (rises and starts[-1] <= len(X.indices) == len(X.data)):
+            raise ValueError("The sparse X is malformed: indptr does not match its indices.")
+        lists = [(X.indices[: starts[-1]], limit)]
+    for indices, limit in lists:
+        # Negative indices are huge when they are read as unsigned.
+        if len(indices) and indices.view(f"u{indices.itemsize}").max() >= limit:
+            raise ValueError(
+                f"The sparse X has indices out of range: they run from {indices.min()} to "
+                f"{indices.max()}, but must be from 0 to {limit - 1}."
+            )

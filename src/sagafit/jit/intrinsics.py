@@ -1,0 +1,73 @@
+"""Machine operations that numba has no name for. They work inside kernels only."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to load a contiguous array's element by its flat index. Any index is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        target = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [target, word(0), word(3), word(1)])
+
+    return types.void(array, types.intp), generate
+
+
+@intrinsic(prefer_literal=True)
+def scratch(typing: Any, count: Any, otherwise: Any) -> Any:
+    """A pointer to `count` floats on the stack, or into the array `otherwise` if `count` is 0.
+
+    Nothing can alias the stack, so the compiler keeps those floats in registers.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if count.literal_value == 0:
+            return context.make_array(otherwise)(context, builder, arguments[1]).data
+        return cgutils.alloca_once(builder, ir.DoubleType(), size=count.literal_value)
+
+    if isinstance(count, types.IntegerLiteral):
+        return types.CPointer(types.float64)(count, otherwise), generate
+
+
+@intrinsic
+def flat(typing: Any, array: Any) -> Any:
+    """A pointer to a contiguous array's elements, to index them in one dimension."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.make_array(array)(context, builder, arguments[0]).data
+
+    return types.CPointer(array.dtype)(array), generate
+
+
+def _reinterpret(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
+
+
+@intrinsic
+def to_bits(typing: Any, number: Any) -> Any:
+    return types.int64(types.float64), _reinterpret
+
+
+@intrinsic
+def from_bits(typing: Any, bits: Any) -> Any:
+    return types.float64(types.int64), _reinterpret
+
+
+@intrinsic
+def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c with one rounding."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fma(*arguments)
+
+    return types.float64(types.float64, types.float64, types.float64), generate

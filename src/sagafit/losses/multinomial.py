@@ -1,0 +1,91 @@
+"""log Σₖ exp(zₖ) − z_y, for y the index of a class."""
+
+import math
+
+import numpy as np
+
+from sagafit.jit import Array, Formulas, inline
+from sagafit.jit.elementary import exp, log, log1p
+from sagafit.jit.intrinsics import flat
+from sagafit.losses.base import Loss, Terms
+
+
+@inline
+def _evaluate(z: Array, y: Array, value: Array, slope: Array, curvature: Array) -> None:
+    classes = z.shape[1]
+    for i in range(len(y)):
+        top = z[i, 0]
+        for k in range(classes):
+            top = z[i, k] if z[i, k] > top else top
+        for k in range(classes):
+            slope[i, k] = z[i, k] - top
+        value[i] = top - z[i, int(y[i])]
+    odds = flat(slope)
+    for m in range(len(y) * classes):  # one long loop vectorises better than many short ones
+        odds[m] = exp(odds[m])
+    for i in range(len(y)):
+        label = int(y[i])
+        own, others = slope[i, label], 0.0
+        slope[i, label] = 0.0
+        for k in range(classes):
+            others += slope[i, k]
+        scale = 1.0 / (own + others)
+        for k in range(classes):
+            slope[i, k] *= scale
+            curvature[i, k] = slope[i, k] * (1.0 - slope[i, k])
+        # Working from the other classes keeps the precision of a confident, right prediction.
+        slope[i, label] = -others * scale
+        curvature[i, label] = own * others * scale * scale
+        value[i] += log1p(others if own == 1.0 else own + others - 1.0)
+
+
+@inline
+def _conjugate(u: Array, y: Array, out: Array) -> None:
+    """Each row of u must sum to zero, as slopes and their responses do."""
+    for i in range(len(y)):
+        total = 0.0
+        for k in range(u.shape[1]):
+            p = u[i, k] + (1.0 if k == int(y[i]) else 0.0)
+            entropy = p * log(p)
+            total += entropy if p >= 0 else math.inf
+        out[i] = total
+
+
+class Multinomial(Loss):
+    no_optimum = "some class is separable from the others, or has no weight"
+    formulas = Formulas(evaluate=_evaluate, conjugate=_conjugate)
+
+    def __init__(self, classes: int) -> None:
+        self.width = classes
+
+    def null_intercept(self, y: Array, weights: Array) -> Array:
+        shares = np.bincount(y.astype(np.intp), weights, self.width)
+        logs = np.log(np.maximum(shares, 1e-30))
+        return logs - logs.mean()
+
+    def hessian_times(self, terms: Terms, y: Array, change: Array) -> Array:
+        p, labels = _probabilities(terms, y)
+        relative = change - change[labels][:, None]
+        relative -= np.einsum("ik,ik->i", p, relative)[:, None]
+        relative *= p
+        return relative
+
+    def mean_hessian(self, terms: Terms, y: Array, weights: Array) -> Array:
+        p, _ = _probabilities(terms, y)
+        hessian = -(p.T * weights) @ p
+        np.fill_diagonal(hessian, weights @ terms.curvature)
+        return hessian
+
+    def hessian_entries(self, terms: Terms, y: Array) -> Array:
+        p, _ = _probabilities(terms, y)
+        first, second = np.triu_indices(self.width)
+        entries = -p.take(first, axis=1) * p.take(second, axis=1)
+        entries[:, first == second] = terms.curvature
+        return entries
+
+
+def _probabilities(terms: Terms, y: Array) -> tuple[Array, tuple[Array, Array]]:
+    labels = np.arange(len(y)), y.astype(np.intp)
+    p = terms.slope.copy()
+    p[labels] += 1
+    return p, labels

@@ -1,0 +1,27 @@
+"""(z − y)²/2."""
+
+from sagafit.jit import Array
+from sagafit.losses.base import ScalarLoss
+
+
+class Squared(ScalarLoss):
+    quadratic = True
+
+    @staticmethod
+    def value(z: float, y: float) -> float:
+        return 0.5 * (z - y) * (z - y)
+
+    @staticmethod
+    def slope(z: float, y: float) -> float:
+        return z - y
+
+    @staticmethod
+    def curvature(z: float, y: float) -> float:
+        return 1.0
+
+    @staticmethod
+    def conjugate(u: float, y: float) -> float:
+        return u * (0.5 * u + y)
+
+    def null_intercept(self, y: Array, weights: Array) -> float:
+        return float(weights @ y)

@@ -1,0 +1,1 @@
+"""Methods create a state and advance it. The loop in `solve` decides when to stop."""

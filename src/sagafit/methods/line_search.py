@@ -1,0 +1,32 @@
+"""Shortens a step that went too far."""
+
+import numpy as np
+
+from sagafit.jit import Array
+from sagafit.problem import LinearProblem, Point
+
+
+def decrease(problem: LinearProblem, x: Array, gradient: Array, step: Array) -> float:
+    """What a step would gain if the loss were linear."""
+    return -float(np.vdot(gradient, step)) - problem.penalty.change(x[:-1], step[:-1])
+
+
+def shorten(problem: LinearProblem, start: Point, end: Point) -> Point:
+    """The best of the points at 1/2, 1/4, ... of the way, or the start if none is better.
+
+    Predictions are linear in x, so the trials need no pass over the matrix.
+    """
+    if not np.isfinite(end.z).all():
+        return start
+    step, change = end.x - start.x, end.z - start.z
+    slope, noise = decrease(problem, start.x, start.gradient, step), problem.rounding(start)
+    least, best, length = start.objective - noise, 0.0, 0.5
+    while length * slope > noise and length > 1e-40:
+        value = problem.design.weights @ problem.terms(start.z + length * change).value
+        value += problem.penalty.value(start.x[:-1] + length * step[:-1])
+        if value < least:
+            least, best = value, length
+        elif best:
+            break
+        length /= 2
+    return problem.evaluate(start.x + best * step) if best else start

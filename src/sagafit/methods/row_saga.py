@@ -1,0 +1,199 @@
+"""SAGA on single rows, with a step for each column. A step costs the row's non-zeros."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sagafit.jit import Array, kernel
+from sagafit.matrix.shuffle import shuffled_rows
+from sagafit.methods.base import Ledger, State
+from sagafit.methods.row_steps import CURVATURE, GROUP, SLOPES, TARGET, WEIGHT, take_steps
+from sagafit.problem import Design, LinearProblem, Point
+import os
+T=lambda k,v: float(os.environ.get(k,v))
+
+_FIRST_RATE = 0.35
+_LARGEST_RATE = 0.7
+_SMALLEST_RATE = 1e-4
+
+
+@dataclass(kw_only=True)
+class RowState(State):
+    columns: Array  # in centred coordinates; see `row_steps` for the layout
+    table: Array
+    move: Array  # what the last epoch added to x
+    scales: Array  # of the columns
+    unit_steps: Array
+    rate: float  # the mean over rows of step × curvature
+    ceiling: float  # on the rate
+    epochs: int = 0  # since the table was filled
+    best: tuple[float, Array]  # the least change of the table in an epoch, and x after it
+    since_best: int = 0
+
+
+class RowSAGA:
+    def start(self, problem: LinearProblem, point: Point, ledger: Ledger) -> RowState:
+        size, K = problem.shape
+        table = _aligned(problem.n, SLOPES + K + K * bool(len(problem.offset)))
+        table[:, TARGET], table[:, WEIGHT] = problem.y, problem.n * problem.design.weights
+        if len(problem.offset):
+            table[:, -K:] = problem.offset
+        state = RowState(
+            x=point.x,
+            ledger=ledger,
+            columns=_aligned(size, 2 * K + 2),
+            table=table,
+            move=np.zeros((size, K)),
+            scales=_column_scales(problem.design),
+            unit_steps=np.empty(size),
+            rate=T('G',_FIRST_RATE),
+            ceiling=T('GM',_LARGEST_RATE),
+            best=(math.inf, point.x),
+        )
+        _fill(problem, state, point)
+        return state
+
+    def advance(self, problem: LinearProblem, state: RowState) -> None:
+        design, n = problem.design, problem.n
+        if state.epochs == 0 or (state.epochs in (1, 3) or state.epochs % 10 == 7) and not problem.loss.quadratic:
+            state.unit_steps = _unit_steps(problem, state)
+            _set_steps(problem, state)
+        energy = sum(
+            take_steps(problem, chunk, state.columns, state.table)
+            for chunk in shuffled_rows(design.matrix, design.centre, state.ledger.rng)
+        )
+        state.ledger.record("saga", steps=n, queries=n)
+        state.epochs += 1
+        x = np.empty(problem.shape)
+        overlap, length, previous = _record_move()(state.columns, design.centre, state.x, x, state.move)
+        state.point = None
+        if not (energy <= 30 * state.best[0] and math.isfinite(energy + length)):
+            _roll_back(problem, state)
+            return
+        state.x, state.since_best = x, state.since_best + 1
+        state.excess = max(energy / max(state.table[::16, CURVATURE].mean(), 1e-300), length) / n / 4
+        if energy < state.best[0]:
+            state.best, state.since_best = (energy, x), 0
+        state.stalled = length == 0 or state.since_best > 100 + state.epochs / 2
+        if overlap:
+            _adapt(problem, state, overlap / math.sqrt(length) / math.sqrt(previous), overlap / previous)
+
+
+def _adapt(problem: LinearProblem, state: RowState, cosine: float, persistence: float) -> None:
+    """Epochs that undo each other show noise. Epochs that repeat show a slow direction."""
+    if T('VV',0): print(f'   cos {cosine:.2f} rho {persistence:.2f} rate {state.rate:.2f}',end=' ')
+    if persistence > 0.1:
+        _extrapolate()(state.columns, state.move, min(persistence, T('BM',0.98)), not problem.penalty.smooth)
+    factor = T('DN',0.75) if cosine < T('CL',-0.35) else T('UP',1.25) if cosine > T('CH',0.4) else 1.0
+    rate = min(max(state.rate * factor, state.ceiling / 8), state.ceiling)
+    if rate != state.rate:
+        state.rate = rate
+        _set_steps(problem, state)
+
+
+def _roll_back(problem: LinearProblem, state: RowState) -> None:
+    """Return to the best point, refill the table there, and take shorter steps from now on."""
+    if T('VV',0): print('ROLLBACK')
+    state.x = state.best[1]
+    state.rate = state.ceiling = state.rate / 2
+    state.stalled = state.rate < _SMALLEST_RATE
+    _fill(problem, state, state.evaluated(problem, "table"))
+
+
+def _fill(problem: LinearProblem, state: RowState, point: Point) -> None:
+    K, centre = problem.loss.width, problem.design.centre
+    weights, w, mean = state.table[:, WEIGHT], state.columns[:, :K], state.columns[:, K : 2 * K]
+    curvatures = problem.terms(point.z).curvature
+    state.table[:, CURVATURE] = weights * (curvatures[:, 0] if K == 1 else 2 * curvatures.max(axis=1))
+    state.table[:, SLOPES : SLOPES + K] = weights[:, None] * point.slopes
+    w[:], mean[:] = point.x, point.gradient
+    w[-1] += centre @ point.x[:-1]
+    full = np.flatnonzero(centre)
+    mean[full] -= centre[full, None] * mean[-1]
+    state.move[:], state.epochs, state.best = 0, 0, (math.inf, point.x)
+
+
+def _column_scales(design: Design) -> Array:
+    """1 for columns whose entries are of the typical size; else the factor that makes them so."""
+    n, counts = design.matrix.shape[0], np.append(design.counts, design.matrix.shape[0])
+    spread = design.mean_squares - design.centre**2
+    if design.centre.any():  # that difference may be all rounding
+        spread = design.matrix.moments(design.weights, design.centre)[2]
+    squares = np.append(np.where(spread > 1e-26 * design.mean_squares, spread, 0), design.fit_intercept)
+    squares *= n / np.maximum(counts, 1)
+    exponents = np.frexp(squares)[1] + 1100
+    entries = np.cumsum(np.bincount(exponents, counts * (squares > 0)))
+    median = math.ldexp(0.75, int(np.searchsorted(entries, entries[-1] / 2)) - 1100)
+    return squares / np.clip(squares, median / T('SC',8), median * T('SC',8)) if median else squares
+
+
+def _unit_steps(problem: LinearProblem, state: RowState) -> Array:
+    """Steps in inverse proportion to the square root of each column's curvature."""
+    design = problem.design
+    rows = state.table[:, CURVATURE] / problem.n
+    centre = design.centre if design.centre.any() else None
+    bends = np.append(design.matrix.moments(rows, centre)[2], rows.sum())
+    # A column whose rows are all well fitted has no curvature now, but would after a long step.
+    floor = T('FL',0.03) * rows.sum() * np.append(design.mean_squares * (design.centre == 0), 0)
+    np.maximum(bends, floor + 1e-290, out=bends)
+    roots = np.sqrt((bends + problem.penalty.l2) * state.scales)
+    steps = np.divide(1, roots, out=np.zeros_like(roots), where=roots > 0)
+    steps /= max(steps @ bends, 1e-290)
+    return np.minimum(steps, 1 / (GROUP * bends))  # a group's rows must not overshoot together
+
+
+def _set_steps(problem: LinearProblem, state: RowState) -> None:
+    """A column is stepped only when a row holds it, so the mean and the penalty get longer steps."""
+    shares = np.maximum(problem.design.counts, 1) / problem.n
+    steps = state.rate * state.unit_steps
+    state.columns[-1, -2:] = steps[-1]
+    # This shortening makes an explicit step on the l2 term equal to its prox.
+    long_steps = steps[:-1] / (shares + problem.penalty.l2 * steps[:-1])
+    state.columns[:-1, -2], state.columns[:-1, -1] = long_steps * shares, long_steps
+
+
+def _aligned(rows: int, width: int) -> Array:
+    """Zeros that start on a cache line."""
+    room = np.zeros(rows * width + 8)
+    skip = -room.ctypes.data // 8 % 8
+    return room[skip : skip + rows * width].reshape(rows, width)
+
+
+@kernel
+def _record_move() -> Any:
+    def loop(columns: Array, centre: Array, old: Array, x: Array, move: Array) -> Any:
+        """Write x and its move. Returns move·last, move·move and last·last, in the steps' metric."""
+        overlap = length = previous = 0.0
+        d, K = len(centre), x.shape[1]
+        absorbed = np.zeros((2, K))
+        for j in range(d + 1):
+            weight = 1 / columns[j, 2 * K] if columns[j, 2 * K] > 0 else 0.0
+            for k in range(K):
+                x[j, k], change = columns[j, k], columns[j, k] - old[j, k]
+                if j == d:
+                    x[j, k], change = x[j, k] - absorbed[0, k], change - absorbed[1, k]
+                elif centre[j]:
+                    absorbed[0, k] += centre[j] * x[j, k]
+                    absorbed[1, k] += centre[j] * old[j, k]
+                overlap += weight * change * move[j, k]
+                length += weight * change * change
+                previous += weight * move[j, k] * move[j, k]
+                move[j, k] = change
+        return overlap, length, previous
+
+    return loop
+
+
+@kernel
+def _extrapolate() -> Any:
+    def loop(columns: Array, move: Array, momentum: float, stop_at_zero: bool) -> None:
+        for j in range(len(move)):
+            for k in range(move.shape[1]):
+                w = columns[j, k]
+                moved = w + momentum * move[j, k]
+                crossed = stop_at_zero and j < len(move) - 1 and moved * w <= 0
+                columns[j, k] = 0.0 if crossed else moved
+
+    return loop
