@@ -21,7 +21,9 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("sagafit", description="Linear models, with a proof of accuracy.")
+    parser = argparse.ArgumentParser(
+        "sagafit", description="Linear models, with a proof of accuracy."
+    )
     fit = parser.add_subparsers(required=True, metavar="COMMAND").add_parser(
         "fit",
         help="fit a model to a LIBSVM file",

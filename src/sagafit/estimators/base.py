@@ -94,7 +94,9 @@ class LinearModel(BaseEstimator, ABC):
         count, K, total = targets.values.shape[1], targets.loss.width, targets.weights.sum()
         offsets = inputs.check_offset(offset, n, count * K, shared=K == 1)
         penalties = self._penalties(float(total), count)
-        design = Design(inputs.as_matrix(X, team), targets.weights / total, bool(self.fit_intercept))
+        design = Design(
+            inputs.as_matrix(X, team), targets.weights / total, bool(self.fit_intercept)
+        )
         parts = zip(targets.values.T, np.hsplit(offsets, count), penalties, strict=True)
         return [
             LinearProblem(design, np.ascontiguousarray(y), part.copy(), targets.loss, penalty)
@@ -113,7 +115,9 @@ class LinearModel(BaseEstimator, ABC):
         if not hasattr(self, "coef_"):
             check_is_fitted(self, "coef_")
         checked = inputs.check_features(X, Team(1))
-        validate_data(self, X if hasattr(X, "columns") else checked, reset=False, skip_check_array=True)
+        validate_data(
+            self, X if hasattr(X, "columns") else checked, reset=False, skip_check_array=True
+        )
         n, w = checked.shape[0], _dense_coefficients(self)
         if scipy.sparse.issparse(checked) or checked.dtype == np.float64:
             z = checked @ w

@@ -56,7 +56,7 @@ class LinearRegression(_LeastSquares):
         if targets.description == 2:
             self.coef_ = np.atleast_2d(self.coef_)
         for stale in ("rank_", "singular_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         hessian = design.factorised.get(Penalty())
         if hessian and isinstance(design.matrix, Dense):
             self.rank_ = len(hessian.factor.independent)

@@ -67,7 +67,7 @@ class LogisticRegression(ClassifierMixin, LinearModel):
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix."""
         check_is_fitted(self, "coef_")
-        self.coef_ = scipy.sparse.csr_matrix(self.coef_)
+        self.coef_: Any = scipy.sparse.csr_matrix(self.coef_)
         return self
 
     def densify(self) -> Self:

@@ -33,13 +33,17 @@ class PoissonRegressor(RegressorMixin, LinearModel):
         """D², the share of the deviance about the mean of y that is explained."""
         means = self.predict(X, offset)
         null = np.full_like(means, np.average(np.ravel(y), weights=sample_weight))
-        left, total = (mean_poisson_deviance(y, m, sample_weight=sample_weight) for m in (means, null))
+        left, total = (
+            mean_poisson_deviance(y, m, sample_weight=sample_weight) for m in (means, null)
+        )
         return 1 - left / total if total else float(left == 0)
 
     def _targets(self, y: Any, weights: Array) -> Targets:
         y = inputs.check_numbers(y, "y", len(weights))
         if y.min() < 0:
-            raise ValueError(f"A count cannot be negative, but y is {y.min():g} in row {y.argmin()}.")
+            raise ValueError(
+                f"A count cannot be negative, but y is {y.min():g} in row {y.argmin()}."
+            )
         return Targets(y[:, None], Poisson(), weights)
 
     def _penalties(self, total_weight: float, count: int) -> list[Penalty]:

@@ -45,11 +45,23 @@ def log(x: float) -> float:
     k = from_bits(to_bits(_ROUNDER) + biased) - (_ROUNDER + 1023)
     m = from_bits(to_bits(abs(x)) - ((biased - 1023) << 52))  # x/2ᵏ, between √½ and √2
     s = (m - 1.0) / (m + 1.0)
-    return k * _LN2_HEAD + (2.0 * s + (s * s * s * _polynomial(_ATANH_SERIES, s * s) + k * _LN2_TAIL))
+    return k * _LN2_HEAD + (
+        2.0 * s + (s * s * s * _polynomial(_ATANH_SERIES, s * s) + k * _LN2_TAIL)
+    )
 
 
 @exact
 def log1p(x: float) -> float:
-    """For finite x ≥ 0."""
+    """For finite x > −1."""
     rounded = 1.0 + x
     return log(rounded) + (x - (rounded - 1.0)) / rounded
+
+
+@exact
+def entropy_change(x: float, change: float) -> float:
+    """(x + change)·log(x + change) − x·log x, precise for a small change. Infinite below zero."""
+    moved = x + change
+    ratio = change / x if x > 0 else 0.0
+    growth = log1p(ratio if ratio > -1 else 0.0)
+    result = moved * growth + change * log(x if x > 0 else change)
+    return result if moved >= 0 else math.inf

@@ -13,7 +13,7 @@ import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controlle
 from threadpoolctl import ThreadpoolController
 
 # Work is counted in multiply-adds on data from memory: about a nanosecond each.
-_WORTH_A_THREAD = 250_000
+_WORTH_A_THREAD = 350_000
 _LONGEST_CALL = 50_000_000  # Ctrl-C is only seen between kernel calls
 
 _cores = functools.cache(joblib.cpu_count)

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sagafit.jit import Array, Formulas, exact, inline, kernel
+from sagafit.jit import Array, Formulas, Team, exact, inline, kernel
 from sagafit.jit.intrinsics import flat
+
+_ALONE = Team(1)
 
 
 class Terms(NamedTuple):
@@ -50,15 +52,15 @@ class Loss(ABC):
         """The upper triangle of each row's Hessian, in the order of `numpy.triu_indices`."""
         return terms.curvature
 
-    def terms(self, z: Array, y: Array) -> Terms:
+    def terms(self, z: Array, y: Array, team: Team = _ALONE) -> Terms:
         terms = Terms(np.empty(len(z)), np.empty(z.shape), np.empty(z.shape))
-        _evaluate(self.formulas)(z, y, *terms)
+        _by_rows(team, _evaluate(self.formulas), z, y, *terms)
         return terms
 
-    def conjugates(self, u: Array, y: Array) -> Array:
+    def conjugates(self, u: Array, y: Array, team: Team = _ALONE) -> Array:
         """Each row's convex conjugate at the slopes u: infinite outside its domain."""
         out = np.empty(len(u))
-        _conjugate(self.formulas)(u, y, out)
+        _by_rows(team, _conjugate(self.formulas), u, y, out)
         return out
 
 
@@ -84,6 +86,13 @@ class ScalarLoss(Loss):
     @property
     def formulas(self) -> Formulas:
         return _over_rows(self.value, self.slope, self.curvature, self.conjugate)
+
+
+def _by_rows(team: Team, loop: Any, *arrays: Array) -> None:
+    def part(start: int, stop: int) -> None:
+        loop(*(array[start:stop] for array in arrays))
+
+    team.run(part, len(arrays[0]), 6 * arrays[0].size)
 
 
 @functools.cache

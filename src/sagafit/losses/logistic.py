@@ -3,7 +3,7 @@
 import math
 
 from sagafit.jit import Array
-from sagafit.jit.elementary import exp, log, log1p
+from sagafit.jit.elementary import entropy_change, exp, log1p
 from sagafit.losses.base import ScalarLoss
 
 
@@ -28,9 +28,7 @@ class Logistic(ScalarLoss):
 
     @staticmethod
     def conjugate(u: float, y: float) -> float:
-        p, q = y + u, (1.0 - y) - u
-        entropy = p * log(p) + q * log(q)
-        return entropy if (p >= 0) & (q >= 0) else math.inf
+        return entropy_change(y, u) + entropy_change(1.0 - y, -u)
 
     def null_intercept(self, y: Array, weights: Array) -> float:
         return math.log(weights @ y) - math.log(weights @ (1 - y))

@@ -1,11 +1,9 @@
 """log Σₖ exp(zₖ) − z_y, for y the index of a class."""
 
-import math
-
 import numpy as np
 
 from sagafit.jit import Array, Formulas, inline
-from sagafit.jit.elementary import exp, log, log1p
+from sagafit.jit.elementary import entropy_change, exp, log1p
 from sagafit.jit.intrinsics import flat
 from sagafit.losses.base import Loss, Terms
 
@@ -45,9 +43,7 @@ def _conjugate(u: Array, y: Array, out: Array) -> None:
     for i in range(len(y)):
         total = 0.0
         for k in range(u.shape[1]):
-            p = u[i, k] + (1.0 if k == int(y[i]) else 0.0)
-            entropy = p * log(p)
-            total += entropy if p >= 0 else math.inf
+            total += entropy_change(1.0 if k == int(y[i]) else 0.0, u[i, k])
         out[i] = total
 
 

@@ -5,7 +5,7 @@ import math
 import scipy.special
 
 from sagafit.jit import Array
-from sagafit.jit.elementary import exp, log
+from sagafit.jit.elementary import entropy_change, exp, log
 from sagafit.losses.base import ScalarLoss
 
 
@@ -30,9 +30,7 @@ class Poisson(ScalarLoss):
 
     @staticmethod
     def conjugate(u: float, y: float) -> float:
-        mean = y + u
-        inside = mean * log(mean) - y * log(y) - u
-        return inside if mean >= 0 else math.inf
+        return entropy_change(y, u) - u
 
     def null_intercept(self, y: Array, weights: Array) -> float:
         mean = weights @ y

@@ -107,7 +107,16 @@ def _centring(centre: Array | None) -> Formulas:
 
 @kernel
 def _times(rows: Formulas) -> Any:
-    def loop(X: Any, start: int, stop: int, length: int, w: Array, out: Array, buffer: Array, spare: Array) -> None:
+    def loop(
+        X: Any,
+        start: int,
+        stop: int,
+        length: int,
+        w: Array,
+        out: Array,
+        buffer: Array,
+        spare: Array,
+    ) -> None:
         for first in range(start, stop, length):
             last = min(first + length, stop)
             rows.forward(rows.load(X, first, last, buffer), w, out[first:last], spare)
@@ -118,7 +127,14 @@ def _times(rows: Formulas) -> Any:
 @kernel
 def _transposed_times(rows: Formulas) -> Any:
     def loop(
-        X: Any, start: int, stop: int, length: int, u: Array, out: Array, buffer: Array, spare: Array
+        X: Any,
+        start: int,
+        stop: int,
+        length: int,
+        u: Array,
+        out: Array,
+        buffer: Array,
+        spare: Array,
     ) -> None:
         for first in range(start, stop, length):
             last = min(first + length, stop)

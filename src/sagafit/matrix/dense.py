@@ -14,12 +14,12 @@ from sagafit.matrix.base import Matrix, read_only
 class Dense(Matrix):
     def __init__(self, X: Array, team: Team) -> None:
         self._by_rows = X.flags.c_contiguous or not X.flags.f_contiguous
-        self.arrays = read_only(np.require(X, requirements="CA" if self._by_rows else "FA"))
+        self.arrays = read_only(np.require(X, requirements=("C" if self._by_rows else "F", "A")))
         self.shape, self.stored, self.team = (X.shape[0], X.shape[1]), X.size, team
         self._in_place = self._by_rows and X.dtype == np.float64
 
     def formulas(self, width: int = 1) -> Formulas:
-        return _formulas(self.arrays.dtype.name, self._by_rows, width == 1)
+        return _formulas(self.arrays.dtype.char, self._by_rows, width == 1)
 
     def pass_cost(self, width: int) -> float:
         return self.stored * (0.4 + 0.2 * width)
@@ -98,7 +98,9 @@ def _as_is(array: Array) -> Array:
 
 @functools.cache
 def _formulas(dtype: str, by_rows: bool, single: bool) -> Formulas:
-    operand: Any = _as_vector if single else _as_is  # BLAS is quicker on a vector than on one column
+    operand: Any = (
+        _as_vector if single else _as_is
+    )  # BLAS is quicker on a vector than on one column
 
     @inline
     def forward(block: Array, w: Array, out: Array, spare: Array) -> None:
@@ -116,7 +118,7 @@ def _formulas(dtype: str, by_rows: bool, single: bool) -> Formulas:
         entry=_entry,
         locate=_skip,
         fetch=_fetch if by_rows else _skip,
-        load=(_view if dtype == "float64" else _copy_rows) if by_rows else _copy_columns,
+        load=(_view if dtype == "d" else _copy_rows) if by_rows else _copy_columns,
         forward=forward,
         backward=backward,
         width=int(single),

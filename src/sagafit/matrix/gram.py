@@ -35,10 +35,10 @@ def gram(matrix: Matrix, rows: Array, weights: Array, shift: Array) -> Array:
 
     def multiply(start: int, stop: int) -> Array:
         out = np.zeros((count, size, size))
-        for part, block in _blocks(matrix, rows[start:stop], shift):
-            for total, weight in zip(out, weights[start:stop][part].T, strict=True):
-                scaled = block * np.sqrt(np.abs(weight))[:, None]
-                (np.subtract if weight.sum() < 0 else np.add)(total, scaled.T @ scaled, out=total)
+        for total, weight in zip(out, weights[start:stop].T, strict=True):
+            for block in _blocks(matrix, rows[start:stop], abs(weight), shift):
+                total += block.T @ block
+            total *= -1 if weight.sum() < 0 else 1
         return out
 
     if by_blas < by_pairs:
@@ -51,9 +51,10 @@ def gram_root(matrix: Matrix, weights: Array, shift: Array) -> Array:
     """A triangular R with RᵀR the Gram matrix of (1, x − shift). QR keeps twice as many digits."""
     size = matrix.shape[1] + 1
     root = np.zeros((size, size))
-    for part, block in _blocks(matrix, np.arange(len(weights)), shift):
-        block *= np.sqrt(weights[part])[:, None]
-        root = scipy.linalg.lapack.dtpqrt(0, min(size, 32), root, block[:, np.arange(-1, size - 1)])[0]
+    for block in _blocks(matrix, np.arange(len(weights)), weights, shift):
+        root = scipy.linalg.lapack.dtpqrt(
+            0, min(size, 32), root, block[:, np.arange(-1, size - 1)]
+        )[0]
     return root
 
 
@@ -67,17 +68,18 @@ def _row_costs(matrix: Matrix, count: int) -> tuple[float, float]:
     size = matrix.shape[1] + 1
     pairs = (matrix.row_nonzeros + 1) ** 2 / 2
     by_pairs = matrix.stored / matrix.shape[0] + pairs * (1 if count == 1 else 3 + count / 4)
-    return by_pairs, 2 * size + count * (5 + size + size * size / 35)
+    return by_pairs, count * (5 + size + size * size / 40)
 
 
-def _blocks(matrix: Matrix, rows: Array, shift: Array) -> Iterator[tuple[slice, Array]]:
-    size = len(shift) + 1
-    length = max(512, 2**15 // size)
+def _blocks(matrix: Matrix, rows: Array, weights: Array, shift: Array) -> Iterator[Array]:
+    """Dense blocks of the rows √weight·(x − shift, 1). Each overwrites the last."""
+    size, expand = len(shift) + 1, _expand(matrix.formulas())
+    length, roots = max(512, 2**15 // size), np.sqrt(weights)
+    block = np.zeros((min(length, len(rows)), size))
     for start in range(0, len(rows), length):
-        part = slice(start, start + length)
-        block = np.empty((len(rows[part]), size))
-        _expand(matrix.formulas())(matrix.arrays, rows[part], shift, block)
-        yield part, block
+        some = rows[start : start + length]
+        expand(matrix.arrays, some, roots[start:], shift, block)
+        yield block[: len(some)]
 
 
 _SINGLE, _SEVERAL = Formulas(count=1), Formulas(count=0)
@@ -85,15 +87,17 @@ _SINGLE, _SEVERAL = Formulas(count=1), Formulas(count=0)
 
 @kernel
 def _expand(rows: Formulas) -> Any:
-    def loop(X: Any, chosen: Array, shift: Array, out: Array) -> None:
+    def loop(X: Any, chosen: Array, roots: Array, shift: Array, out: Array) -> None:
         for m in range(len(chosen)):
-            for column in range(len(shift)):
-                out[m, column] = 0.0
-            first, last = rows.span(X, chosen[m])
+            rows.fetch(X, chosen[min(m + 4, len(chosen) - 1)])
+            root, (first, last) = roots[m], rows.span(X, chosen[m])
+            if last - first < uint64(len(shift)):
+                for column in range(len(shift)):
+                    out[m, column] = 0.0
             for position in range(first, last):
                 j, value = rows.entry(X, chosen[m], position)
-                out[m, j] = value - shift[j]
-            out[m, len(shift)] = 1.0
+                out[m, j] = root * (value - shift[j])
+            out[m, len(shift)] = root
 
     return loop
 

@@ -53,7 +53,9 @@ def _shuffle() -> Any:
 
 @kernel
 def _gather(rows: Formulas) -> Any:
-    def loop(X: Any, chosen: Array, centre: Array, values: Array, columns: Array, starts: Array) -> bool:
+    def loop(
+        X: Any, chosen: Array, centre: Array, values: Array, columns: Array, starts: Array
+    ) -> bool:
         """False if the rows do not fit. The last start then tells how much room they need."""
         count, end = len(chosen), uint64(0)
         for m in range(count):

@@ -18,8 +18,8 @@ class Sparse(Matrix):
     """Kernels do not check bounds: the indices must have been validated."""
 
     def __init__(self, parts: Parts, shape: tuple[int, int], team: Team) -> None:
-        values, columns, starts = (np.require(part, requirements="CA") for part in parts)
-        unsigned = columns.view(f"u{columns.itemsize}")
+        values, columns, starts = (np.require(part, requirements=("C", "A")) for part in parts)
+        unsigned = columns.view(np.uint32 if columns.itemsize == 4 else np.uint64)
         self.arrays = read_only(values), read_only(unsigned), read_only(starts.astype(np.uint64))
         self.shape, self.stored, self.team = shape, int(starts[-1]), team
 
@@ -27,7 +27,7 @@ class Sparse(Matrix):
         values, columns, _ = self.arrays
         # Unrolled loops over classes are worth a kernel of their own on large data only.
         compiled_in = width == 1 or (width <= 32 and self.stored * width > 5_000_000)
-        return _formulas(values.dtype.name, columns.dtype.name, width if compiled_in else 0)
+        return _formulas(values.dtype.char, columns.itemsize, width if compiled_in else 0)
 
     def pass_cost(self, width: int) -> float:
         return self.stored * (1.0 + width)
@@ -90,7 +90,7 @@ def _load(X: Parts, start: int, stop: int, buffer: Array) -> Parts:
 
 
 @functools.cache
-def _formulas(dtype: str, index_dtype: str, width: int) -> Formulas:
+def _formulas(dtype: str, index_size: int, width: int) -> Formulas:
     @inline
     def forward(block: Parts, w: Array, out: Array, spare: Array) -> None:
         K = uint64(width or w.shape[1])
@@ -128,7 +128,7 @@ def _formulas(dtype: str, index_dtype: str, width: int) -> Formulas:
         forward=forward,
         backward=backward,
         width=width,
-        dtypes=(dtype, index_dtype),
+        dtypes=(dtype, index_size),
     )
 
 

@@ -20,7 +20,7 @@ class Ledger:
     steps: int = 0
     bill: Counter[str] = field(default_factory=Counter)  # row gradients, by purpose
 
-    def record(self, method: str, steps: int, queries: int) -> None:
+    def record(self, method: str, steps: int, queries: int = 0) -> None:
         if method not in self.methods:
             self.methods.append(method)
         self.steps += steps

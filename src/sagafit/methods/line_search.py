@@ -3,6 +3,7 @@
 import numpy as np
 
 from sagafit.jit import Array
+from sagafit.methods.base import Ledger
 from sagafit.problem import LinearProblem, Point
 
 
@@ -11,7 +12,19 @@ def decrease(problem: LinearProblem, x: Array, gradient: Array, step: Array) -> 
     return -float(np.vdot(gradient, step)) - problem.penalty.change(x[:-1], step[:-1])
 
 
-def shorten(problem: LinearProblem, start: Point, end: Point) -> Point:
+def descend(problem: LinearProblem, start: Point, step: Array, ledger: Ledger) -> Point:
+    """Take the step, or as much of it as lowers the objective."""
+    end = problem.evaluate(start.x + step)
+    ledger.bill["steps"] += problem.n
+    enough = 1e-4 * decrease(problem, start.x, start.gradient, step) - problem.rounding(start)
+    if start.objective - end.objective >= enough:
+        return end
+    end = _shorten(problem, start, end)
+    ledger.bill["steps"] += problem.n * (end is not start)
+    return end
+
+
+def _shorten(problem: LinearProblem, start: Point, end: Point) -> Point:
     """The best of the points at 1/2, 1/4, ... of the way, or the start if none is better.
 
     Predictions are linear in x, so the trials need no pass over the matrix.
@@ -22,7 +35,7 @@ def shorten(problem: LinearProblem, start: Point, end: Point) -> Point:
     slope, noise = decrease(problem, start.x, start.gradient, step), problem.rounding(start)
     least, best, length = start.objective - noise, 0.0, 0.5
     while length * slope > noise and length > 1e-40:
-        value = problem.design.weights @ problem.terms(start.z + length * change).value
+        value = float(problem.design.weights @ problem.terms_at(start.z + length * change).value)
         value += problem.penalty.value(start.x[:-1] + length * step[:-1])
         if value < least:
             least, best = value, length

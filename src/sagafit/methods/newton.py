@@ -7,14 +7,12 @@ import numpy as np
 
 from sagafit.jit import Array
 from sagafit.methods.base import Ledger, State
-from sagafit.methods.line_search import decrease, shorten
+from sagafit.methods.line_search import decrease, descend
 from sagafit.problem import LinearProblem, Point
 from sagafit.problem.curvature import Curvature, Hessians
 from sagafit.problem.linear import EPSILON
 from sagafit.problem.precise import precise_gradient
 
-import os
-T=lambda k,v: float(os.environ.get(k,v))
 _MEMORY = 8
 _OVERHEAD = 100_000  # the work that an iteration's Python is worth
 
@@ -43,25 +41,20 @@ class Newton:
             state.age, state.past = 0, []
             _plan(problem, state, state.hessian)
         before, step = state.excess, _extrapolate(problem, state, state.hessian)
-        end = problem.evaluate(start.x + step)
-        state.ledger.record("newton", steps=1, queries=problem.n)
-        noise = problem.rounding(start)
-        if not start.objective - end.objective >= 1e-4 * before - noise:
-            end = shorten(problem, start, end)
-            state.ledger.bill["steps"] += problem.n * (end is not start)
+        end = descend(problem, start, step, state.ledger)
+        state.ledger.record("newton", steps=1)
         state.point, state.x, state.age = end, end.x, state.age + 1
         _plan(problem, state, state.hessian)
 
         rate = state.excess / before if before > 0 else 1.0
         state.refining = rate < 0.1 and _worth_refining(problem, state)
         cost = hessians.cost(state.rows) / (problem.pass_cost + _OVERHEAD) if hessians.fits else 0
-        if T('V',0): print(f'   rows {state.rows} age {state.age} cost {cost:.1f} rate {rate:.2g} ex {state.excess:.2g}')
-        if rate > 0.5 and start.objective - end.objective <= noise:
+        if rate > 0.5 and start.objective - end.objective <= problem.rounding(start):
             state.idle += state.rows >= problem.n
             state.stalled = state.idle > 3
             state.hessian, state.rows = None, min(4 * state.rows, problem.n)
-        elif rate > math.exp(-T('RT',8) / (cost + T('C0',1))) and state.age >= min(cost / T('AG',4), 6):
-            state.hessian, state.rows = None, min(int(T('GR',2) * state.rows), problem.n)
+        elif rate > math.exp(-8 / (cost + 1.5)) and state.age >= min(cost / 4, 6):
+            state.hessian, state.rows = None, min(2 * state.rows, problem.n)
 
     def cost(self, problem: LinearProblem) -> float:
         """The work of a typical run."""
@@ -72,7 +65,7 @@ class Newton:
 
     def _first_rows(self, problem: LinearProblem) -> int:
         hessians = Hessians(problem)
-        sample = int(max(T('R0',4) * hessians.order, T('RM',2000)))
+        sample = max(4 * hessians.order, 3000)
         if not hessians.fits:
             return problem.n
         if problem.loss.quadratic:  # one exact Hessian ends the fit
@@ -114,7 +107,7 @@ def _plan(problem: LinearProblem, state: NewtonState, hessian: Curvature) -> Non
 def _accuracy(problem: LinearProblem, state: NewtonState) -> float:
     """How well to solve for a step: no better than the Hessian deserves."""
     if state.rows < problem.n or not Hessians(problem).whole:
-        return T('ACC',0.03)
+        return 0.03
     return 1e-10 if problem.loss.quadratic else 1e-3
 
 

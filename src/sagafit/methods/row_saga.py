@@ -11,12 +11,12 @@ from sagafit.matrix.shuffle import shuffled_rows
 from sagafit.methods.base import Ledger, State
 from sagafit.methods.row_steps import CURVATURE, GROUP, SLOPES, TARGET, WEIGHT, take_steps
 from sagafit.problem import Design, LinearProblem, Point
-import os
-T=lambda k,v: float(os.environ.get(k,v))
 
-_FIRST_RATE = 0.35
+_FIRST_RATE = 0.4
 _LARGEST_RATE = 0.7
 _SMALLEST_RATE = 1e-4
+_SUSPECT = 10  # times the least excess so far
+_PATIENCE = 60  # epochs without a lesser one
 
 
 @dataclass(kw_only=True)
@@ -26,11 +26,14 @@ class RowState(State):
     move: Array  # what the last epoch added to x
     scales: Array  # of the columns
     unit_steps: Array
+    curvature: float = 1.0  # the rows' mean, when the table was filled
     rate: float  # the mean over rows of step × curvature
     ceiling: float  # on the rate
     epochs: int = 0  # since the table was filled
-    best: tuple[float, Array]  # the least change of the table in an epoch, and x after it
+    best: tuple[float, Array]  # the least excess so far, and its x
     since_best: int = 0
+    safe: tuple[float, Array]  # the least objective seen, and its x
+    momentum: float = 0.0
 
 
 class RowSAGA:
@@ -48,16 +51,20 @@ class RowSAGA:
             move=np.zeros((size, K)),
             scales=_column_scales(problem.design),
             unit_steps=np.empty(size),
-            rate=T('G',_FIRST_RATE),
-            ceiling=T('GM',_LARGEST_RATE),
-            best=(math.inf, point.x),
+            rate=_FIRST_RATE,
+            ceiling=_LARGEST_RATE,
+            best=(point.objective, point.x),
+            safe=(point.objective, point.x),
         )
         _fill(problem, state, point)
+        if not point.x[:-1].any() and problem.design.matrix.stored < 50 * size:
+            # Rare columns soon fit their rows, so zero is a better guess than today's slope.
+            state.table[:, SLOPES : SLOPES + K] = state.columns[:, K : 2 * K] = 0
         return state
 
     def advance(self, problem: LinearProblem, state: RowState) -> None:
         design, n = problem.design, problem.n
-        if state.epochs == 0 or (state.epochs in (1, 3) or state.epochs % 10 == 7) and not problem.loss.quadratic:
+        if state.epochs == 0 or (state.epochs % 8 == 2 and not problem.loss.quadratic):
             state.unit_steps = _unit_steps(problem, state)
             _set_steps(problem, state)
         energy = sum(
@@ -67,52 +74,73 @@ class RowSAGA:
         state.ledger.record("saga", steps=n, queries=n)
         state.epochs += 1
         x = np.empty(problem.shape)
-        overlap, length, previous = _record_move()(state.columns, design.centre, state.x, x, state.move)
+        overlap, length, previous = _record_move()(
+            state.columns, design.centre, state.x, x, state.move
+        )
         state.point = None
-        if not (energy <= 30 * state.best[0] and math.isfinite(energy + length)):
-            _roll_back(problem, state)
+        excess = (energy / state.curvature + length) / n / 4
+        state.since_best += 1
+        suspect = not excess <= _SUSPECT * state.best[0] or state.since_best > _PATIENCE
+        state.x, state.excess, state.stalled = x, excess, length == 0
+        if (suspect or not math.isfinite(excess)) and _roll_back(problem, state):
             return
-        state.x, state.since_best = x, state.since_best + 1
-        state.excess = max(energy / max(state.table[::16, CURVATURE].mean(), 1e-300), length) / n / 4
-        if energy < state.best[0]:
-            state.best, state.since_best = (energy, x), 0
-        state.stalled = length == 0 or state.since_best > 100 + state.epochs / 2
+        if suspect or excess < state.best[0]:
+            state.best, state.since_best = (excess, x), 0
         if overlap:
-            _adapt(problem, state, overlap / math.sqrt(length) / math.sqrt(previous), overlap / previous)
+            _adapt(
+                problem,
+                state,
+                overlap / math.sqrt(length) / math.sqrt(previous),
+                overlap / previous,
+            )
 
 
 def _adapt(problem: LinearProblem, state: RowState, cosine: float, persistence: float) -> None:
     """Epochs that undo each other show noise. Epochs that repeat show a slow direction."""
-    if T('VV',0): print(f'   cos {cosine:.2f} rho {persistence:.2f} rate {state.rate:.2f}',end=' ')
-    if persistence > 0.1:
-        _extrapolate()(state.columns, state.move, min(persistence, T('BM',0.98)), not problem.penalty.smooth)
-    factor = T('DN',0.75) if cosine < T('CL',-0.35) else T('UP',1.25) if cosine > T('CH',0.4) else 1.0
+    # A move that is less than the momentum put into it has overshot.
+    state.momentum = min(persistence, 0.99) if persistence > max(state.momentum, 0.1) else 0.0
+    if state.momentum:
+        _extrapolate()(state.columns, state.move, state.momentum, not problem.penalty.smooth)
+    factor = 0.75 if cosine < -0.35 else 1.25 if cosine > 0.4 else 1.0
     rate = min(max(state.rate * factor, state.ceiling / 8), state.ceiling)
     if rate != state.rate:
         state.rate = rate
         _set_steps(problem, state)
 
 
-def _roll_back(problem: LinearProblem, state: RowState) -> None:
-    """Return to the best point, refill the table there, and take shorter steps from now on."""
-    if T('VV',0): print('ROLLBACK')
-    state.x = state.best[1]
+def _roll_back(problem: LinearProblem, state: RowState) -> bool:
+    """If the objective has risen, return to the best point, refill the table and slow down."""
+    best, now = problem.evaluate(state.best[1]), state.evaluated(problem, "table")
+    state.ledger.bill["table"] += problem.n
+    if not best.objective <= state.safe[0] + problem.rounding(best) < math.inf:
+        best = problem.evaluate(state.safe[1])
+        state.ledger.bill["table"] += problem.n
+    if now.objective <= best.objective + problem.rounding(best):
+        state.safe = now.objective, now.x
+        state.stalled = state.since_best > _PATIENCE and now.objective >= best.objective
+        return False
+    state.x, state.point, state.excess = best.x, best, state.best[0]
     state.rate = state.ceiling = state.rate / 2
     state.stalled = state.rate < _SMALLEST_RATE
-    _fill(problem, state, state.evaluated(problem, "table"))
+    _fill(problem, state, best)
+    return True
 
 
 def _fill(problem: LinearProblem, state: RowState, point: Point) -> None:
     K, centre = problem.loss.width, problem.design.centre
     weights, w, mean = state.table[:, WEIGHT], state.columns[:, :K], state.columns[:, K : 2 * K]
-    curvatures = problem.terms(point.z).curvature
-    state.table[:, CURVATURE] = weights * (curvatures[:, 0] if K == 1 else 2 * curvatures.max(axis=1))
+    curvatures = problem.terms_at(point.z).curvature
+    state.table[:, CURVATURE] = weights * (
+        curvatures[:, 0] if K == 1 else 2 * curvatures.max(axis=1)
+    )
     state.table[:, SLOPES : SLOPES + K] = weights[:, None] * point.slopes
     w[:], mean[:] = point.x, point.gradient
     w[-1] += centre @ point.x[:-1]
     full = np.flatnonzero(centre)
     mean[full] -= centre[full, None] * mean[-1]
-    state.move[:], state.epochs, state.best = 0, 0, (math.inf, point.x)
+    state.move[:] = state.epochs = state.since_best = 0
+    state.best, state.safe = (point.objective, point.x), (point.objective, point.x)
+    state.curvature, state.momentum = max(state.table[:, CURVATURE].mean(), 1e-290), 0.0
 
 
 def _column_scales(design: Design) -> Array:
@@ -121,12 +149,14 @@ def _column_scales(design: Design) -> Array:
     spread = design.mean_squares - design.centre**2
     if design.centre.any():  # that difference may be all rounding
         spread = design.matrix.moments(design.weights, design.centre)[2]
-    squares = np.append(np.where(spread > 1e-26 * design.mean_squares, spread, 0), design.fit_intercept)
+    squares = np.append(
+        np.where(spread > 1e-26 * design.mean_squares, spread, 0), design.fit_intercept
+    )
     squares *= n / np.maximum(counts, 1)
     exponents = np.frexp(squares)[1] + 1100
     entries = np.cumsum(np.bincount(exponents, counts * (squares > 0)))
     median = math.ldexp(0.75, int(np.searchsorted(entries, entries[-1] / 2)) - 1100)
-    return squares / np.clip(squares, median / T('SC',8), median * T('SC',8)) if median else squares
+    return squares / np.clip(squares, median / 8, median * 8) if median else squares
 
 
 def _unit_steps(problem: LinearProblem, state: RowState) -> Array:
@@ -136,22 +166,18 @@ def _unit_steps(problem: LinearProblem, state: RowState) -> Array:
     centre = design.centre if design.centre.any() else None
     bends = np.append(design.matrix.moments(rows, centre)[2], rows.sum())
     # A column whose rows are all well fitted has no curvature now, but would after a long step.
-    floor = T('FL',0.03) * rows.sum() * np.append(design.mean_squares * (design.centre == 0), 0)
+    floor = 0.03 * rows.sum() * np.append(design.mean_squares * (design.centre == 0), 0)
     np.maximum(bends, floor + 1e-290, out=bends)
     roots = np.sqrt((bends + problem.penalty.l2) * state.scales)
     steps = np.divide(1, roots, out=np.zeros_like(roots), where=roots > 0)
-    steps /= max(steps @ bends, 1e-290)
+    steps /= max(steps[:-1] @ bends[:-1], 1e-290)
+    steps[-1] = 0.03 * design.fit_intercept / bends[-1]
     return np.minimum(steps, 1 / (GROUP * bends))  # a group's rows must not overshoot together
 
 
 def _set_steps(problem: LinearProblem, state: RowState) -> None:
-    """A column is stepped only when a row holds it, so the mean and the penalty get longer steps."""
-    shares = np.maximum(problem.design.counts, 1) / problem.n
-    steps = state.rate * state.unit_steps
-    state.columns[-1, -2:] = steps[-1]
-    # This shortening makes an explicit step on the l2 term equal to its prox.
-    long_steps = steps[:-1] / (shares + problem.penalty.l2 * steps[:-1])
-    state.columns[:-1, -2], state.columns[:-1, -1] = long_steps * shares, long_steps
+    counts, l2 = problem.design.counts, problem.penalty.l2
+    _write_steps()(state.columns, state.unit_steps, state.rate, counts, problem.n, l2)
 
 
 def _aligned(rows: int, width: int) -> Array:
@@ -159,6 +185,20 @@ def _aligned(rows: int, width: int) -> Array:
     room = np.zeros(rows * width + 8)
     skip = -room.ctypes.data // 8 % 8
     return room[skip : skip + rows * width].reshape(rows, width)
+
+
+@kernel
+def _write_steps() -> Any:
+    def loop(columns: Array, unit: Array, rate: float, counts: Array, n: int, l2: float) -> None:
+        """A column is stepped only when a row holds it, so its mean and penalty get longer steps."""
+        for j in range(len(counts)):
+            share, step = max(counts[j], 1.0) * (1 / n), rate * unit[j]
+            # The second term makes an explicit step on the l2 penalty equal to its prox.
+            long_step = step / (share + l2 * step)
+            columns[j, -2], columns[j, -1] = long_step * share, long_step
+        columns[-1, -2] = columns[-1, -1] = rate * unit[-1]
+
+    return loop
 
 
 @kernel

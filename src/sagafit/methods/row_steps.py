@@ -104,14 +104,18 @@ def _steps(classes: Formulas, loss: Formulas, penalty: Formulas) -> Any:
                     row[k] = changes[m, k]
                     table[uint64(group[m]), uint64(SLOPES) + k] += row[k]
                     energy += row[k] * row[k]
-                    state[intercept + k] -= state[intercept + K + K] * (row[k] + state[intercept + K + k])
+                    state[intercept + k] -= state[intercept + K + K] * (
+                        row[k] + state[intercept + K + k]
+                    )
                     state[intercept + K + k] += share * row[k]
                 for position in range(bounds[m], bounds[m + 1]):
                     at, value = uint64(indices[position]) * stride, values[position]
                     push, step = state[at + K + K] * value, state[at + K + K + one]
                     for k in range(K):
                         w, mean = state[at + k], state[at + K + k]
-                        state[at + k] = penalty.prox(w - push * row[k] - step * (mean + l2 * w), step, corner)
+                        state[at + k] = penalty.prox(
+                            w - push * row[k] - step * (mean + l2 * w), step, corner
+                        )
                         state[at + K + k] = mean + share * value * row[k]
         return energy
 

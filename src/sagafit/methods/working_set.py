@@ -9,8 +9,7 @@ from sagafit.jit import Array
 from sagafit.methods.base import Ledger, Method, State
 from sagafit.problem import LinearProblem, Point
 
-import os
-T=lambda k,v: float(os.environ.get(k,v))
+_REVIEW = 0.01  # of the excess at the last look at all columns
 _CLOSE = 0.8  # of the gradient at which a column enters
 
 
@@ -39,7 +38,7 @@ class WorkingSet:
         state.x, state.point = np.zeros(problem.shape), None
         state.x[state.kept], state.excess, state.refining = inner.x, inner.excess, inner.refining
         if state.review_at is None:
-            state.review_at = T('RV',.01) * inner.excess
+            state.review_at = _REVIEW * inner.excess
         converging = inner.point is not None and inner.excess < 1e-3 * inner.point.objective
         if state.part is problem and inner.point is not None:
             state.point = inner.point
@@ -52,13 +51,12 @@ class WorkingSet:
 
     def _review(self, problem: LinearProblem, state: WorkingState, point: Point) -> None:
         candidates = self._candidates(problem, point)
-        shrinks = state.inner.point is None and len(candidates) < T('SH',0.5) * len(state.kept)
+        shrinks = state.inner.point is None and len(candidates) < 0.5 * len(state.kept)
         if shrinks or self._missing(problem, state, point):
             del state.part, state.inner  # before their successors take memory
             vars(state).update(vars(self._restrict(problem, point, state.ledger, candidates)))
-            if T('V',0): print('   ws',len(candidates))
         else:
-            state.review_at = T('RV',.01) * state.inner.excess
+            state.review_at = _REVIEW * state.inner.excess
 
     def _missing(self, problem: LinearProblem, state: WorkingState, point: Point) -> bool:
         pull = _pull(problem, point)
@@ -68,12 +66,12 @@ class WorkingSet:
     def _candidates(self, problem: LinearProblem, point: Point) -> Array:
         design, l1 = problem.design, problem.penalty.l1
         pull, used = _pull(problem, point), point.x[:-1].any(axis=1)
-        candidates = np.flatnonzero(used | (pull > T('CLO',_CLOSE) * l1))
+        candidates = np.flatnonzero(used | (pull > _CLOSE * l1))
         room = max(self.room, 2 * int(used.sum()))
         if len(candidates) > room:
             urgency = np.where(used, np.inf, (pull - l1) / np.sqrt(design.spread + 1e-290))
             candidates = np.sort(candidates[np.argpartition(-urgency[candidates], room)[:room]])
-        return candidates if len(candidates) else pull.argmax(keepdims=True)
+        return candidates if len(candidates) else np.array([pull.argmax()])
 
     def _restrict(
         self, problem: LinearProblem, point: Point, ledger: Ledger, columns: Array
@@ -84,8 +82,12 @@ class WorkingSet:
         else:
             part = problem.columns(columns)
         kept, method = np.append(columns, len(counts)), self.choose(part)
-        inner = method.start(part, replace(point, x=point.x[kept], gradient=point.gradient[kept]), ledger)
-        return WorkingState(ledger=ledger, x=point.x, kept=kept, part=part, method=method, inner=inner)
+        inner = method.start(
+            part, replace(point, x=point.x[kept], gradient=point.gradient[kept]), ledger
+        )
+        return WorkingState(
+            ledger=ledger, x=point.x, kept=kept, part=part, method=method, inner=inner
+        )
 
 
 def _pull(problem: LinearProblem, point: Point) -> Array:

@@ -11,7 +11,7 @@ from sagafit.matrix.gram import gram
 
 
 class Design:
-    """Coefficients x have a row for each column, then the intercept's, and a column for each class."""
+    """x has a row for each column, then one for the intercept, and a column for each class."""
 
     def __init__(
         self, matrix: Matrix, weights: Array, fit_intercept: bool, moments: Array | None = None
@@ -19,7 +19,7 @@ class Design:
         self.matrix = matrix
         self.weights = weights  # they sum to 1
         self.fit_intercept = fit_intercept
-        self.moments = matrix.moments(weights) if moments is None else moments
+        self.moments = np.ascontiguousarray(matrix.moments(weights) if moments is None else moments)
         self.counts, self.means, self.mean_squares = self.moments
         self.factorised: dict[Any, Any] = {}  # `gram` with a penalty, kept for the next target
 
@@ -54,8 +54,13 @@ class Design:
         return np.where(self.centre**2 > 0.9 * self.mean_squares, self.centre, 0.0)
 
     @functools.cached_property
+    def lengths(self) -> Array:
+        """The root mean square of each column, and of the intercept's."""
+        return np.sqrt(np.append(self.mean_squares, 1.0))
+
+    @functools.cached_property
     def spread(self) -> Array:
-        """Each column's mean square about its centre, kept above the rounding in that difference."""
+        """Each column's mean square about its centre, kept above the rounding in it."""
         return self.mean_squares * (1 + 1e-12) - self.centre**2
 
     @functools.cached_property
@@ -63,10 +68,6 @@ class Design:
         """How unusual each row is. A sample needs the rows with rare or extreme entries."""
         scales = np.divide(1, self.spread, out=np.zeros_like(self.spread), where=self.spread > 0)
         return 1 + self.matrix.row_norms(scales, self.centre)
-
-    @functools.cached_property
-    def cumulative_leverage(self) -> Array:
-        return np.cumsum(self.weights * self.leverage)
 
     @functools.cached_property
     def gram(self) -> Array:

@@ -17,7 +17,7 @@ from sagafit.problem.design import Design
 EPSILON = float(np.finfo(np.float64).eps)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Point:
     """Coefficients, and what one pass over the data tells about them."""
 
@@ -26,6 +26,7 @@ class Point:
     slopes: Array
     gradient: Array  # of the loss alone
     objective: float
+    terms: Terms | None = None  # kept by `LinearProblem.terms`
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,9 @@ class LinearProblem:
         loss, gradient = self.sweep(x, np.arange(0, self.n, length), length, z, slopes)
         return Point(x, z, slopes, gradient, loss + self.penalty.value(x[:-1]))
 
-    def sweep(self, x: Array, starts: Array, length: int, z: Array, table: Array) -> tuple[float, Array]:
+    def sweep(
+        self, x: Array, starts: Array, length: int, z: Array, table: Array
+    ) -> tuple[float, Array]:
         """Store the predictions and slopes at x of some runs of rows in `z` and `table`.
 
         Returns those rows' share of the loss, and the change in the table's mean gradient.
@@ -97,12 +100,22 @@ class LinearProblem:
     def rounding(self, point: Point) -> float:
         """About how far rounding, in the predictions and after, can move the objective."""
         stride = self.n // 256 + 1
-        sizes = abs(point.x[-1]) + abs(self.design.means) @ abs(point.x[:-1]) + abs(point.z[::stride])
-        return 8 * EPSILON * (point.objective + float(np.vdot(sizes, abs(point.slopes[::stride]))) / len(sizes))
+        sizes = (
+            abs(point.x[-1]) + abs(self.design.means) @ abs(point.x[:-1]) + abs(point.z[::stride])
+        )
+        return (
+            8
+            * EPSILON
+            * (point.objective + float(np.vdot(sizes, abs(point.slopes[::stride]))) / len(sizes))
+        )
 
-    def terms(self, z: Array) -> Terms:
+    def terms(self, point: Point) -> Terms:
+        point.terms = point.terms or self.terms_at(point.z)
+        return point.terms
+
+    def terms_at(self, z: Array) -> Terms:
         """The loss at predictions z. Rows without weight get zeros, even if they overflow."""
-        terms = self.loss.terms(z, self.y)
+        terms = self.loss.terms(z, self.y, self.design.matrix.team)
         for term in terms:
             term[self._weightless] = 0
         return terms
@@ -115,7 +128,14 @@ class LinearProblem:
 @kernel
 def _sweep(rows: Formulas, loss: Formulas) -> Any:
     def loop(
-        X: Any, starts: Array, x: Array, data: Any, out: Any, terms: Any, buffer: Array, spare: Array
+        X: Any,
+        starts: Array,
+        x: Array,
+        data: Any,
+        out: Any,
+        terms: Any,
+        buffer: Array,
+        spare: Array,
     ) -> float:
         y, weights, offset = data
         z, table, sums = out

@@ -54,7 +54,9 @@ def _gradient(rows: Formulas) -> Any:
             head, tail = _add_product(0.0, weights[i] * tail, weights[i], head)
             for position in range(first, last):
                 j, value = rows.entry(X, i, position)
-                sums[0, j], sums[1, j] = _add_product(sums[0, j], sums[1, j] + tail * value, head, value)
+                sums[0, j], sums[1, j] = _add_product(
+                    sums[0, j], sums[1, j] + tail * value, head, value
+                )
             sums[0, d], sums[1, d] = _add_product(sums[0, d], sums[1, d] + tail, head, 1.0)
 
     return loop

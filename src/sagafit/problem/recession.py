@@ -12,10 +12,8 @@ _FAR = 1e12
 def recedes(problem: LinearProblem, change: Array, rows: slice = slice(None)) -> bool:
     """Whether no row's loss ever rises as this change of its predictions is repeated."""
     weighted = problem.design.weights[rows] > 0
-    change = change[weighted]
-    if change.shape[1] > 1:
-        change = change - change.max(axis=1, keepdims=True)
-    largest = np.max(abs(change), initial=0.0)
+    change = _relative(change[weighted])
+    largest = spread_of(change)
     if not 0 < largest < np.inf:
         return False
     change = np.round(change / largest / _NEGLIGIBLE) * _NEGLIGIBLE
@@ -37,6 +35,15 @@ def receding_column(problem: LinearProblem) -> int | None:
         if direction.any() and recedes(problem, design.predict(direction)):
             return column
     return None
+
+
+def spread_of(change: Array) -> float:
+    """The largest change of a prediction. Among classes, only differences count."""
+    return float(np.max(abs(_relative(change)), initial=0.0))
+
+
+def _relative(change: Array) -> Array:
+    return change - change.max(axis=1, keepdims=True) if change.shape[1] > 1 else change
 
 
 def _rises(problem: LinearProblem, change: Array, y: Array) -> Array:

@@ -1,5 +1,7 @@
 """Chooses a method from the problem's size and sparsity, by comparing estimates of work."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sagafit.methods.base import Method
@@ -11,7 +13,7 @@ from sagafit.methods.working_set import WorkingSet
 from sagafit.problem import LinearProblem
 from sagafit.problem.curvature import Hessians
 
-_TYPICAL_EPOCHS = 20
+_TYPICAL_EPOCHS = 16
 _FIRST_WORKING_SET = 100  # columns; of a dense matrix, where each one is costly
 
 
@@ -26,7 +28,9 @@ def choose(problem: LinearProblem, solver: str) -> Method:
     return Handover(method, _within_working_sets(problem, lambda _: Newton()), int(patience))
 
 
-def _within_working_sets(problem: LinearProblem, choose_for_part) -> Method:
+def _within_working_sets(
+    problem: LinearProblem, choose_for_part: Callable[[LinearProblem], Method]
+) -> Method:
     narrow = Newton().cost(problem) < 60 * problem.pass_cost + 2e6
     if problem.penalty.l1 == 0 or narrow:
         return choose_for_part(problem)
@@ -43,7 +47,7 @@ def _saga(problem: LinearProblem) -> Method:
 
 
 def _suits_row_steps(problem: LinearProblem) -> bool:
-    """Whether the matrix is sparse, and so wide that Hessians would cost more than SAGA's epochs."""
+    """Whether the matrix is sparse, and so wide that Hessians cost more than SAGA's epochs."""
     matrix = problem.design.matrix
     sparse = matrix.stored < 0.2 * matrix.shape[0] * matrix.shape[1]
     # With no penalty, SAGA's pace is unbounded, and the certificate needs a Hessian anyway.
@@ -55,4 +59,4 @@ def _suits_row_steps(problem: LinearProblem) -> bool:
 
 
 def _epoch_cost(problem: LinearProblem) -> float:
-    return 3 * problem.pass_cost + 30 * problem.n + 200_000
+    return 1.5 * problem.pass_cost + 20 * problem.n + 200_000

@@ -7,7 +7,7 @@ import numpy as np
 from sagafit.jit import Array
 from sagafit.penalties import Penalty
 from sagafit.problem.curvature.base import Curvature
-from sagafit.problem.curvature.coordinate import minimise_with_corner
+from sagafit.problem.curvature.corner import minimise_with_corner
 from sagafit.problem.curvature.factor import Factor
 
 
@@ -23,7 +23,9 @@ class Explicit(Curvature):
     penalty: Penalty
 
     @staticmethod
-    def from_grams(grams: Array, shift: Array, intercept: bool, penalty: Penalty, root: Array | None = None) -> "Explicit":
+    def from_grams(
+        grams: Array, shift: Array, intercept: bool, penalty: Penalty, root: Array | None = None
+    ) -> "Explicit":
         """`grams` holds a Gram matrix for each pair of classes; `root` is the only one's QR."""
         d, K = len(shift), int(np.sqrt(2 * len(grams)))
         if K == 1:
@@ -32,7 +34,10 @@ class Explicit(Curvature):
             blocks = np.empty((K, d + 1, K, d + 1))
             first, second = np.triu_indices(K)
             blocks[first, :, second, :] = blocks[second, :, first, :] = grams
-        raw, cross = blocks[:, :d, :, :d].reshape(K * d, K * d), blocks[:, :d, :, d].reshape(K * d, K)
+        raw, cross = (
+            blocks[:, :d, :, :d].reshape(K * d, K * d),
+            blocks[:, :d, :, d].reshape(K * d, K),
+        )
         inverse = intercept_inverse(blocks[:, d, :, d] * intercept)
         means = cross @ inverse
         matrix = raw - means @ cross.T
@@ -46,6 +51,7 @@ class Explicit(Curvature):
             by_column[:, j, :, j] += matrix.diagonal().reshape(K, d).mean(axis=0)[:, None, None] / K
         matrix.flat[:: K * d + 1] += penalty.l2
         means.reshape(K, d, K)[np.arange(K), :, np.arange(K)] += shift
+        factor: Factor | None
         if root is not None:
             centred = root[int(intercept) :, 1:] * varies
             factor = Factor.of_root(np.vstack([centred, np.sqrt(penalty.l2) * np.eye(d)]))
@@ -90,7 +96,10 @@ class ByClass(Curvature):
 
     def step(self, x: Array, gradient: Array, accuracy: float, length: float = 1.0) -> Array:
         step = np.hstack(
-            [b.step(x[:, [k]], gradient[:, [k]], accuracy, length) for k, b in enumerate(self.blocks)]
+            [
+                b.step(x[:, [k]], gradient[:, [k]], accuracy, length)
+                for k, b in enumerate(self.blocks)
+            ]
         )
         if self.blocks[0].penalty.smooth:
             step -= step.mean(axis=1, keepdims=True)
@@ -107,7 +116,7 @@ def intercept_inverse(hessian: Array) -> Array:
     if len(hessian) == 1:
         return 1 / hessian if hessian[0, 0] > 1e-300 else np.zeros((1, 1))
     # Pinning the class with most curvature leaves a matrix that is regular, whatever the shares.
-    others = hessian.diagonal() > 1e-300
+    others = hessian.diagonal() > 1e-24 * hessian.diagonal().max() + 1e-300
     others[hessian.diagonal().argmax()] = False
     inverse, block = np.zeros_like(hessian), np.ix_(others, others)
     inverse[block] = np.linalg.inv(hessian[block] + 1e-15 * np.diag(hessian.diagonal()[others]))

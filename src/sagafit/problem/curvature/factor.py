@@ -36,14 +36,16 @@ class Factor:
         """From any R with RᵀR equal to the matrix."""
         scale = _positive(np.linalg.norm(root, axis=0))
         root, order = scipy.linalg.qr(root / scale, mode="r", pivoting=True)
-        return _factor(root, order, np.count_nonzero(abs(root.diagonal()) > _QR_RESOLUTION), scale)
+        return _factor(root, order, int((abs(root.diagonal()) > _QR_RESOLUTION).sum()), scale)
 
     def solve(self, rhs: Array) -> Array:
         """The shortest solution."""
         solution = np.zeros(len(rhs))
         if len(self.independent):
             half = scipy.linalg.blas.dtrsv(self.root.T, rhs[self.independent], lower=True)
-            solution[self.independent] = scipy.linalg.blas.dtrsv(self.root.T, half, lower=True, trans=1)
+            solution[self.independent] = scipy.linalg.blas.dtrsv(
+                self.root.T, half, lower=True, trans=1
+            )
         if self.null_space.size:
             solution -= self.null_space @ (solution @ self.null_space)
         return solution

@@ -7,12 +7,14 @@ from sagafit.problem.curvature.base import Curvature
 from sagafit.problem.linear import LinearProblem, Point
 
 _MOST_PRODUCTS = 2000
+_PRODUCTS_A_STEP = 250
+_ROUNDS = 5  # of a step with a corner; each may set more coefficients to zero
 
 
 class Implicit(Curvature):
     def __init__(self, problem: LinearProblem, point: Point) -> None:
         self.problem, design = problem, problem.design
-        self.terms = problem.terms(point.z)
+        self.terms = problem.terms(point)
         weights = design.weights * self.terms.curvature.mean(axis=1)
         mass = max(weights.sum(), 1e-300)
         _, sums, squares = design.matrix.moments(weights, design.shift)
@@ -34,11 +36,13 @@ class Implicit(Curvature):
         residual = gradient.copy()
         residual[:-1] = penalty.residual(w, gradient[:-1])
         if penalty.smooth:
-            return self.solve(residual, self.varies, accuracy)
+            return self._conjugate_gradients(residual, self.varies, accuracy, _PRODUCTS_A_STEP)
         signs = np.sign(np.where(w == 0, -residual[:-1], w))
         free, step, remainder = signs != 0, np.zeros_like(x), residual
         for _ in range(_ROUNDS):
-            direction = self._conjugate_gradients(remainder, free, accuracy, _PRODUCTS_A_ROUND)
+            direction = self._conjugate_gradients(
+                remainder, free, accuracy, _PRODUCTS_A_STEP // _ROUNDS
+            )
             for halvings in range(40):
                 trial = direction / 2**halvings
                 crossing = (w + step[:-1] + trial[:-1]) * signs < 0
@@ -58,7 +62,9 @@ class Implicit(Curvature):
     def solve(self, residual: Array, free: Array, accuracy: float) -> Array:
         return self._conjugate_gradients(residual, free, accuracy, _MOST_PRODUCTS)
 
-    def _conjugate_gradients(self, residual: Array, free: Array, accuracy: float, most: int) -> Array:
+    def _conjugate_gradients(
+        self, residual: Array, free: Array, accuracy: float, most: int
+    ) -> Array:
         step, remainder = np.zeros_like(residual), -residual
         direction = self._precondition(remainder, free)
         size = first = np.vdot(remainder, direction)
@@ -80,7 +86,9 @@ class Implicit(Curvature):
     def _times(self, direction: Array) -> Array:
         problem = self.problem
         change = problem.design.predict(direction)
-        response = problem.design.pull_back(problem.loss.hessian_times(self.terms, problem.y, change))
+        response = problem.design.pull_back(
+            problem.loss.hessian_times(self.terms, problem.y, change)
+        )
         response[:-1] += problem.penalty.l2 * direction[:-1]
         return response
 
@@ -89,7 +97,3 @@ class Implicit(Curvature):
         out[:-1] = (residual[:-1] - self.means[:, None] * residual[-1]) * self.scales * free
         out[-1] = self.intercept_scale * residual[-1] - self.means @ out[:-1]
         return out
-
-
-_ROUNDS = 5
-_PRODUCTS_A_ROUND = 50
