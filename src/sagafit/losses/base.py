@@ -30,7 +30,7 @@ class Loss(ABC):
     @property
     @abstractmethod
     def formulas(self) -> Formulas:
-        """`evaluate(z, y, value, slope, curvature)` and `conjugate(u, y, out)` on blocks of rows."""
+        """`evaluate(z, y, value, slope, curvature)` and `conjugate(u, y, out)` on some rows."""
 
     @abstractmethod
     def null_intercept(self, y: Array, weights: Array) -> Array | float:

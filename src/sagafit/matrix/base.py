@@ -74,7 +74,7 @@ class Matrix(ABC):
         return self.team.sum(part, self.shape[0], self.pass_cost(width) / 2)
 
     def moments(self, weights: Array, centre: Array | None = None) -> Array:
-        """For each column's stored entries less its centre: their count, Σ weight·x, Σ weight·x²."""
+        """For each column's stored entries less its centre: the count, Σ weight·x, Σ weight·x²."""
         loop = _moments(self.formulas(), _centring(centre))
         # Sparse rows hit columns at random, so they want a column's sums in one cache line.
         order: Any = "C" if self.stored == self.shape[0] * self.shape[1] else "F"

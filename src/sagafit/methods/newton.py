@@ -87,7 +87,7 @@ def _is_least_squares(problem: LinearProblem) -> bool:
 
 
 def _worth_refining(problem: LinearProblem, state: NewtonState) -> bool:
-    """A small gap leaves half the coefficients' digits open. Go on where those are cheap or expected."""
+    """A small gap leaves half the digits of x open. Go on where those are cheap or expected."""
     least_squares = _is_least_squares(problem)
     if not (least_squares or Hessians(problem).cost(problem.n) < 20 * _OVERHEAD):
         return False

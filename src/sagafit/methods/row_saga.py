@@ -190,7 +190,7 @@ def _aligned(rows: int, width: int) -> Array:
 @kernel
 def _write_steps() -> Any:
     def loop(columns: Array, unit: Array, rate: float, counts: Array, n: int, l2: float) -> None:
-        """A column is stepped only when a row holds it, so its mean and penalty get longer steps."""
+        """A column is stepped only when a row holds it, so its mean and penalty step further."""
         for j in range(len(counts)):
             share, step = max(counts[j], 1.0) * (1 / n), rate * unit[j]
             # The second term makes an explicit step on the l2 penalty equal to its prox.
@@ -204,7 +204,7 @@ def _write_steps() -> Any:
 @kernel
 def _record_move() -> Any:
     def loop(columns: Array, centre: Array, old: Array, x: Array, move: Array) -> Any:
-        """Write x and its move. Returns move·last, move·move and last·last, in the steps' metric."""
+        """Write x and its move. Returns move·last, move·move, last·last in the steps' metric."""
         overlap = length = previous = 0.0
         d, K = len(centre), x.shape[1]
         absorbed = np.zeros((2, K))

@@ -1,4 +1,4 @@
-"""With an l1 penalty, runs a method on the columns that are in the model or close to entering it."""
+"""With an l1 penalty, runs a method on the columns that are in the model or about to enter."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -81,7 +81,7 @@ class Penalty:
         return residual + np.where(w == 0, np.clip(-gradient, *self.corner), self.l1 * np.sign(w))
 
     def fenchel_gap(self, w: Array, gradient: Array) -> float:
-        """value(w) + conjugate(−gradient) + w·gradient, summed from terms that are never negative."""
+        """value(w) + conjugate(−gradient) + w·gradient, summed from non-negative terms."""
         if self.smooth:
             gap, beyond = 0.0, -gradient
         else:

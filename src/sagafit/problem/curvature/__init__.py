@@ -1,4 +1,4 @@
-"""Quadratic models of the loss: Newton's steps, SAGA's preconditioner, the dual point's correction."""
+"""Quadratic models of the loss: for Newton's steps, SAGA's preconditioner and the dual point."""
 
 from sagafit.problem.curvature.base import Curvature
 from sagafit.problem.curvature.build import Hessians

@@ -1,0 +1,209 @@
+"""How each library is asked to solve a problem. A library is imported only in its own process."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+
+import numpy as np
+import scipy.sparse
+
+ENDLESS = 1_000_000  # iterations: only the tolerance or the clock ends a fit
+CLASSIFIERS = ("logistic", "multinomial")
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    module: str
+    fit: Callable  # (problem, tol, threads) -> coefficients, intercept
+    applies: Callable
+    threaded: bool = True
+    tolerances: tuple = tuple(10.0**-k for k in range(1, 14))
+
+    def can_run(self, problem):
+        return find_spec(self.module) is not None and self.applies(problem)
+
+
+def _fitted(model, problem):
+    model.fit(problem.X, problem.y)
+    return model.coef_, model.intercept_
+
+
+def _linear_model(library, p, **options):
+    """sagafit and scikit-learn have the same classes."""
+    if p.loss in CLASSIFIERS:
+        return library.LogisticRegression(C=p.C, l1_ratio=p.l1_ratio, **options)
+    if p.loss == "poisson":
+        mix = {"l1_ratio": p.l1_ratio} if p.l1 else {}
+        return library.PoissonRegressor(alpha=p.alpha, **mix, **options)
+    if p.l1 == 0:
+        return library.Ridge(alpha=len(p.y) * p.l2, **options)
+    return library.ElasticNet(alpha=p.alpha, l1_ratio=p.l1_ratio, **options)
+
+
+def _sagafit(p, tol, threads, **options):
+    import sagafit
+
+    return _fitted(_linear_model(sagafit, p, tol=tol, n_jobs=threads, **options), p)
+
+
+def _scikit_learn(p, tol, threads, **options):
+    from sklearn import linear_model
+
+    return _fitted(_linear_model(linear_model, p, tol=tol, max_iter=ENDLESS, **options), p)
+
+
+def _liblinear(p, tol, threads):
+    from liblinear.liblinearutil import train
+
+    options = f"-s {6 if p.l1 else 0} -c {p.C} -e {tol} -B 1 -R -q"
+    model = train(p.y, scipy.sparse.csr_matrix(p.X), options)
+    x = np.ctypeslib.as_array(model.w, (p.X.shape[1] + 1,)) * (2 * model.get_labels()[0] - 1)
+    return x[:-1], x[-1]
+
+
+def _cyanure(p, tol, threads):
+    from cyanure.estimators import Classifier, Regression
+
+    loss = "multiclass-logistic" if p.classes > 1 else "logistic"
+    model = (Regression if p.loss == "squared" else partial(Classifier, loss=loss))(
+        penalty="elasticnet" if p.l1 and p.l2 else "l1" if p.l1 else "l2",
+        lambda_1=p.l1 or p.l2,
+        lambda_2=p.l2 if p.l1 else 0,
+        fit_intercept=True,
+        tol=tol,
+        max_iter=10_000,
+        duality_gap_interval=5,
+        n_threads=threads,
+        verbose=False,
+    )
+    coef, intercept = _fitted(model, p)
+    return coef.T, intercept
+
+
+def _glum(p, tol, threads):
+    from glum import GeneralizedLinearRegressor
+
+    family = {"logistic": "binomial", "poisson": "poisson", "squared": "normal"}[p.loss]
+    options = {"alpha": p.alpha, "l1_ratio": p.l1_ratio, "gradient_tol": tol, "max_iter": 1000}
+    return _fitted(GeneralizedLinearRegressor(family=family, **options), p)
+
+
+def _skglm(p, tol, threads):
+    from skglm import GeneralizedLinearEstimator, datafits, penalties, solvers
+
+    datafit, solver = {
+        "logistic": (datafits.Logistic, solvers.ProxNewton),
+        "poisson": (datafits.Poisson, solvers.ProxNewton),
+        "squared": (datafits.Quadratic, solvers.AndersonCD),
+    }[p.loss]
+    penalty = penalties.L1_plus_L2(p.alpha, p.l1_ratio)
+    solver = solver(tol=tol, max_iter=1000, fit_intercept=True)
+    return _fitted(GeneralizedLinearEstimator(datafit(), penalty, solver), p)
+
+
+def _celer(p, tol, threads):
+    from celer import ElasticNet
+
+    return _fitted(ElasticNet(alpha=p.alpha, l1_ratio=p.l1_ratio, tol=tol, max_iter=1000), p)
+
+
+def _adelie(p, tol, threads):
+    import adelie
+
+    family = {"logistic": "binomial", "poisson": "poisson", "squared": "gaussian"}[p.loss]
+    if scipy.sparse.issparse(p.X):
+        X = adelie.matrix.sparse(p.X.tocsc(), n_threads=threads)
+    else:
+        X = np.asfortranarray(p.X)
+    state = adelie.grpnet(
+        X,
+        getattr(adelie.glm, family)(p.y),
+        alpha=p.l1_ratio,
+        lmda_path=np.array([p.alpha]),
+        tol=tol,
+        irls_tol=tol,
+        early_exit=False,
+        n_threads=threads,
+        progress_bar=False,
+    )
+    return state.betas[-1].toarray(), state.intercepts[-1]
+
+
+def _snapml(p, tol, threads):
+    from snapml import LogisticRegression
+
+    penalty = {"penalty": "l1" if p.l1 else "l2", "dual": not p.l1, "regularizer": 1 / p.C}
+    options = {"fit_intercept": True, "intercept_scaling": 10, "max_iter": 10_000}
+    return _fitted(LogisticRegression(tol=tol, n_jobs=threads, **penalty, **options), p)
+
+
+def _always(p):
+    return True
+
+
+def _narrow(p):
+    """A Hessian fits in memory."""
+    return p.X.shape[1] * p.classes <= 10_000
+
+
+def _smooth(p):
+    return p.l1 == 0 and p.loss != "squared"
+
+
+def _one_penalty_logistic(p):
+    return p.loss == "logistic" and (p.l1 == 0) != (p.l2 == 0)
+
+
+def _sparse_squared(p):
+    return p.loss == "squared" and p.l1 > 0
+
+
+def _of_scikit_learn(name, applies, threaded=True, **options):
+    fit = partial(_scikit_learn, **options)
+    return Entrant(f"scikit-learn {name}", "sklearn", fit, applies, threaded)
+
+
+DEFAULT_CALL = Entrant("sagafit default call", "sagafit", _sagafit, _always, tolerances=(1e-6,))
+AUTO = Entrant("sagafit", "sagafit", _sagafit, _always)
+SAGA = Entrant("sagafit saga", "sagafit", partial(_sagafit, solver="saga"), _always)
+OURS = [DEFAULT_CALL, AUTO, SAGA]
+THEIR_SAGA = _of_scikit_learn(
+    "saga",
+    lambda p: p.loss in CLASSIFIERS or (p.loss == "squared" and p.l1 == 0),
+    threaded=False,
+    solver="saga",
+    random_state=0,
+)
+# Likely winners go first: they shorten the time limit of the rest.
+PEERS = [
+    _of_scikit_learn(
+        "newton-cholesky",
+        lambda p: _smooth(p) and p.X.shape[1] * p.classes <= 2000,
+        solver="newton-cholesky",
+    ),
+    Entrant("cyanure", "cyanure", _cyanure, lambda p: p.loss != "poisson" and p.alpha > 0),
+    Entrant("LIBLINEAR", "liblinear", _liblinear, _one_penalty_logistic, threaded=False),
+    Entrant("glum", "glum", _glum, lambda p: p.loss != "multinomial" and _narrow(p)),
+    _of_scikit_learn(
+        "newton-cg", lambda p: p.l1 == 0 and p.loss in CLASSIFIERS, solver="newton-cg"
+    ),
+    _of_scikit_learn("lbfgs", _smooth, solver="lbfgs"),
+    _of_scikit_learn(
+        "liblinear",
+        _one_penalty_logistic,
+        threaded=False,
+        solver="liblinear",
+        intercept_scaling=30,
+        random_state=0,
+    ),
+    _of_scikit_learn("ridge", lambda p: p.loss == "squared" and p.l1 == 0),
+    _of_scikit_learn("cd", _sparse_squared),
+    _of_scikit_learn("cd gram", lambda p: _sparse_squared(p) and _narrow(p), precompute=True),
+    Entrant("celer", "celer", _celer, _sparse_squared, threaded=False),
+    Entrant("skglm", "skglm", _skglm, lambda p: p.l1 > 0 and p.classes == 1, threaded=False),
+    Entrant("adelie", "adelie", _adelie, lambda p: p.l1 > 0 and p.classes == 1),
+    Entrant("snapml", "snapml", _snapml, _one_penalty_logistic, threaded=False),
+    THEIR_SAGA,
+]

@@ -1,0 +1,29 @@
+"""The manual's Python examples run, and print what the manual says they print."""
+
+import doctest
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = {
+    page.name: examples
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+    if (examples := re.findall(r"```pycon\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+}
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_examples(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    test = doctest.DocTestParser().get_doctest("\n".join(PAGES[name]), {}, name, name, 0)
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    failed, attempted = runner.run(test)
+    assert attempted and not failed
+
+
+def test_the_readme_s_first_command(capsys):
+    script = re.search(r"python (examples/\S+)", (ROOT / "README.md").read_text("utf-8"))[1]
+    exec((ROOT / script).read_text("utf-8"), {})
+    assert "certified: objective 0.0945" in capsys.readouterr().out
