@@ -14,8 +14,8 @@ from sklearn.preprocessing import StandardScaler
 import sagafit
 from reference import LOSSES, PENALTIES, coefficients, make, make_text, set_coefficients
 from sagafit.jit import Team
-from sagafit.problem.curvature import Hessians
-from sagafit.problem.duality import dual_point, duality_gap
+from sagafit.problem.linear.curvature import Hessians
+from sagafit.problem.linear.duality import dual_point, duality_gap
 
 cases = st.builds(
     make,
@@ -116,7 +116,7 @@ def test_certify_refuses_what_it_cannot_judge():
 @pytest.mark.parametrize("solver", ["auto", "saga"])
 def test_running_out_of_iterations_is_not_success(solver):
     case = make("logistic", decades=2)
-    with pytest.warns(ConvergenceWarning, match="duality gap.*Raise max_iter"):
+    with pytest.warns(ConvergenceWarning, match="gap .*Raise max_iter"):
         result = case.fit(max_iter=1, solver=solver).result_
     assert result.status == "max_iter"
     assert result.gap >= result.objective - case.optimum() > 0

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from sagafit.estimators import ElasticNet, LogisticRegression, PoissonRegressor
+from sagafit.estimators.least_squares import ElasticNet
+from sagafit.estimators.logistic import LogisticRegression
+from sagafit.estimators.poisson import PoissonRegressor
 from sagafit.io.libsvm import read_libsvm
 from sagafit.theory.status import Status
 

@@ -17,9 +17,11 @@ from sagafit.estimators.parameters import RULES, Rule, check_parameters, seed_fr
 from sagafit.jit import Array, Team
 from sagafit.losses import Loss
 from sagafit.penalties import Penalty
-from sagafit.problem import Design, LinearProblem
-from sagafit.solve import Result, solve
-from sagafit.solve.linear import MAX_ITER
+from sagafit.problem.linear import Design, LinearProblem
+from sagafit.problem.sums.linear_sum import LinearSum
+from sagafit.solve.linear.fit import solve
+from sagafit.solve.result import Result
+from sagafit.solve.linear.fit import MAX_ITER
 from sagafit.solve.result import combine
 from sagafit.theory.status import Status
 
@@ -61,20 +63,25 @@ class LinearModel(BaseEstimator, ABC):
     def _keep(self, results: list[Result], targets: Targets, design: Design) -> None:
         """Set `coef_`, `intercept_` and the rest, in the shapes that scikit-learn gives them."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, checkpoint: Any = None) -> Self:
         """Fit to a certified accuracy. `offset` is added to each row's linear prediction.
 
+        `checkpoint` is a path or a `Checkpoint`, to save to and resume from.
         The outcome is in `result_`. If it is not certified, a `ConvergenceWarning` says why.
         """
         check_parameters(self, self._rules)
         max_iter = MAX_ITER if self.max_iter is None else self.max_iter
         with Team(self.n_jobs) as team:
             problems, targets = self._problems(X, y, sample_weight, offset, team)
-            seed = seed_from(self.random_state)
-            results = [
-                solve(problem, x0, tol=self.tol, solver=self.solver, max_iter=max_iter, seed=seed)
-                for problem, x0 in zip(problems, self._starts(problems), strict=True)
-            ]
+            results = solve(
+                problems,
+                self._starts(problems),
+                tol=self.tol,
+                solver=self.solver,
+                max_iter=max_iter,
+                seed=seed_from(self.random_state),
+                checkpoint=checkpoint,
+            )
             validate_data(self, X, skip_check_array=True)
             self._keep(results, targets, problems[0].design)
         self.result_ = combine(results)
@@ -84,6 +91,14 @@ class LinearModel(BaseEstimator, ABC):
             message = f"{type(self).__name__} is not certified; its status is {self.result_}"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
+
+    def finite_sum(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> LinearSum:
+        """This model's objective on these data, for `minimize`. Its table has a number a row."""
+        check_parameters(self, self._rules)
+        problems, _ = self._problems(X, y, sample_weight, offset, Team(1))
+        if len(problems) > 1:
+            raise ValueError(f"A finite sum has one target, but y has {len(problems)}.")
+        return LinearSum(problems[0])
 
     def _problems(
         self, X: Any, y: Any, sample_weight: Any, offset: Any, team: Team

@@ -14,7 +14,8 @@ from sagafit.estimators.logistic import LogisticRegression
 from sagafit.estimators.parameters import RULES, check_parameters, check_value
 from sagafit.estimators.poisson import PoissonRegressor
 from sagafit.jit import Team
-from sagafit.solve import Result, certify_point
+from sagafit.solve.linear.fit import certify_point
+from sagafit.solve.result import Result
 from sagafit.solve.result import combine
 
 # Each of ours, and scikit-learn's classes with the same objective.

@@ -15,8 +15,9 @@ from sagafit.jit import Array
 from sagafit.losses import Squared
 from sagafit.matrix import Dense
 from sagafit.penalties import Penalty
-from sagafit.problem import Design
-from sagafit.solve import Result
+from sagafit.problem.linear import Design
+from sagafit.problem.linear.curvature.build import LARGEST_MATRIX, least_squares_hessian
+from sagafit.solve.result import Result
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -57,8 +58,8 @@ class LinearRegression(_LeastSquares):
             self.coef_ = np.atleast_2d(self.coef_)
         for stale in ("rank_", "singular_"):
             self.__dict__.pop(stale, None)
-        hessian = design.factorised.get(Penalty())
-        if hessian and isinstance(design.matrix, Dense):
+        if not self.positive and isinstance(design.matrix, Dense) and design.matrix.shape[1] < LARGEST_MATRIX:
+            hessian: Any = least_squares_hessian(design, Penalty())
             self.rank_ = len(hessian.factor.independent)
             squares = np.linalg.eigvalsh(hessian.matrix)[::-1][: len(targets.weights)]
             self.singular_ = np.sqrt(np.maximum(squares, 0) * targets.weights.sum())

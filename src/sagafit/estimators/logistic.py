@@ -18,8 +18,8 @@ from sagafit.estimators.parameters import RATIO_OR_NONE, RULES, Rule
 from sagafit.jit import Array
 from sagafit.losses import Logistic, Multinomial
 from sagafit.penalties import Penalty
-from sagafit.problem import Design
-from sagafit.solve import Result
+from sagafit.problem.linear import Design
+from sagafit.solve.result import Result
 
 
 @dataclass(repr=False, eq=False)

@@ -12,8 +12,8 @@ from sagafit.estimators.base import LinearModel, Targets, iterations
 from sagafit.jit import Array
 from sagafit.losses import Poisson
 from sagafit.penalties import Penalty
-from sagafit.problem import Design
-from sagafit.solve import Result
+from sagafit.problem.linear import Design
+from sagafit.solve.result import Result
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

@@ -1,1 +1,1 @@
-"""Data files."""
+"""Data files, and the container of our own files."""

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias, TypeVar
 import numba
 import numpy as np
 from numba.core import event
-from numba.extending import register_jitable
+from numba.extending import is_jitted, register_jitable
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -53,18 +53,32 @@ class Formulas(ModuleType):
 def kernel(build: Callable[..., Any]) -> Callable[..., Callable[..., Any]]:
     """Decorate a function that takes `Formulas` and returns the loop to compile for them."""
 
+    @functools.wraps(build)
     @functools.cache
     def specialised(*formulas: Formulas) -> Callable[..., Any]:
         loop = build(*formulas)
         # A cache file for each variant: processes that compile at once cannot mix up its entries.
         loop.__qualname__ = loop.__name__ = f"{build.__name__}_{digest(loop, *formulas)}"
-        options = {"nogil": True, "fastmath": _REORDER, **_OPTIONS}
         try:
-            return numba.njit(cache=True, **options)(loop)
+            return compiled(loop, cache=True)
         except RuntimeError:  # no writable folder for the cache
-            return numba.njit(**options)(loop)
+            return compiled(loop)
 
     return specialised
+
+
+def plain(specialised: Any, *formulas: Any) -> Callable[..., Any]:
+    """A kernel's loop as a Python function."""
+    return specialised.__wrapped__(*formulas)
+
+
+def compiled(loop: Callable[..., Any], cache: bool = False) -> Callable[..., Any]:
+    return numba.njit(cache=cache, nogil=True, fastmath=_REORDER, **_OPTIONS)(loop)
+
+
+def is_compiled(function: Any) -> bool:
+    """Whether kernels can call the user's function."""
+    return is_jitted(function) and not function.targetoptions.get("forceobj")
 
 
 def digest(*parts: Any) -> str:
@@ -100,7 +114,9 @@ class _CompileNotice(event.Listener):
     given = False
 
     def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].__module__.startswith("sagafit."):
+        dispatcher = started.data["dispatcher"]
+        ours = dispatcher.__module__.startswith("sagafit.") and dispatcher.stats.cache_path
+        if ours and not self.given:
             self.given = True
             logging.getLogger("sagafit").warning(
                 "sagafit is compiling kernels for this kind of problem. It keeps them on disk, "

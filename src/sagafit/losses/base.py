@@ -1,6 +1,7 @@
 """What the solvers need from a loss."""
 
 import functools
+import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ class Loss(ABC):
 
     width = 1
     quadratic = False
+    largest_curvature = math.inf  # of a row's Hessian, anywhere
     no_optimum = ""  # what it means if the loss falls for ever along some direction
 
     @property

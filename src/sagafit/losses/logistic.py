@@ -8,6 +8,7 @@ from sagafit.losses.base import ScalarLoss
 
 
 class Logistic(ScalarLoss):
+    largest_curvature = 0.25
     no_optimum = "the classes are separable, wholly or in some category"
 
     @staticmethod

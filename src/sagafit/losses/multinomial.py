@@ -48,6 +48,7 @@ def _conjugate(u: Array, y: Array, out: Array) -> None:
 
 
 class Multinomial(Loss):
+    largest_curvature = 0.5
     no_optimum = "some class is separable from the others, or has no weight"
     formulas = Formulas(evaluate=_evaluate, conjugate=_conjugate)
 

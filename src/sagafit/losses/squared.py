@@ -6,6 +6,7 @@ from sagafit.losses.base import ScalarLoss
 
 class Squared(ScalarLoss):
     quadratic = True
+    largest_curvature = 1.0
 
     @staticmethod
     def value(z: float, y: float) -> float:

@@ -16,7 +16,7 @@ def _keep(w: float, step: float, corner: tuple[float, float]) -> float:
 @inline
 def _threshold(w: float, step: float, corner: tuple[float, float]) -> float:
     left, right = step * corner[0], step * corner[1]
-    return (w - right if w > right else 0.0) + (w - left if w < left else 0.0)
+    return (w - right if w > right else 0) + (w - left if w < left else 0)
 
 
 _SMOOTH, _CORNERED = Formulas(prox=_keep), Formulas(prox=_threshold)
@@ -24,11 +24,18 @@ _SMOOTH, _CORNERED = Formulas(prox=_keep), Formulas(prox=_threshold)
 
 @dataclass(frozen=True)
 class Penalty:
-    """A quadratic, which solvers fold into their curvature, plus a corner at zero."""
+    """l1·‖w‖₁ + l2/2·‖w‖², with w ≥ 0 if `positive`.
+
+    Solvers fold the quadratic into their curvature. The rest is a corner at zero.
+    """
 
     l1: float = 0.0
     l2: float = 0.0
     positive: bool = False
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.l1 < math.inf and 0 <= self.l2 < math.inf):
+            raise ValueError(f"A penalty must be finite and at least 0, not {self}.")
 
     @staticmethod
     def mixed(strength: float, l1_ratio: float, positive: bool = False) -> "Penalty":
@@ -58,7 +65,7 @@ class Penalty:
     def value(self, w: Array) -> float:
         if self.positive and (w < 0).any():
             return math.inf
-        return float(0.5 * self.l2 * np.vdot(w, w) + (self.l1 and self.l1 * np.abs(w).sum()))
+        return self.l2 * np.vdot(w, w) / 2 + (self.l1 and self.l1 * np.abs(w).sum())
 
     def change(self, w: Array, step: Array) -> float:
         """value(w + step) − value(w) between feasible points, free of cancellation."""

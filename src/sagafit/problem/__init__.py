@@ -1,6 +1,1 @@
-"""What is minimised, and the duality gap that judges a point."""
-
-from sagafit.problem.design import Design
-from sagafit.problem.linear import LinearProblem, Point
-
-__all__ = ["Design", "LinearProblem", "Point"]
+"""What is minimised: a linear model, or any finite sum."""

@@ -1,26 +1,36 @@
 """What a run returns."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from sagafit.solve.plots import above_lowest, plot_curves
+from sagafit.theory.guarantee import Guarantee, Number, shown
 from sagafit.theory.status import Status
 
 
 class Record(NamedTuple):
-    """The end of an outer iteration. `objective` and `gap` are None unless they were computed."""
+    """The end of an outer iteration. `objective` and `gap` are None unless they were computed.
+
+    `estimate` is the method's own guess, and never a bound: at the excess for a linear model's
+    fit, and at the gradient's length in `minimize`.
+    """
 
     iteration: int
     steps: int
     queries: int
     seconds: float
-    objective: float | None
-    gap: float | None
+    objective: Number
+    gap: Number
+    estimate: float | None
 
 
-@dataclass(frozen=True)
+_TUNED = Guarantee.none("step", "steps chosen from the data are outside the theorems")
+
+
+@dataclass(frozen=True, repr=False)
 class Result:
     """A point, and what was proved about it.
 
@@ -28,49 +38,72 @@ class Result:
         x: The point. For a linear model, the coefficients and then the intercept, with a column
             for each class or target if there are several.
         status: How the run ended. It is "certified" only if `gap` met the tolerance.
-        objective: The objective at `x`.
-        gap: A proven bound on `objective` minus the optimum, or None if there is none.
+        objective: The objective at `x`, if it is known.
+        gap: A proven bound on the objective at `x` minus the optimum, or None if there is none.
         method: What ran, such as "saga", "newton" or "saga+newton".
         steps: How many times x was updated.
-        bill: The row gradients computed, by purpose.
+        bill: The component gradients computed, by purpose.
         history: A `Record` for each outer iteration.
         cause: What was found, if the status alone does not tell.
-        stationarity: Where there is no gap, the largest gradient per unit of its column's size.
+        stationarity: Where there is no gap, the size of the gradient.
         guarantee: Which theorem covers the run, or why none does. It is apart from `status`.
+        error: The exception from the user's function that ended the run.
+        step: The size of the last step in `minimize`.
+        average: The mean of the points after each step, for the stochastic methods.
+        table: SAGA's or SAG's table, with `table_mean` and the `audits` of that mean.
     """
 
-    x: Any = field(repr=False)
+    x: Any
     status: Status
-    objective: float
-    gap: float | None
+    objective: Number
+    gap: Number
     method: str
     steps: int
-    bill: dict[str, int] = field(repr=False)
-    history: list[Record] = field(repr=False)
-    cause: str = field(default="", repr=False)
-    stationarity: float | None = field(default=None, repr=False)
-    guarantee: str = field(
-        default="none: steps chosen from the data are outside SAGA's theorems", repr=False
-    )
+    bill: dict[str, int]
+    history: list[Record]
+    cause: str = ""
+    stationarity: float | None = None
+    guarantee: Guarantee = _TUNED
+    error: Exception | None = None
+    step: Number = None
+    average: Any = None
+    table: Any = None
+    table_mean: Any = None
+    audits: list[Any] | None = None
 
     @property
     def queries(self) -> int:
-        """How many row gradients were computed in all."""
+        """How many component gradients were computed in all."""
         return sum(self.bill.values())
 
     @property
     def message(self) -> str:
         """The outcome and what to do about it, in words."""
-        if self.gap is None:
-            reached = f"stationarity {self.stationarity or 0:.2g}, no duality gap"
-        else:
-            relative = self.gap / self.objective if self.objective > 0 else 0.0
-            reached = f"duality gap {self.gap:.2g} ({relative:.2g} of the objective)"
-        facts = f"{self.status}: objective {self.objective:.10g}, {reached}."
-        return " ".join(filter(None, [facts, self.cause, self.status.advice]))
+        facts = [f"{self.steps} steps" if self.objective is None else f"objective {shown(self.objective, 10)}"]
+        if self.gap is not None:
+            facts.append(f"gap {shown(self.gap, 2)}")
+            if self.objective is not None and self.objective > 0:
+                facts[-1] += f" ({shown(self.gap / self.objective, 2)} of the objective)"
+        elif self.stationarity is not None:
+            facts.append(f"stationarity {self.stationarity:.2g}, no gap")
+        return " ".join(filter(None, [f"{self.status}: {', '.join(facts)}.", self.cause, self.status.advice]))
+
+    def plot(self, axes: Any = None) -> Any:
+        """Draw the history against queries, and return the matplotlib axes."""
+        objectives, gaps, estimates = (
+            [(record.queries, getattr(record, name)) for record in self.history]
+            for name in ("objective", "gap", "estimate")
+        )
+        curves = {"gap (proven)": gaps, "estimate (not a bound)": estimates}
+        return plot_curves(curves | above_lowest({"objective − lowest seen": objectives}), "", axes)
 
     def __str__(self) -> str:
         return self.message
+
+    def __repr__(self) -> str:
+        numbers = {"objective": self.objective, "gap": self.gap}
+        known = "".join(f"{k}={shown(v, 10)}, " for k, v in numbers.items() if v is not None)
+        return f"Result(status='{self.status}', {known}method={self.method!r}, steps={self.steps})"
 
 
 def combine(results: list[Result]) -> Result:

@@ -1,0 +1,45 @@
+"""The shape that all methods for linear models share."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from sagafit.jit import Array
+from sagafit.methods.ledger import Ledger
+from sagafit.problem.linear import LinearProblem, Point
+from sagafit.theory.status import Status
+
+
+@dataclass(kw_only=True)
+class State:
+    """What the loop may read of any method's state."""
+
+    ledger: Ledger
+    x: Array
+    point: Point | None = None  # the evaluation of x, if there is one
+    excess: float = math.inf  # the method's own guess at it; never a bound
+    refining: bool = False  # the next iteration is cheap and will gain many digits
+    stalled: bool = False  # the method can get no further
+
+    @property
+    def estimate(self) -> float:
+        return self.excess
+
+    @property
+    def ending(self) -> Status | None:
+        return Status.STALLED if self.stalled else None
+
+    def evaluated(self, problem: LinearProblem, purpose: str) -> Point:
+        """The evaluation of x. If it takes a pass, that is billed to `purpose`."""
+        if self.point is None:
+            self.point = problem.evaluate(self.x)
+            self.ledger.bill[purpose] += problem.n
+        return self.point
+
+
+class Method(Protocol):
+    def start(self, problem: LinearProblem, point: Point, ledger: Ledger) -> Any:
+        """A new `State`."""
+
+    def advance(self, problem: LinearProblem, state: Any) -> None:
+        """One outer iteration: about a pass over the data."""

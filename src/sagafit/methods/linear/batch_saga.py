@@ -1,0 +1,89 @@
+"""Minibatch SAGA, preconditioned by the Hessian of a sample of rows. For narrow data.
+
+Every epoch ends with an evaluation. It refills the table, and undoes the epoch if it was bad.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sagafit.jit import Array
+from sagafit.methods.ledger import Ledger
+from sagafit.methods.linear.base import State
+from sagafit.methods.linear.line_search import decrease, descend
+from sagafit.problem.linear import LinearProblem, Point
+from sagafit.problem.linear.curvature import Hessians
+from sagafit.problem.linear.curvature.explicit import ByClass, Explicit
+
+_MOST_BATCHES = 4
+_ACCURACY = 0.1  # of a preconditioned prox
+
+
+@dataclass(kw_only=True)
+class BatchState(State):
+    point: Point
+    rows: int  # how many the next Hessian samples
+    hessian: Explicit | ByClass | None = None
+    age: int = 0  # epochs with this Hessian
+    length: float = 0.25  # of a step, as a share of Newton's
+    idle: int = 0  # epochs without progress
+
+
+class BatchSAGA:
+    def start(self, problem: LinearProblem, point: Point, ledger: Ledger) -> BatchState:
+        rows = min(max(4 * Hessians(problem).order, 3000), problem.n)
+        return BatchState(ledger=ledger, x=point.x, point=point, rows=rows)
+
+    def advance(self, problem: LinearProblem, state: BatchState) -> None:
+        hessians, start = Hessians(problem), state.point
+        if state.hessian is None:
+            if state.idle > 5 and hessians.whole:
+                state.hessian = hessians.whole_matrix(start, precise=True)
+            else:
+                state.hessian = hessians.sampled(start, state.rows, state.ledger.rng)
+            state.age = 0
+            state.excess = _excess(problem, start, state.hessian)
+        end = problem.evaluate(_epoch(problem, state, state.hessian))
+        state.ledger.bill["table"] += problem.n
+        noise = problem.rounding(start)
+        good = end.objective <= start.objective + noise
+        if not good:  # keep only the first step, which has no noise
+            step = state.hessian.step(start.x, start.gradient, _ACCURACY)
+            end = descend(problem, start, step, state.ledger)
+        before, state.excess = state.excess, _excess(problem, end, state.hessian)
+        state.point, state.x, state.age = end, end.x, state.age + 1
+
+        rate = state.excess / before if before > 0 else 1.0
+        idle = rate > 0.5 and start.objective - end.objective <= noise
+        state.idle = state.idle + 1 if idle else max(state.idle - 1, 0)
+        state.stalled = state.idle > 30
+        # Near the optimum, rounding hides a bad epoch from the objective but not from the gradient.
+        steady = good and not (idle and rate > 1)
+        state.length = min(state.length * 1.2, 0.5) if steady else max(state.length * 0.6, 0.02)
+        cost = min(hessians.cost(state.rows) / (2 * problem.pass_cost + 1e6), 20)
+        if (not good or rate > math.exp(-3 / (cost + 1))) and state.age > cost / 4:
+            state.hessian, state.rows = None, min(state.rows * 3 // 2, problem.n)
+
+
+def _epoch(problem: LinearProblem, state: BatchState, hessian: Explicit | ByClass) -> Array:
+    point, n = state.point, problem.n
+    x, table, mean = point.x, point.slopes.copy(), point.gradient.copy()
+    # Runs of neighbouring rows are quick to read. A batch needs more rows than columns.
+    length = min(max(n // 1024, 1), problem.design.matrix.block_rows())
+    starts = state.ledger.rng.permutation(np.arange(0, n, length))
+    count = min(max(n // (2 * len(x)), 2), _MOST_BATCHES, len(starts))
+    z = np.empty_like(point.z)
+    # At the start the table is exact, so the first step needs no batch.
+    x = x + hessian.step(x, mean, _ACCURACY, state.length)
+    for batch in np.array_split(starts, count):
+        _, change = problem.sweep(x, np.sort(batch), length, z, table)
+        x = x + hessian.step(x, mean + count * change, _ACCURACY, state.length)
+        mean += change
+    state.ledger.record("saga", steps=count + 1, queries=n)
+    return x
+
+
+def _excess(problem: LinearProblem, point: Point, hessian: Explicit | ByClass) -> float:
+    step = hessian.step(point.x, point.gradient, _ACCURACY)
+    return max(decrease(problem, point.x, point.gradient, step), 0.0) / 2

@@ -1,0 +1,35 @@
+"""Runs one method, and changes to another if it takes too long."""
+
+from dataclasses import dataclass
+
+from sagafit.methods.ledger import Ledger
+from sagafit.methods.linear.base import Method, State
+from sagafit.problem.linear import LinearProblem, Point
+
+
+@dataclass(kw_only=True)
+class HandoverState(State):
+    inner: State
+    left: int  # iterations for the first method; negative once the second has taken over
+
+
+@dataclass(frozen=True)
+class Handover:
+    first: Method
+    second: Method
+    patience: int
+
+    def start(self, problem: LinearProblem, point: Point, ledger: Ledger) -> HandoverState:
+        inner = self.first.start(problem, point, ledger)
+        return HandoverState(ledger=ledger, x=point.x, inner=inner, left=self.patience)
+
+    def advance(self, problem: LinearProblem, state: HandoverState) -> None:
+        state.inner.point = state.point or state.inner.point
+        if state.left == 0:
+            point = state.evaluated(problem, "steps")
+            state.inner = self.second.start(problem, point, state.ledger)
+        inner, first = state.inner, state.left > 0
+        (self.first if first else self.second).advance(problem, inner)
+        state.x, state.point, state.excess = inner.x, inner.point, inner.excess
+        state.refining, state.stalled = inner.refining, inner.stalled and not first
+        state.left = 0 if first and inner.stalled else state.left - 1

@@ -1,0 +1,45 @@
+"""Shortens a step that went too far."""
+
+import numpy as np
+
+from sagafit.jit import Array
+from sagafit.methods.ledger import Ledger
+from sagafit.problem.linear import LinearProblem, Point
+
+
+def decrease(problem: LinearProblem, x: Array, gradient: Array, step: Array) -> float:
+    """What a step would gain if the loss were linear."""
+    return -float(np.vdot(gradient, step)) - problem.penalty.change(x[:-1], step[:-1])
+
+
+def descend(problem: LinearProblem, start: Point, step: Array, ledger: Ledger) -> Point:
+    """Take the step, or as much of it as lowers the objective."""
+    end = problem.evaluate(start.x + step)
+    ledger.bill["steps"] += problem.n
+    enough = 1e-4 * decrease(problem, start.x, start.gradient, step) - problem.rounding(start)
+    if start.objective - end.objective >= enough:
+        return end
+    end = _shorten(problem, start, end)
+    ledger.bill["steps"] += problem.n * (end is not start)
+    return end
+
+
+def _shorten(problem: LinearProblem, start: Point, end: Point) -> Point:
+    """The best of the points at 1/2, 1/4, ... of the way, or the start if none is better.
+
+    Predictions are linear in x, so the trials need no pass over the matrix.
+    """
+    if not np.isfinite(end.z).all():
+        return start
+    step, change = end.x - start.x, end.z - start.z
+    slope, noise = decrease(problem, start.x, start.gradient, step), problem.rounding(start)
+    least, best, length = start.objective - noise, 0.0, 0.5
+    while length * slope > noise and length > 1e-40:
+        value = float(problem.design.weights @ problem.terms_at(start.z + length * change).value)
+        value += problem.penalty.value(start.x[:-1] + length * step[:-1])
+        if value < least:
+            least, best = value, length
+        elif best:
+            break
+        length /= 2
+    return problem.evaluate(start.x + best * step) if best else start

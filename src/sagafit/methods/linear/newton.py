@@ -1,0 +1,137 @@
+"""Proximal Newton steps. When progress slows, the Hessian is built again, from more rows."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sagafit.jit import Array
+from sagafit.methods.ledger import Ledger
+from sagafit.methods.linear.base import State
+from sagafit.methods.linear.line_search import decrease, descend
+from sagafit.problem.linear import LinearProblem, Point
+from sagafit.problem.linear.curvature import Curvature, Hessians
+from sagafit.problem.linear.objective import EPSILON
+from sagafit.problem.linear.precise import precise_gradient
+
+_MEMORY = 8
+_OVERHEAD = 100_000  # the work that an iteration's Python is worth
+
+
+@dataclass(kw_only=True)
+class NewtonState(State):
+    point: Point
+    rows: int  # how many the next Hessian samples
+    hessian: Curvature | None = None
+    age: int = 0  # steps taken with this Hessian
+    idle: int = 0  # exact Hessians that brought no progress
+    past: list[tuple[Array, Array, Array]] = field(default_factory=list)  # x, gradient, step
+
+
+class Newton:
+    def start(self, problem: LinearProblem, point: Point, ledger: Ledger) -> NewtonState:
+        return NewtonState(ledger=ledger, x=point.x, point=point, rows=self._first_rows(problem))
+
+    def advance(self, problem: LinearProblem, state: NewtonState) -> None:
+        hessians, start = Hessians(problem), state.point
+        if state.hessian is None:
+            if _exact(problem, state):
+                state.hessian = hessians.exact(start, precise=state.idle > 1)
+            else:
+                state.hessian = hessians.sampled(start, state.rows, state.ledger.rng)
+            state.age, state.past = 0, []
+            _plan(problem, state, state.hessian)
+        before, step = state.excess, _extrapolate(problem, state, state.hessian)
+        end = descend(problem, start, step, state.ledger)
+        state.ledger.record("newton", steps=1)
+        state.point, state.x, state.age = end, end.x, state.age + 1
+        _plan(problem, state, state.hessian)
+
+        rate = state.excess / before if before > 0 else 1.0
+        state.refining = rate < 0.1 and _worth_refining(problem, state)
+        cost = hessians.cost(state.rows) / (problem.pass_cost + _OVERHEAD) if hessians.fits else 0
+        if rate > 0.5 and start.objective - end.objective <= problem.rounding(start):
+            state.idle += state.rows >= problem.n
+            state.stalled = state.idle > 3
+            state.hessian, state.rows = None, min(4 * state.rows, problem.n)
+        elif rate > math.exp(-8 / (cost + 1.5)) and state.age >= min(cost / 4, 6):
+            state.hessian, state.rows = None, min(2 * state.rows, problem.n)
+
+    def cost(self, problem: LinearProblem) -> float:
+        """The work of a typical run."""
+        hessians, rows = Hessians(problem), self._first_rows(problem)
+        if problem.loss.quadratic and rows == problem.n:
+            return hessians.cost(rows) + 2 * problem.pass_cost
+        return 4 * hessians.cost(3 * rows) + 10 * problem.pass_cost
+
+    def _first_rows(self, problem: LinearProblem) -> int:
+        hessians = Hessians(problem)
+        sample = max(4 * hessians.order, 3000)
+        if not hessians.fits:
+            return problem.n
+        if problem.loss.quadratic:  # one exact Hessian ends the fit
+            affordable = 2 * hessians.cost(2 * sample) + 10 * problem.pass_cost
+            affordable = affordable if problem.penalty.coercive else math.inf
+        else:
+            affordable = hessians.cost(sample) + problem.pass_cost + 4 * _OVERHEAD
+        return problem.n if hessians.cost(problem.n) <= affordable else sample
+
+
+def _exact(problem: LinearProblem, state: NewtonState) -> bool:
+    hessians = Hessians(problem)
+    by_class = hessians.fits and not hessians.whole and not state.idle
+    return state.rows >= problem.n and not by_class
+
+
+def _is_least_squares(problem: LinearProblem) -> bool:
+    return problem.loss.quadratic and not problem.penalty.coercive and Hessians(problem).whole
+
+
+def _worth_refining(problem: LinearProblem, state: NewtonState) -> bool:
+    """A small gap leaves half the digits of x open. Go on where those are cheap or expected."""
+    least_squares = _is_least_squares(problem)
+    if not (least_squares or Hessians(problem).cost(problem.n) < 20 * _OVERHEAD):
+        return False
+    step = state.past[-1][2]
+    return bool((abs(step) > (EPSILON if least_squares else 1e-9) * abs(state.x)).any())
+
+
+def _plan(problem: LinearProblem, state: NewtonState, hessian: Curvature) -> None:
+    x, gradient = state.point.x, state.point.gradient
+    if state.age and _is_least_squares(problem):
+        gradient = precise_gradient(problem, x)
+    step = hessian.step(x, gradient, _accuracy(problem, state))
+    state.excess = max(decrease(problem, x, gradient, step), 0.0) / 2
+    state.past = [*state.past[-_MEMORY:], (x, gradient, step)]
+
+
+def _accuracy(problem: LinearProblem, state: NewtonState) -> float:
+    """How well to solve for a step: no better than the Hessian deserves."""
+    if state.rows < problem.n or not Hessians(problem).whole:
+        return 0.03
+    return 1e-10 if problem.loss.quadratic else 1e-3
+
+
+def _extrapolate(problem: LinearProblem, state: NewtonState, hessian: Curvature) -> Array:
+    """Anderson's method: step from the mix of past points whose own step is shortest."""
+    x, gradient, step = state.past[-1]
+    if len(state.past) < 2 or state.refining:
+        return step
+    moves, turns, steps = (
+        (np.array(kind[:-1]) - kind[-1]).reshape(len(kind) - 1, -1)
+        for kind in zip(*state.past, strict=True)
+    )
+    bends, coefficients = turns.copy(), slice(0, x[:-1].size)
+    bends[:, coefficients] += problem.penalty.l2 * moves[:, coefficients]
+    scale = 1 / np.sqrt(abs(np.einsum("ij,ij->i", bends, moves)) + 1e-290)
+    bends *= scale[:, None]
+    mix = scale * np.linalg.lstsq(bends @ steps.T * scale, -bends @ step.ravel(), rcond=1e-12)[0]
+    move = (mix @ moves).reshape(x.shape)
+    if problem.penalty.smooth:
+        mixed = move + step + (mix @ steps).reshape(x.shape)
+    elif Hessians(problem).fits:
+        turned = gradient + (mix @ turns).reshape(x.shape)
+        mixed = x + move + hessian.step(x + move, turned, _accuracy(problem, state)) - x
+    else:
+        return step
+    return mixed if decrease(problem, x, gradient, mixed) > 0.1 * state.excess else step

@@ -1,0 +1,240 @@
+"""SAGA on single rows, with a step for each column. A step costs the row's non-zeros."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sagafit.jit import Array, kernel
+from sagafit.matrix.shuffle import shuffled_rows
+from sagafit.methods.ledger import Ledger
+from sagafit.methods.linear.base import State
+from sagafit.methods.linear.row_steps import CURVATURE, GROUP, SLOPES, TARGET, WEIGHT, take_steps
+from sagafit.problem.linear import Design, LinearProblem, Point
+
+_FIRST_RATE = 0.4
+_LARGEST_RATE = 0.7
+_SMALLEST_RATE = 1e-4
+_SUSPECT = 10  # times the least excess so far
+_PATIENCE = 60  # epochs without a lesser one
+
+
+@dataclass(kw_only=True)
+class RowState(State):
+    columns: Array  # in centred coordinates; see `row_steps` for the layout
+    table: Array
+    move: Array  # what the last epoch added to x
+    scales: Array  # of the columns
+    unit_steps: Array
+    curvature: float = 1.0  # the rows' mean, when the table was filled
+    rate: float  # the mean over rows of step × curvature
+    ceiling: float  # on the rate
+    epochs: int = 0  # since the table was filled
+    best: tuple[float, Array]  # the least excess so far, and its x
+    since_best: int = 0
+    safe: tuple[float, Array]  # the least objective seen, and its x
+    momentum: float = 0.0
+
+
+class RowSAGA:
+    def start(self, problem: LinearProblem, point: Point, ledger: Ledger) -> RowState:
+        size, K = problem.shape
+        table = _aligned(problem.n, SLOPES + K + K * bool(len(problem.offset)))
+        table[:, TARGET], table[:, WEIGHT] = problem.y, problem.n * problem.design.weights
+        if len(problem.offset):
+            table[:, -K:] = problem.offset
+        state = RowState(
+            x=point.x,
+            ledger=ledger,
+            columns=_aligned(size, 2 * K + 2),
+            table=table,
+            move=np.zeros((size, K)),
+            scales=_column_scales(problem.design),
+            unit_steps=np.empty(size),
+            rate=_FIRST_RATE,
+            ceiling=_LARGEST_RATE,
+            best=(point.objective, point.x),
+            safe=(point.objective, point.x),
+        )
+        _fill(problem, state, point)
+        if not point.x[:-1].any() and problem.design.matrix.stored < 50 * size:
+            # Rare columns soon fit their rows, so zero is a better guess than today's slope.
+            state.table[:, SLOPES : SLOPES + K] = state.columns[:, K : 2 * K] = 0
+        return state
+
+    def advance(self, problem: LinearProblem, state: RowState) -> None:
+        design, n = problem.design, problem.n
+        if state.epochs == 0 or (state.epochs % 8 == 2 and not problem.loss.quadratic):
+            state.unit_steps = _unit_steps(problem, state)
+            _set_steps(problem, state)
+        energy = sum(
+            take_steps(problem, chunk, state.columns, state.table)
+            for chunk in shuffled_rows(design.matrix, design.centre, state.ledger.rng)
+        )
+        state.ledger.record("saga", steps=n, queries=n)
+        state.epochs += 1
+        x = np.empty(problem.shape)
+        overlap, length, previous = _record_move()(
+            state.columns, design.centre, state.x, x, state.move
+        )
+        state.point = None
+        excess = (energy / state.curvature + length) / n / 4
+        state.since_best += 1
+        suspect = not excess <= _SUSPECT * state.best[0] or state.since_best > _PATIENCE
+        state.x, state.excess, state.stalled = x, excess, length == 0
+        if (suspect or not math.isfinite(excess)) and _roll_back(problem, state):
+            return
+        if suspect or excess < state.best[0]:
+            state.best, state.since_best = (excess, x), 0
+        if overlap:
+            _adapt(
+                problem,
+                state,
+                overlap / math.sqrt(length) / math.sqrt(previous),
+                overlap / previous,
+            )
+
+
+def _adapt(problem: LinearProblem, state: RowState, cosine: float, persistence: float) -> None:
+    """Epochs that undo each other show noise. Epochs that repeat show a slow direction."""
+    # A move that is less than the momentum put into it has overshot.
+    state.momentum = min(persistence, 0.99) if persistence > max(state.momentum, 0.1) else 0.0
+    if state.momentum:
+        _extrapolate()(state.columns, state.move, state.momentum, not problem.penalty.smooth)
+    factor = 0.75 if cosine < -0.35 else 1.25 if cosine > 0.4 else 1.0
+    rate = min(max(state.rate * factor, state.ceiling / 8), state.ceiling)
+    if rate != state.rate:
+        state.rate = rate
+        _set_steps(problem, state)
+
+
+def _roll_back(problem: LinearProblem, state: RowState) -> bool:
+    """If the objective has risen, return to the best point, refill the table and slow down."""
+    best, now = problem.evaluate(state.best[1]), state.evaluated(problem, "table")
+    state.ledger.bill["table"] += problem.n
+    if not best.objective <= state.safe[0] + problem.rounding(best) < math.inf:
+        best = problem.evaluate(state.safe[1])
+        state.ledger.bill["table"] += problem.n
+    if now.objective <= best.objective + problem.rounding(best):
+        state.safe = now.objective, now.x
+        state.stalled = state.since_best > _PATIENCE and now.objective >= best.objective
+        return False
+    state.x, state.point, state.excess = best.x, best, state.best[0]
+    state.rate = state.ceiling = state.rate / 2
+    state.stalled = state.rate < _SMALLEST_RATE
+    _fill(problem, state, best)
+    return True
+
+
+def _fill(problem: LinearProblem, state: RowState, point: Point) -> None:
+    K, centre = problem.loss.width, problem.design.centre
+    weights, w, mean = state.table[:, WEIGHT], state.columns[:, :K], state.columns[:, K : 2 * K]
+    curvatures = problem.terms_at(point.z).curvature
+    state.table[:, CURVATURE] = weights * (
+        curvatures[:, 0] if K == 1 else 2 * curvatures.max(axis=1)
+    )
+    state.table[:, SLOPES : SLOPES + K] = weights[:, None] * point.slopes
+    w[:], mean[:] = point.x, point.gradient
+    w[-1] += centre @ point.x[:-1]
+    full = np.flatnonzero(centre)
+    mean[full] -= centre[full, None] * mean[-1]
+    state.move[:] = state.epochs = state.since_best = 0
+    state.best, state.safe = (point.objective, point.x), (point.objective, point.x)
+    state.curvature, state.momentum = max(state.table[:, CURVATURE].mean(), 1e-290), 0.0
+
+
+def _column_scales(design: Design) -> Array:
+    """1 for columns whose entries are of the typical size; else the factor that makes them so."""
+    n, counts = design.matrix.shape[0], np.append(design.counts, design.matrix.shape[0])
+    spread = design.mean_squares - design.centre**2
+    if design.centre.any():  # that difference may be all rounding
+        spread = design.matrix.moments(design.weights, design.centre)[2]
+    squares = np.append(
+        np.where(spread > 1e-26 * design.mean_squares, spread, 0), design.fit_intercept
+    )
+    squares *= n / np.maximum(counts, 1)
+    exponents = np.frexp(squares)[1] + 1100
+    entries = np.cumsum(np.bincount(exponents, counts * (squares > 0)))
+    median = math.ldexp(0.75, int(np.searchsorted(entries, entries[-1] / 2)) - 1100)
+    return squares / np.clip(squares, median / 8, median * 8) if median else squares
+
+
+def _unit_steps(problem: LinearProblem, state: RowState) -> Array:
+    """Steps in inverse proportion to the square root of each column's curvature."""
+    design = problem.design
+    rows = state.table[:, CURVATURE] / problem.n
+    centre = design.centre if design.centre.any() else None
+    bends = np.append(design.matrix.moments(rows, centre)[2], rows.sum())
+    # A column whose rows are all well fitted has no curvature now, but would after a long step.
+    floor = 0.03 * rows.sum() * np.append(design.mean_squares * (design.centre == 0), 0)
+    np.maximum(bends, floor + 1e-290, out=bends)
+    roots = np.sqrt((bends + problem.penalty.l2) * state.scales)
+    steps = np.divide(1, roots, out=np.zeros_like(roots), where=roots > 0)
+    steps /= max(steps[:-1] @ bends[:-1], 1e-290)
+    steps[-1] = 0.03 * design.fit_intercept / bends[-1]
+    return np.minimum(steps, 1 / (GROUP * bends))  # a group's rows must not overshoot together
+
+
+def _set_steps(problem: LinearProblem, state: RowState) -> None:
+    counts, l2 = problem.design.counts, problem.penalty.l2
+    _write_steps()(state.columns, state.unit_steps, state.rate, counts, problem.n, l2)
+
+
+def _aligned(rows: int, width: int) -> Array:
+    """Zeros that start on a cache line."""
+    room = np.zeros(rows * width + 8)
+    skip = -room.ctypes.data // 8 % 8
+    return room[skip : skip + rows * width].reshape(rows, width)
+
+
+@kernel
+def _write_steps() -> Any:
+    def loop(columns: Array, unit: Array, rate: float, counts: Array, n: int, l2: float) -> None:
+        """A column is stepped only when a row holds it, so its mean and penalty step further."""
+        for j in range(len(counts)):
+            share, step = max(counts[j], 1.0) * (1 / n), rate * unit[j]
+            # The second term makes an explicit step on the l2 penalty equal to its prox.
+            long_step = step / (share + l2 * step)
+            columns[j, -2], columns[j, -1] = long_step * share, long_step
+        columns[-1, -2] = columns[-1, -1] = rate * unit[-1]
+
+    return loop
+
+
+@kernel
+def _record_move() -> Any:
+    def loop(columns: Array, centre: Array, old: Array, x: Array, move: Array) -> Any:
+        """Write x and its move. Returns move·last, move·move, last·last in the steps' metric."""
+        overlap = length = previous = 0.0
+        d, K = len(centre), x.shape[1]
+        absorbed = np.zeros((2, K))
+        for j in range(d + 1):
+            weight = 1 / columns[j, 2 * K] if columns[j, 2 * K] > 0 else 0.0
+            for k in range(K):
+                x[j, k], change = columns[j, k], columns[j, k] - old[j, k]
+                if j == d:
+                    x[j, k], change = x[j, k] - absorbed[0, k], change - absorbed[1, k]
+                elif centre[j]:
+                    absorbed[0, k] += centre[j] * x[j, k]
+                    absorbed[1, k] += centre[j] * old[j, k]
+                overlap += weight * change * move[j, k]
+                length += weight * change * change
+                previous += weight * move[j, k] * move[j, k]
+                move[j, k] = change
+        return overlap, length, previous
+
+    return loop
+
+
+@kernel
+def _extrapolate() -> Any:
+    def loop(columns: Array, move: Array, momentum: float, stop_at_zero: bool) -> None:
+        for j in range(len(move)):
+            for k in range(move.shape[1]):
+                w = columns[j, k]
+                moved = w + momentum * move[j, k]
+                crossed = stop_at_zero and j < len(move) - 1 and moved * w <= 0
+                columns[j, k] = 0.0 if crossed else moved
+
+    return loop

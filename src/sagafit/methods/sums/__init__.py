@@ -1,0 +1,1 @@
+"""Textbook methods for any finite sum, as their theorems state them."""

@@ -1,0 +1,90 @@
+"""The loop over steps. It runs as Python, as Python around kernels, or compiled as a whole."""
+
+import functools
+import math
+from types import SimpleNamespace
+from typing import Any
+
+from sagafit.jit import Array, Formulas, inline, kernel
+from sagafit.jit.factory import compiled, plain
+from sagafit.jit.intrinsics import prefetch
+from sagafit.problem.sums.evidence import watch
+from sagafit.problem.sums.oracle import Oracle
+from sagafit.theory.update import LANDING, PROPOSAL, X, update_rule
+
+_AHEAD = 4  # steps
+_EXACT_WATCH = plain(watch)
+
+
+def rule_for(oracle: Oracle) -> tuple[Any, Any]:
+    entries = oracle.entries
+    return update_rule(entries) if oracle.space.exact else (_propose(entries), _commit(entries))
+
+
+def loop_for(oracle: Oracle, query: Any) -> Any:
+    entries, prox, (propose, commit) = oracle.entries, oracle.prox, rule_for(oracle)
+    watcher = _EXACT_WATCH if oracle.space.exact else watch()
+    parts = {"query": query, "propose": propose, "commit": commit, "watch": watcher}
+    parts |= {"prox": prox.apply or _skip, "row": LANDING if prox.apply else PROPOSAL}
+    if not (oracle.compiled and prox.compiled):
+        return plain(_steps, SimpleNamespace(**parts, ahead=0))
+    return _compiled_steps(oracle.watchable, **parts, fetch=getattr(entries, "fetch", _skip))
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled_steps(users: bool, **parts: Any) -> Any:
+    formulas = Formulas(**parts, ahead=_AHEAD)
+    # The user's code may hold data that no digest sees, so it must stay out of the disk cache.
+    return compiled(plain(_steps, formulas)) if users else _steps(formulas)
+
+
+@inline
+def _skip(*arguments: Any) -> None:
+    pass
+
+
+@kernel
+def _propose(entries: Formulas) -> Any:
+    return update_rule(entries)[0]
+
+
+@kernel
+def _commit(entries: Formulas) -> Any:
+    return update_rule(entries)[1]
+
+
+@kernel
+def _steps(parts: Any) -> Any:
+    def loop(data: Any, plan: Any, memory: Any, evidence: Any, count: Array, done: Array) -> Any:
+        """Stops early at a value that is not finite. Returns the sums of ‖v‖₁ and of the moves."""
+        source, rows, penalty = data
+        draws, weights, rates, share = plan
+        vectors, fresh, old, tabled, snapshot = memory
+        points, known, seen = evidence
+        x, single, effort, travel = vectors[X], draws.shape[1] == 1, 0.0, 0.0
+        for t in range(len(rates)):
+            batch, rate = draws[t], rates[t]
+            if parts.ahead:
+                coming = draws[min(t + parts.ahead, len(rates) - 1), 0]
+                parts.fetch(rows, coming)
+                prefetch(known, coming)
+                for j in range(0, min(old.shape[1], 32) + 7, 8):
+                    prefetch(old, coming * old.shape[1] + j)
+            parts.query(source, batch, x, fresh, count)
+            if snapshot:
+                parts.query(source, batch, points[0], old, count)
+            length = parts.propose(rows, batch, weights[t], rate, fresh, old, tabled, vectors)
+            if not length < math.inf:
+                break
+            if parts.row == LANDING:
+                parts.prox(penalty, vectors[PROPOSAL], rate, vectors[LANDING])
+            if len(known) and (known[batch[0]] >= 0 or not single):
+                parts.watch(batch, fresh, old, tabled, x, points, known, seen)
+            distance = parts.commit(rows, batch, share, fresh, old, tabled, vectors, parts.row)
+            if not distance < math.inf:
+                break
+            effort, travel = effort + length, travel + distance
+            done[0] += 1
+        return effort, travel
+
+    return loop

@@ -1,0 +1,123 @@
+"""Hessians that are held as matrices."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sagafit.jit import Array
+from sagafit.penalties import Penalty
+from sagafit.problem.linear.curvature.base import Curvature
+from sagafit.problem.linear.curvature.corner import minimise_with_corner
+from sagafit.problem.linear.curvature.factor import Factor
+
+
+@dataclass(frozen=True)
+class Explicit(Curvature):
+    """The intercept is eliminated, which centres the columns. Coefficients run class by class."""
+
+    matrix: Array  # with the l2 term
+    factor: Factor | None  # of the whole matrix, if the penalty is smooth
+    varies: Array  # false for the coefficients of constant columns
+    means: Array  # by how much each coefficient moves the best intercept
+    intercept_inverse: Array
+    penalty: Penalty
+
+    @staticmethod
+    def from_grams(
+        grams: Array, shift: Array, intercept: bool, penalty: Penalty, root: Array | None = None
+    ) -> "Explicit":
+        """`grams` holds a Gram matrix for each pair of classes; `root` is the only one's QR."""
+        d, K = len(shift), int(np.sqrt(2 * len(grams)))
+        if K == 1:
+            blocks = grams[0][None, :, None, :]
+        else:
+            blocks = np.empty((K, d + 1, K, d + 1))
+            first, second = np.triu_indices(K)
+            blocks[first, :, second, :] = blocks[second, :, first, :] = grams
+        raw, cross = (
+            blocks[:, :d, :, :d].reshape(K * d, K * d),
+            blocks[:, :d, :, d].reshape(K * d, K),
+        )
+        inverse = intercept_inverse(blocks[:, d, :, d] * intercept)
+        means = cross @ inverse
+        matrix = raw - means @ cross.T
+        varies = matrix.diagonal() > 1e-13 * raw.diagonal()
+        if not varies.all():
+            matrix[~varies] = matrix[:, ~varies] = 0
+        if K > 1 and penalty.smooth:
+            # Adding a number to a column's every class changes no prediction, and the optimum
+            # sums to zero over classes. Curvature in that direction helps the factorisation.
+            by_column, j = matrix.reshape(K, d, K, d), np.arange(d)
+            by_column[:, j, :, j] += matrix.diagonal().reshape(K, d).mean(axis=0)[:, None, None] / K
+        matrix.flat[:: K * d + 1] += penalty.l2
+        means.reshape(K, d, K)[np.arange(K), :, np.arange(K)] += shift
+        factor: Factor | None
+        if root is not None:
+            centred = root[int(intercept) :, 1:] * varies
+            factor = Factor.of_root(np.vstack([centred, np.sqrt(penalty.l2) * np.eye(d)]))
+        else:
+            factor = Factor.of_matrix(matrix) if penalty.smooth else None
+        return Explicit(matrix, factor, varies, means, inverse, penalty)
+
+    def step(self, x: Array, gradient: Array, accuracy: float, length: float = 1.0) -> Array:
+        w, reduced = x[:-1].T.ravel(), self._reduce(gradient)
+        reduced = length * (reduced + self.penalty.l2 * w)
+        if self.factor:
+            step = self.factor.solve(-reduced)
+        else:
+            corner = Penalty(l1=length * self.penalty.l1, positive=self.penalty.positive)
+            step = minimise_with_corner(self.matrix, reduced, w, corner, accuracy)
+        return self._restore(step, length * gradient)
+
+    def solve(self, residual: Array, free: Array, accuracy: float) -> Array:
+        free, step = free.T.ravel(), np.zeros(len(self.matrix))
+        if free.any():
+            factor = self.factor or Factor.of_matrix(self.matrix[np.ix_(free, free)])
+            step[free] = factor.solve(-self._reduce(residual)[free])
+        return self._restore(step, residual)
+
+    def _reduce(self, gradient: Array) -> Array:
+        return (gradient[:-1].T.ravel() - self.means @ gradient[-1]) * self.varies
+
+    def _restore(self, step: Array, gradient: Array) -> Array:
+        whole = np.empty(gradient.shape)
+        whole[:-1] = step.reshape(gradient.shape[1], -1).T
+        whole[-1] = -(self.intercept_inverse @ gradient[-1] + step @ self.means)
+        if gradient.shape[1] > 1:  # the intercepts keep their sum, which no prediction depends on
+            whole[-1] -= whole[-1].mean()
+        return whole
+
+
+@dataclass(frozen=True)
+class ByClass(Curvature):
+    """Each class's own block of a multinomial Hessian that is too large to hold whole."""
+
+    blocks: list[Explicit]
+
+    def step(self, x: Array, gradient: Array, accuracy: float, length: float = 1.0) -> Array:
+        step = np.hstack(
+            [
+                b.step(x[:, [k]], gradient[:, [k]], accuracy, length)
+                for k, b in enumerate(self.blocks)
+            ]
+        )
+        if self.blocks[0].penalty.smooth:
+            step -= step.mean(axis=1, keepdims=True)
+        return step
+
+    def solve(self, residual: Array, free: Array, accuracy: float) -> Array:
+        return np.hstack(
+            [b.solve(residual[:, [k]], free[:, [k]], accuracy) for k, b in enumerate(self.blocks)]
+        )
+
+
+def intercept_inverse(hessian: Array) -> Array:
+    """Invert the intercept's Hessian. With several classes, it ignores a shift of them all."""
+    if len(hessian) == 1:
+        return 1 / hessian if hessian[0, 0] > 1e-300 else np.zeros((1, 1))
+    # Pinning the class with most curvature leaves a matrix that is regular, whatever the shares.
+    others = hessian.diagonal() > 1e-24 * hessian.diagonal().max() + 1e-300
+    others[hessian.diagonal().argmax()] = False
+    inverse, block = np.zeros_like(hessian), np.ix_(others, others)
+    inverse[block] = np.linalg.inv(hessian[block] + 1e-15 * np.diag(hessian.diagonal()[others]))
+    return inverse

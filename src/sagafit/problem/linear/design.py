@@ -1,0 +1,89 @@
+"""The weighted rows and the intercept: all of a linear model that does not depend on the target."""
+
+import functools
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from sagafit.jit import Array
+from sagafit.matrix import Matrix
+from sagafit.matrix.gram import gram
+
+
+class Design:
+    """x has a row for each column, then one for the intercept, and a column for each class."""
+
+    def __init__(
+        self, matrix: Matrix, weights: Array, fit_intercept: bool, moments: Array | None = None
+    ) -> None:
+        self.matrix = matrix
+        self.weights = weights  # they sum to 1
+        self.fit_intercept = fit_intercept
+        self.moments = np.ascontiguousarray(matrix.moments(weights) if moments is None else moments)
+        self.counts, self.means, self.mean_squares = self.moments
+        self.factorised: dict[Any, Any] = {}  # `gram` with a penalty, kept for the next target
+
+    def columns(self, kept: Array) -> "Design":
+        matrix = self.matrix.columns(kept)
+        return Design(matrix, self.weights, self.fit_intercept, self.moments[:, kept])
+
+    def predict(self, x: Array) -> Array:
+        z = self.matrix.times(x[:-1])
+        z += x[-1]
+        return z
+
+    def pull_back(self, slopes: Array) -> Array:
+        """The gradient in x of a weighted sum of rows that have these slopes."""
+        weighted = slopes * self.weights[:, None]
+        intercept = self.weights @ slopes * self.fit_intercept
+        return np.concatenate([self.matrix.transposed_times(weighted), intercept[None]])
+
+    def centred(self, gradient: Array) -> Array:
+        """About what the coefficients' gradient becomes once the intercept has adjusted."""
+        return gradient[:-1] - self.means[:, None] * gradient[-1]
+
+    @functools.cached_property
+    def identity(self) -> str:
+        arrays = self.matrix.arrays
+        return f"{self.matrix.shape} {digest(*arrays) if isinstance(arrays, tuple) else digest(arrays)}"
+
+    @functools.cached_property
+    def centre(self) -> Array:
+        """What the intercept can absorb without filling in zeros: the means of full columns."""
+        full = (self.counts == self.matrix.shape[0]) & self.fit_intercept
+        return np.where(full, self.means, 0.0)
+
+    @functools.cached_property
+    def shift(self) -> Array:
+        """The centre, only where a Gram matrix would lose digits without it."""
+        return np.where(self.centre**2 > 0.9 * self.mean_squares, self.centre, 0.0)
+
+    @functools.cached_property
+    def lengths(self) -> Array:
+        """The root mean square of each column, and of the intercept's."""
+        return np.sqrt(np.append(self.mean_squares, 1.0))
+
+    @functools.cached_property
+    def spread(self) -> Array:
+        """Each column's mean square about its centre, kept above the rounding in it."""
+        return self.mean_squares * (1 + 1e-12) - self.centre**2
+
+    @functools.cached_property
+    def leverage(self) -> Array:
+        """How unusual each row is. A sample needs the rows with rare or extreme entries."""
+        scales = np.divide(1, self.spread, out=np.zeros_like(self.spread), where=self.spread > 0)
+        return 1 + self.matrix.row_norms(scales, self.centre)
+
+    @functools.cached_property
+    def gram(self) -> Array:
+        """The Hessian of the squared loss. It serves every target, at every point."""
+        rows = np.arange(len(self.weights))
+        return gram(self.matrix, rows, self.weights[:, None], self.shift)
+
+
+def digest(*arrays: Array) -> str:
+    total = hashlib.sha256()
+    for array in arrays:
+        total.update(array.ravel(order="K").data)
+    return total.hexdigest()

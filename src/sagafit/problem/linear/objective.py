@@ -1,0 +1,199 @@
+"""A linear model's objective: Σ weightᵢ·loss(xᵢ·w + b + offsetᵢ, yᵢ) + penalty(w)."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sagafit.jit import Array, Formulas, kernel
+from sagafit.jit.intrinsics import flat
+from sagafit.losses import Loss
+from sagafit.losses.base import Terms
+from sagafit.penalties import Penalty
+from sagafit.problem.linear.design import Design, digest
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+@dataclass
+class Point:
+    """Coefficients, and what one pass over the data tells about them."""
+
+    x: Array
+    z: Array  # the predictions
+    slopes: Array
+    gradient: Array  # of the loss alone
+    objective: float
+    terms: Terms | None = None  # kept by `LinearProblem.terms`
+
+
+@dataclass(frozen=True)
+class LinearProblem:
+    design: Design
+    y: Array
+    offset: Array  # a number for each row and class, or no rows
+    loss: Loss
+    penalty: Penalty
+
+    @property
+    def n(self) -> int:
+        return len(self.y)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of x."""
+        return self.design.matrix.shape[1] + 1, self.loss.width
+
+    @property
+    def pass_cost(self) -> float:
+        """The work of one pass over the data: roughly nanoseconds."""
+        return self.design.matrix.pass_cost(self.loss.width) + 8 * self.n * self.loss.width
+
+    def columns(self, kept: Array) -> "LinearProblem":
+        return Columns(self, kept)
+
+    def identity(self) -> dict[str, str]:
+        """What tells this problem from another, with digests in place of the data."""
+        design = self.design
+        return {
+            "X": design.identity,
+            "y": digest(self.y),
+            "weights": digest(design.weights),
+            "offset": digest(self.offset),
+            "loss": type(self.loss).__name__,
+            "penalty": repr(self.penalty),
+            "fit_intercept": repr(design.fit_intercept),
+        }
+
+    @functools.cached_property
+    def null_model(self) -> Point:
+        """No coefficients, and the intercept that is best but for the offset's variation."""
+        x, weights = np.zeros(self.shape), self.design.weights
+        if self.design.fit_intercept:
+            x[-1] = self.loss.null_intercept(self.y, weights)
+            x[-1] -= self.loss.typical_offset(self.offset, weights) if len(self.offset) else 0
+        return self.evaluate(x)
+
+    def evaluate(self, x: Array) -> Point:
+        z, slopes = np.empty((self.n, self.loss.width)), np.zeros((self.n, self.loss.width))
+        length = self.design.matrix.block_rows()
+        loss, gradient = self.sweep(x, np.arange(0, self.n, length), length, z, slopes)
+        return Point(x, z, slopes, gradient, loss + float(self.penalty.value(x[:-1])))
+
+    def sweep(
+        self, x: Array, starts: Array, length: int, z: Array, table: Array
+    ) -> tuple[float, Array]:
+        """Store the predictions and slopes at x of some runs of rows in `z` and `table`.
+
+        Returns those rows' share of the loss, and the change in the table's mean gradient.
+        """
+        matrix, width = self.design.matrix, self.loss.width
+        loop = _sweep(matrix.formulas(width), self.loss.formulas)
+
+        def part(first: int, last: int) -> Array:
+            sums = np.zeros((len(x) + 1, width))
+            sums[-1, 0] = loop(
+                matrix.arrays,
+                starts[first:last],
+                x,
+                (self.y, self.design.weights, self.offset),
+                (z, table, sums),
+                (np.empty(length), np.empty((length, width)), np.empty((length, width))),
+                *matrix.workspace(length, width),
+            )
+            return sums
+
+        sums = matrix.team.sum(part, len(starts), self.pass_cost * len(starts) * length / self.n)
+        sums[-2] *= self.design.fit_intercept
+        loss = float(sums[-1, 0])
+        return math.inf if math.isnan(loss) else loss, sums[:-1]
+
+    def rounding(self, point: Point) -> float:
+        """About how far rounding, in the predictions and after, can move the objective."""
+        stride = self.n // 256 + 1
+        sizes = (
+            abs(point.x[-1]) + abs(self.design.means) @ abs(point.x[:-1]) + abs(point.z[::stride])
+        )
+        return (
+            8
+            * EPSILON
+            * (point.objective + float(np.vdot(sizes, abs(point.slopes[::stride]))) / len(sizes))
+        )
+
+    def terms(self, point: Point) -> Terms:
+        point.terms = point.terms or self.terms_at(point.z)
+        return point.terms
+
+    def terms_at(self, z: Array) -> Terms:
+        """The loss at predictions z. Rows without weight get zeros, even if they overflow."""
+        terms = self.loss.terms(z, self.y, self.design.matrix.team)
+        for term in terms:
+            term[self._weightless] = 0
+        return terms
+
+    @functools.cached_property
+    def _weightless(self) -> Array:
+        return np.flatnonzero(self.design.weights == 0)
+
+
+class Columns(LinearProblem):
+    """A problem on some of another's columns. It is known by those two alone, as in a checkpoint."""
+
+    arguments: Any = None
+
+    def __init__(self, whole: LinearProblem, kept: Array) -> None:
+        super().__init__(whole.design.columns(kept), whole.y, whole.offset, whole.loss, whole.penalty)
+        self.arguments = {"whole": whole, "kept": kept}
+
+
+@kernel
+def _sweep(rows: Formulas, loss: Formulas) -> Any:
+    def loop(
+        X: Any,
+        starts: Array,
+        x: Array,
+        data: Any,
+        out: Any,
+        terms: Any,
+        buffer: Array,
+        spare: Array,
+    ) -> float:
+        y, weights, offset = data
+        z, table, sums = out
+        values, slopes, curvatures = terms
+        d, K = len(x) - 1, rows.width or x.shape[1]
+        w, b, total = x[:d], flat(x[d:]), 0.0
+        for start in starts:
+            stop = min(start + len(values), len(y))
+            count, block = stop - start, rows.load(X, start, stop, buffer)
+            rows.forward(block, w, z[start:stop], spare)
+            zs, weight = flat(z[start:]), flat(weights[start:])
+            for i in range(count):
+                for k in range(K):
+                    zs[i * K + k] += b[k]
+            if len(offset):
+                offsets = flat(offset[start:])
+                for m in range(count * K):
+                    zs[m] += offsets[m]
+
+            loss.evaluate(z[start:stop], y[start:stop], values, slopes, curvatures)
+            fresh, stored, run_total = flat(slopes), flat(table[start:]), 0.0
+            for i in range(count):
+                run_total += weight[i] * (values[i] if weight[i] > 0 else 0.0)
+                for k in range(K):
+                    slope = fresh[i * K + k] if weight[i] > 0 else 0.0
+                    fresh[i * K + k] = weight[i] * (slope - stored[i * K + k])
+                    stored[i * K + k] = slope
+            total += run_total
+
+            rows.backward(block, slopes[:count], sums[:d], spare)
+            for k in range(K):
+                run_total = 0.0
+                for i in range(count):
+                    run_total += fresh[i * K + k]
+                sums[d, k] += run_total
+        return total
+
+    return loop

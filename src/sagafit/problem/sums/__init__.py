@@ -1,0 +1,1 @@
+"""Any finite sum: what its owner declares, and the checked calls to its functions."""

@@ -1,0 +1,105 @@
+"""The penalty of a finite sum: ours, whose subgradients are known, or the user's prox."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sagafit.jit import Array, Formulas, kernel
+from sagafit.jit.factory import compiled, is_compiled, plain
+from sagafit.penalties import Penalty
+from sagafit.problem.sums.space import Space
+from sagafit.theory.guarantee import Number
+
+
+class Prox:
+    """No penalty. `apply(data, u, step, out)` writes the prox of u."""
+
+    apply: Any = None
+    data: Any = None
+    compiled = True
+
+    @staticmethod
+    def of(penalty: Any, space: Space, penalised: int | None = None) -> "Prox":
+        """The penalty applies to the first `penalised` entries, by default all."""
+        if penalty is None or penalty == Penalty():
+            return Prox()
+        if isinstance(penalty, Penalty):
+            penalty = replace(penalty, l1=space.number(penalty.l1), l2=space.number(penalty.l2))
+            return _Known(penalty, space.exact, space.size if penalised is None else penalised)
+        return _Given(penalty, space)
+
+    def value(self, x: Array) -> Number:
+        return 0
+
+    def residual(self, x: Array, gradient: Array, last: Array | None) -> Array | None:
+        """A vector in gradient + ∂penalty(x), if one is known. The last prox showed `last`."""
+        return gradient
+
+    def at(self, u: Array, step: Number) -> Array:
+        out = u.copy()
+        if self.apply:
+            self.apply(self.data, u, step, out)
+        return out
+
+
+@dataclass
+class _Known(Prox):
+    penalty: Penalty
+    exact: bool
+    penalised: int
+
+    def __post_init__(self) -> None:
+        formulas, self.compiled = self.penalty.formulas, not self.exact
+        self.apply = plain(_shrink, formulas) if self.exact else _shrink(formulas)
+        self.data = self.penalty.corner, self.penalty.l2, self.penalised
+
+    def value(self, x: Array) -> Number:
+        return self.penalty.value(x[: self.penalised])
+
+    def residual(self, x: Array, gradient: Array, last: Array | None) -> Array | None:
+        w, free = x[: self.penalised], gradient[self.penalised :]
+        if self.penalty.positive and (w < 0).any():
+            return None
+        return np.append(self.penalty.residual(w, gradient[: self.penalised]), free)
+
+
+class _Given(Prox):
+    def __init__(self, penalty: Any, space: Space) -> None:
+        self.penalty, self.space = penalty, space
+        self.function = getattr(penalty, "prox", penalty)
+        self.compiled = is_compiled(self.function) and len(space.shape) == 1 and not space.exact
+        self.apply = _compiled_prox(self.function) if self.compiled else self._apply
+
+    def _apply(self, data: None, u: Array, step: Number, out: Array) -> None:
+        out[:] = self.space.read(self.function(self.space.show(u), step), "The prox")
+
+    def value(self, x: Array) -> Number:
+        return self.penalty.value(self.space.show(x)) if hasattr(self.penalty, "value") else None
+
+    def residual(self, x: Array, gradient: Array, last: Array | None) -> Array | None:
+        return None if last is None else gradient + last
+
+
+@kernel
+def _shrink(penalty: Formulas) -> Any:
+    def apply(data: Any, u: Array, step: Number, out: Array) -> None:
+        corner, l2, penalised = data
+        factor = 1 / (1 + step * l2)
+        for j in range(len(u)):
+            out[j] = factor * penalty.prox(u[j], step, corner) if j < penalised else u[j]
+
+    return apply
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled_prox(prox: Any) -> Any:
+    def apply(data: None, u: Array, step: float, out: Array) -> None:
+        answer = prox(u.copy(), step)
+        if answer.shape != u.shape:
+            raise ValueError("The prox does not have the shape of x.")
+        for j in range(len(u)):
+            out[j] = answer[j]
+
+    return compiled(apply)

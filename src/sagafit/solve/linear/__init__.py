@@ -1,0 +1,1 @@
+"""Fits and certifies linear models."""

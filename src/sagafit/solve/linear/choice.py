@@ -1,0 +1,62 @@
+"""Chooses a method from the problem's size and sparsity, by comparing estimates of work."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sagafit.methods.linear.base import Method
+from sagafit.methods.linear.batch_saga import BatchSAGA
+from sagafit.methods.linear.handover import Handover
+from sagafit.methods.linear.newton import Newton
+from sagafit.methods.linear.row_saga import RowSAGA
+from sagafit.methods.linear.working_set import WorkingSet
+from sagafit.problem.linear import LinearProblem
+from sagafit.problem.linear.curvature import Hessians
+
+_TYPICAL_EPOCHS = 16
+_FIRST_WORKING_SET = 100  # columns; of a dense matrix, where each one is costly
+
+
+def choose(problem: LinearProblem, solver: str) -> Method:
+    if solver == "saga":
+        return _within_working_sets(problem, _saga)
+    method = _within_working_sets(problem, _quickest)
+    if not _suits_row_steps(problem):
+        return method
+    # Correlated columns can slow SAGA without limit. It gets as long as Newton would take.
+    patience = np.clip(Newton().cost(problem) / _epoch_cost(problem), 40, 150)
+    return Handover(method, _within_working_sets(problem, lambda _: Newton()), int(patience))
+
+
+def _within_working_sets(
+    problem: LinearProblem, choose_for_part: Callable[[LinearProblem], Method]
+) -> Method:
+    narrow = Newton().cost(problem) < 60 * problem.pass_cost + 2e6
+    if problem.penalty.l1 == 0 or narrow:
+        return choose_for_part(problem)
+    room = problem.shape[0] if _suits_row_steps(problem) else _FIRST_WORKING_SET
+    return WorkingSet(choose_for_part, room)
+
+
+def _quickest(problem: LinearProblem) -> Method:
+    return RowSAGA() if _suits_row_steps(problem) else Newton()
+
+
+def _saga(problem: LinearProblem) -> Method:
+    return RowSAGA() if _suits_row_steps(problem) or not Hessians(problem).fits else BatchSAGA()
+
+
+def _suits_row_steps(problem: LinearProblem) -> bool:
+    """Whether the matrix is sparse, and so wide that Hessians cost more than SAGA's epochs."""
+    matrix = problem.design.matrix
+    sparse = matrix.stored < 0.2 * matrix.shape[0] * matrix.shape[1]
+    # With no penalty, SAGA's pace is unbounded, and the certificate needs a Hessian anyway.
+    return (
+        sparse
+        and problem.penalty.coercive
+        and Newton().cost(problem) > _TYPICAL_EPOCHS * _epoch_cost(problem)
+    )
+
+
+def _epoch_cost(problem: LinearProblem) -> float:
+    return 1.5 * problem.pass_cost + 20 * problem.n + 200_000

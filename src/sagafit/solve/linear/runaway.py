@@ -1,0 +1,57 @@
+"""Watches a fit for signs that its objective has no optimum."""
+
+import numpy as np
+
+from sagafit.problem.linear import LinearProblem, Point
+from sagafit.problem.linear.curvature import Curvature
+from sagafit.problem.linear.duality import newton_direction
+from sagafit.problem.linear.recession import recedes, receding_column, spread_of
+
+_SEARCH_COLUMNS_BY = 10  # iterations
+_FLAT = 1e-13  # of the objective
+
+
+class Runaway:
+    """`cause` is set once there is known to be no optimum."""
+
+    def __init__(self, problem: LinearProblem) -> None:
+        self.problem, self.cause = problem, ""
+        self._columns_searched = False
+
+    def look(self, point: Point, iteration: int, finishing: bool) -> None:
+        """Try the cheap directions: the point itself, and single columns."""
+        problem = self.problem
+        if problem.loss.quadratic:
+            return
+        if problem.penalty.coercive:  # only the intercept can run away
+            tiny = point.objective < 1e-3 * problem.null_model.objective
+            if tiny and recedes(problem, np.tile(point.x[-1], (problem.n, 1))):
+                self._found()
+            return
+        change = point.z - problem.offset if len(problem.offset) else point.z
+        if recedes(problem, change[:64], slice(64)) and recedes(problem, change):
+            self._found()
+        elif not self._columns_searched and (finishing or iteration >= _SEARCH_COLUMNS_BY):
+            self._columns_searched = True
+            if (column := receding_column(problem)) is not None:
+                self._found(f" (see column {column}, counting from 0)")
+
+    def suspects(self, point: Point, hessian: Curvature) -> bool:
+        """Near an optimum, Newton's steps vanish. Where there is none, they stay at about 1."""
+        problem = self.problem
+        if problem.penalty.coercive or problem.loss.quadratic:
+            return False
+        direction = newton_direction(problem, point, hessian)
+        gain = -float(np.vdot(point.gradient, direction))
+        direction[:-1] = problem.penalty.project(direction[:-1])
+        change = problem.design.predict(direction)
+        if spread_of(change[problem.design.weights > 0]) < 0.5:
+            return False
+        if recedes(problem, change):
+            self._found()
+        elif gain <= _FLAT * point.objective:
+            self._found(", as far as float64 can tell")
+        return True
+
+    def _found(self, detail: str = "") -> None:
+        self.cause = f"There is no optimum: {self.problem.loss.no_optimum}{detail}."

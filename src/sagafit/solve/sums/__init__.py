@@ -1,0 +1,1 @@
+"""Runs, inspects and compares methods on any finite sum."""

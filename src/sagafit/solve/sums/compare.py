@@ -1,0 +1,74 @@
+"""Several methods on one problem, measured by the gradients that they compute."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sagafit.jit import Array
+from sagafit.theory.guarantee import Number
+from sagafit.methods.sums.base import SumMethod
+from sagafit.problem.sums.finite_sum import check_count
+from sagafit.problem.sums.space import norm
+from sagafit.solve.plots import Curve, above_lowest, plot_curves
+from sagafit.solve.result import Record, Result
+from sagafit.solve.sums.minimize import bind, minimize
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """For each method, its result and a list of (queries, `measure`)."""
+
+    results: dict[str, Result]
+    curves: dict[str, Curve]
+    measure: str  # "objective" if values are known, else "gradient length"
+
+    def plot(self, axes: Any = None) -> Any:
+        if self.measure == "objective":
+            return plot_curves(above_lowest(self.curves), "objective − lowest seen", axes)
+        return plot_curves(self.curves, self.measure, axes)
+
+
+def compare(
+    problem: Any,
+    x0: Any,
+    methods: Iterable[SumMethod] | Mapping[str, SumMethod],
+    *,
+    queries: int,
+    random_state: int = 0,
+) -> Comparison:
+    """Run each method until it has spent `queries`. Measuring is charged to none of them."""
+    check_count("queries", queries)
+    if not isinstance(methods, Mapping):
+        methods = list(methods)
+        names = [type(method).__name__ for method in methods]
+        methods = {
+            name if names.count(name) == 1 else f"{name} {number}": method
+            for number, (name, method) in enumerate(zip(names, methods, strict=True), 1)
+        }
+    runs = {name: _trace(problem, x0, method, queries, random_state) for name, method in methods.items()}
+    results, curves, measures = ({name: run[k] for name, run in runs.items()} for k in range(3))
+    return Comparison(results, curves, next(iter(measures.values()), ""))
+
+
+def _trace(problem: Any, x0: Any, method: SumMethod, queries: int, seed: int) -> tuple[Any, ...]:
+    oracle, start = bind(problem, x0, method, seed)
+    by_value = oracle.objective(start) is not None
+
+    def measure(x: Array) -> Number:
+        if by_value:
+            return oracle.objective(x)
+        gradient = oracle.whole(x, np.zeros(1, np.int64)).gradient
+        if not oracle.prox.apply:
+            return norm(gradient)
+        step = oracle.space.number(1) / (oracle.L or 1)
+        return norm(x - oracle.prox.at(x - step * gradient, step)) / step
+
+    def record(x: Any, at: Record) -> bool:
+        curve.append((at.queries, measure(oracle.space.numbers(x).ravel())))
+        return at.queries >= queries
+
+    curve = [(0, measure(start))]
+    result = minimize(problem, x0, method, steps=queries, random_state=seed, callback=record)
+    return result, curve, "objective" if by_value else "gradient length"
