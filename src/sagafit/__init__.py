@@ -7,10 +7,13 @@ import importlib
 from typing import Any
 
 _HOMES = {
+    "backends.dask": ["Dask"],
+    "backends.threads": ["Threads"],
     "estimators.certify": ["certify"],
     "estimators.least_squares": ["ElasticNet", "Lasso", "LinearRegression", "Ridge"],
     "estimators.logistic": ["LogisticRegression"],
     "estimators.poisson": ["PoissonRegressor"],
+    "methods.sums.delayed": ["DelayedGD"],
     "methods.sums.saga": ["SAG", "SAGA"],
     "methods.sums.sgd": ["SGD"],
     "methods.sums.svrg": ["SVRG"],

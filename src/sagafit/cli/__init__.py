@@ -1,6 +1,8 @@
 """The `sagafit` command. It imports numba and scikit-learn only once there is work for them."""
 
 import argparse
+import importlib
+import io
 import math
 import sys
 
@@ -9,10 +11,11 @@ NOT_CERTIFIED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 def main(arguments: list[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal has mathematical symbols
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        from sagafit.cli.fit import fit
-
-        return 0 if fit(options) else NOT_CERTIFIED
+        command = importlib.import_module(f"sagafit.cli.{options.command}")
+        return 0 if command.run(options) else NOT_CERTIFIED
     except (ValueError, OSError, MemoryError) as error:
         print(f"sagafit: error: {str(error).splitlines()[0]}", file=sys.stderr)
         return BAD_INPUT
@@ -24,7 +27,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "sagafit", description="Linear models, with a proof of accuracy."
     )
-    fit = parser.add_subparsers(required=True, metavar="COMMAND").add_parser(
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    fit = commands.add_parser(
         "fit",
         help="fit a model to a LIBSVM file",
         description="Minimise mean loss + l1*|w|_1 + l2/2*|w|^2, with an unpenalised intercept.",
@@ -41,6 +45,16 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("--tol", type=_size, default=1e-6, help="the relative gap; default: 1e-6")
     fit.add_argument("--threads", type=int, help="default: all cores")
     fit.add_argument("--json", action="store_true", help="print the report as JSON")
+
+    replay = commands.add_parser(
+        "replay",
+        help="print each step of a run on quadratics, in exact fractions",
+        epilog="Exit codes: 0 done, 1 an illegal read, a wrong constant or tol not met, 2 bad input.",
+    )
+    replay.add_argument("file", metavar="FILE", help="a JSON description, or - for standard input")
+    replay.add_argument("--overwrite", action="store_true", help="also show what overwriting the current point would have done")
+    replay.add_argument("--stale-stop", action="store_true", help="also show where trusting a stale gradient would have stopped")
+    replay.add_argument("--json", action="store_true", help="print the report as JSON")
     return parser
 
 

@@ -17,7 +17,7 @@ from sagafit.io.libsvm import read_libsvm
 from sagafit.theory.status import Status
 
 
-def fit(options: Namespace) -> bool:
+def run(options: Namespace) -> bool:
     """Fit and print a report. Returns whether the fit is certified."""
     X, y = read_libsvm(options.file)
     n, values = len(y), np.unique(y)

@@ -58,7 +58,7 @@ def encode(value: Any, classes: Iterable[type], given: dict[str, Any]) -> tuple[
             return kind.__name__, value.value
         fields = value._asdict() if isinstance(value, tuple) else value
         fields = fields if isinstance(fields, dict) else getattr(value, "arguments", vars(value))
-        return kind.__name__, {name: node(field) for name, field in fields.items()}
+        return kind.__name__, [[name, node(field)] for name, field in fields.items()]
 
     return node(value), arrays
 
@@ -104,8 +104,10 @@ def decode(
         kind: Any = known[tag]
         if issubclass(kind, Enum):
             return kind(parts)
-        fields = {name: value(field, name) for name, field in parts.items()}
-        if issubclass(kind, dict | tuple) or hasattr(kind, "arguments"):
+        fields = {name: value(field, name) for name, field in parts}
+        if issubclass(kind, dict):
+            return kind(fields)
+        if issubclass(kind, tuple) or hasattr(kind, "arguments"):
             return kind(**fields)
         record = object.__new__(kind)
         vars(record).update(fields)

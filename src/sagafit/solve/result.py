@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sagafit.methods.traffic import Traffic
 from sagafit.solve.plots import above_lowest, plot_curves
 from sagafit.theory.guarantee import Guarantee, Number, shown
 from sagafit.theory.status import Status
@@ -51,6 +52,10 @@ class Result:
         step: The size of the last step in `minimize`.
         average: The mean of the points after each step, for the stochastic methods.
         table: SAGA's or SAG's table, with `table_mean` and the `audits` of that mean.
+        version_log: (commit, version read) for each commit of `DelayedGD` or of a fit on Dask.
+        traffic: What passed between the run and its workers.
+        declared: The mu, L, tau and step of `DelayedGD`, with its last `history_energy` and, if it
+            was asked for, its `trajectory`.
     """
 
     x: Any
@@ -70,6 +75,11 @@ class Result:
     table: Any = None
     table_mean: Any = None
     audits: list[Any] | None = None
+    version_log: list[tuple[int, int]] | None = None
+    traffic: Traffic | None = None
+    declared: dict[str, Number] | None = None
+    history_energy: Number = None
+    trajectory: list[Any] | None = None
 
     @property
     def queries(self) -> int:

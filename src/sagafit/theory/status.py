@@ -1,6 +1,7 @@
 """How a run can end."""
 
 from enum import StrEnum
+from typing import Any
 
 
 class Status(StrEnum):
@@ -22,6 +23,7 @@ class Status(StrEnum):
     TABLE_MISMATCH = "table_mismatch"
     TABLE_TOO_LARGE = "table_too_large"
     INVALID_VERSION = "invalid_version"
+    WORKERS_LOST = "workers_lost"
 
     @property
     def advice(self) -> str:
@@ -30,7 +32,9 @@ class Status(StrEnum):
 
 
 class Halt(Exception):
-    """Ends a run with a status. The state keeps its last good point."""
+    """Ends a run with a status. Where it reaches the user, `x` is the last good point."""
+
+    x: Any = None
 
     def __init__(self, status: Status, cause: str) -> None:
         super().__init__(status, cause)
@@ -82,4 +86,8 @@ _ADVICE = {
         "Use SVRG, which has no table, or keep the table on disk with table_folder."
     ),
     Status.INVALID_VERSION: "Commit k must read a version from max(0, k − tau) to k.",
+    Status.WORKERS_LOST: (
+        "x is the last good point. Restore the workers, load the data from a source that Dask can "
+        "read again, and start from x."
+    ),
 }

@@ -61,19 +61,19 @@ class SumState:
         if self.whole is not None and table is None and self.is_fresh():
             return self.whole
         with self.billing(purpose) as count:
-            whole = oracle.whole(self.x, count, table)
+            whole = self.compute(oracle, count, table)
         if not finite(whole.gradient):
             raise Halt(Status.NON_FINITE, f"A gradient is not finite after {self.ledger.steps} steps.")
         self.evidence.add(oracle, whole)
         self.whole, self.first = whole, self.first or (None if self.ledger.steps else whole)
         return whole
 
+    def compute(self, oracle: Oracle, count: Array, table: Array | None) -> Whole:
+        return oracle.whole(self.x, count, table)
+
     def subgradient(self) -> tuple[Array | None, float]:
         """The penalty's at x, as the last prox showed it, and the size of what was rounded."""
         return None, 0.0
-
-    def close(self) -> None:
-        """Give back what the run holds outside this process."""
 
 
 class SumMethod(ABC):
@@ -88,10 +88,9 @@ class SumMethod(ABC):
         """How many steps the settings spell out."""
         return None
 
-    def generous_limit(self, oracle: Oracle) -> int:
-        """On the steps of a run that has only a tolerance. Fractions grow with every step."""
-        conditioning = min(oracle.L / oracle.mu, 10**6) if oracle.L and oracle.mu else 0
-        return 10**4 if oracle.space.exact else int(max(10**6, 2000 * oracle.n, 1000 * conditioning))
+    @abstractmethod
+    def limit(self, oracle: Oracle, steps: int | None, parallel: bool) -> int:
+        """The steps asked for, if the method can take them. Without any, a generous limit."""
 
     @abstractmethod
     def start(self, oracle: Oracle, x0: Array, seed: int) -> Any:
@@ -103,9 +102,9 @@ class SumMethod(ABC):
 
     @abstractmethod
     def guarantee(
-        self, oracle: Oracle, state: Any, start: tuple[Number, Number] | None, fixed: bool, tol: Number
+        self, oracle: Oracle, state: Any, start: tuple[Number, Number], fixed: bool, tol: Number
     ) -> Guarantee:
-        """`start` is (R2, D0), and `fixed` tells whether the steps were fixed in advance."""
+        """`start` is (R2, D0), each None if unknown. `fixed` tells whether the steps were fixed in advance."""
 
     @abstractmethod
     def finish(self, oracle: Oracle, state: Any) -> dict[str, Any]:

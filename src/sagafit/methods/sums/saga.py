@@ -86,6 +86,7 @@ class SAGA(Stochastic):
                 return Guarantee.none(name, reason)
         used = oracle.space.number(self.step or self.default_step(oracle, state))
         constants = oracle.n, oracle.L, oracle.mu, oracle.mu_each
+        start = None if None in start else start
         return saga.guarantee(used, constants, start, state.ledger.steps if fixed else None, tol)
 
     def finish(self, oracle: Oracle, state: Any) -> dict[str, Any]:

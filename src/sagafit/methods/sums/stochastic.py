@@ -90,8 +90,13 @@ class Stochastic(SumMethod):
     def given_steps(self) -> int | None:
         return None if isinstance(self.order, str) else np.size(self.order) // self.batch_size
 
-    def generous_limit(self, oracle: Oracle) -> int:
-        return super().generous_limit(oracle) // math.isqrt(self.batch_size)
+    def limit(self, oracle: Oracle, steps: int | None, parallel: bool) -> int:
+        if parallel:
+            raise ValueError(f"{type(self).__name__} is serial. A backend runs DelayedGD.")
+        conditioning = min(oracle.L / oracle.mu, 10**6) if oracle.L and oracle.mu else 0
+        generous = int(max(10**6, 2000 * oracle.n, 1000 * conditioning)) // math.isqrt(self.batch_size)
+        # Fractions grow longer with every step.
+        return steps if steps is not None else 10**4 if oracle.space.exact else generous
 
     def start(self, oracle: Oracle, x0: Array, seed: int) -> Any:
         return StochasticState(**self._first_state(oracle, x0, seed))

@@ -1,11 +1,14 @@
 """`minimize` and `budget`: the way in for a finite sum."""
 
+import contextlib
 import math
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from sagafit.backends.dask import Dask
+from sagafit.backends.threads import Threads
 from sagafit.jit import Array
 from sagafit.methods.sums.base import SumMethod, SumState
 from sagafit.methods.sums.saga import SAGA
@@ -30,6 +33,7 @@ def minimize(
     *,
     tol: Number = None,
     steps: int | None = None,
+    backend: Threads | Dask | None = None,
     R2: Number = None,
     D0: Number = None,
     random_state: int = 0,
@@ -45,6 +49,7 @@ def minimize(
         tol: Stop once f(x) − f* ≤ tol is proved or, without mu, once the gradient is that short.
         steps: Stop after so many updates. Alone, it computes no certificate. With neither `tol`
             nor `steps`, a given order is run once; otherwise `tol` is 1e-8.
+        backend: Where `DelayedGD` computes its gradients.
         R2: A bound on ‖x0 − x*‖², for the guarantee. By default it follows from mu.
         D0: A bound on f(x0) − f*, likewise.
         random_state: The seed of the draws.
@@ -61,11 +66,17 @@ def minimize(
     if steps is not None:
         check_count("steps", steps)
 
+    most = method.limit(oracle, steps, parallel=backend is not None)
+    if backend is not None and not isinstance(backend, Threads | Dask):
+        raise TypeError(f"backend must be sagafit.Threads(n) or sagafit.Dask(client), not {backend!r}.")
+    if backend is not None and checkpoint is not None:
+        raise ValueError("A run on a backend depends on timing, so no checkpoint can resume it.")
+
     keeper = None if checkpoint is None else SumKeeper(checkpoint, oracle, x, method, tol, random_state)
     current = keeper and keeper.resume(steps)
     current = current or Run(method.start(oracle, x, random_state), SumJudge(oracle, tol))
     state = current.state
-    state.limit = method.generous_limit(oracle) if steps is None else steps
+    state.limit = most
 
     def limit(current: Run) -> Status | None:
         return Status.BUDGET_FINISHED if current.iteration and state.ledger.steps >= state.limit else None
@@ -73,12 +84,13 @@ def minimize(
     def report(x: Array, record: Record) -> Any:
         return callback and callback(oracle.space.show(x), record)
 
-    try:
+    with contextlib.ExitStack() as stack:
+        if backend is not None:
+            state.employ(oracle, stack.enter_context(contextlib.closing(backend.start())))
         result = run(oracle, method, current, limit, callback and report, keeper and keeper.offer)
-    finally:
-        state.close()
-    result = conclude(oracle, method, state, result, (R2, D0), tol)
-    if result.error is not None:  # a status alone could hide a bug in the user's function
+        result = _conclude(oracle, method, state, result, (R2, D0), tol)
+    # A status alone could hide a bug in the user's function, or a broken cluster.
+    if result.error is not None or result.status is Status.WORKERS_LOST:
         warnings.warn(f"minimize ended early; its status is {result}", RuntimeWarning, stacklevel=2)
     return result
 
@@ -88,13 +100,13 @@ def budget(
 ) -> int:
     """The steps after which the method's theorem puts the excess, or its mean, at most at `tol`.
 
-    Without R2 and D0 it needs mu, and computes one whole gradient.
+    Without R2 or D0 it needs mu, and computes one whole gradient.
     """
     method = SAGA() if method is None else method
     oracle, x = bind(problem, x0, method, 0)
     check_positive("tol", tol)
     state = method.start(oracle, x, 0)
-    if oracle.mu and None in (R2, D0):
+    if oracle.mu and R2 is None and D0 is None:
         state.fresh(oracle, "bounds")
     found = _guarantee(oracle, method, state, (R2, D0), False, tol)
     if found.budget is None:
@@ -122,7 +134,7 @@ def bind(problem: Any, x0: Any, method: Any, seed: int) -> tuple[Oracle, Array]:
     return oracle, x
 
 
-def conclude(
+def _conclude(
     oracle: Oracle, method: SumMethod, state: SumState, result: Result, start: Any, tol: Number
 ) -> Result:
     """Add what the method knows. Its last checks can still take a certificate away."""
@@ -154,5 +166,5 @@ def _guarantee(
         known.append((2 * D0 / oracle.mu, D0))
     R2 = min(bound for bound, _ in known) if R2 is None else R2
     D0 = min(bound for _, bound in known) if D0 is None else D0
-    bounds = (R2, D0) if max(R2, D0) < math.inf else None
+    bounds: Any = tuple(bound if bound < math.inf else None for bound in (R2, D0))
     return method.guarantee(oracle, state, bounds, fixed, oracle.space.number(tol))

@@ -8,6 +8,9 @@ import numpy as np
 from sagafit.jit import Array
 from sagafit.losses.base import Terms
 from sagafit.methods.sums.base import SumMethod
+from sagafit.methods.sums.delayed import DelayedState
+from sagafit.methods.traffic import Traffic
+from sagafit.theory.versions import Versions
 from sagafit.methods.sums.draws import Draws
 from sagafit.methods.sums.saga import SAGA, TableState
 from sagafit.methods.sums.step_search import StepSearch
@@ -25,7 +28,7 @@ from sagafit.theory.status import Halt
 
 _STORED = (
     *(Audit, Draws, Evidence, Point, SnapshotState, StepSearch),
-    *(StochasticState, SumJudge, TableState, Terms, Whole),
+    *(StochasticState, SumJudge, TableState, Terms, Whole, DelayedState, Traffic, Versions),
 )
 _FREE_TO_CHANGE = ("table_folder", "memory_limit")
 

@@ -1,0 +1,1 @@
+"""Where steps run, other than in the calling thread: on threads, or on Dask."""

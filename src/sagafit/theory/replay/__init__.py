@@ -1,0 +1,1 @@
+"""Replays a run on quadratics in exact fractions, step by step."""
