@@ -30,7 +30,7 @@ def _fitted(model, problem):
     return model.coef_, model.intercept_
 
 
-def _linear_model(library, p, **options):
+def linear_model(library, p, **options):
     """sagafit and scikit-learn have the same classes."""
     if p.loss in CLASSIFIERS:
         return library.LogisticRegression(C=p.C, l1_ratio=p.l1_ratio, **options)
@@ -45,13 +45,13 @@ def _linear_model(library, p, **options):
 def _sagafit(p, tol, threads, **options):
     import sagafit
 
-    return _fitted(_linear_model(sagafit, p, tol=tol, n_jobs=threads, **options), p)
+    return _fitted(linear_model(sagafit, p, tol=tol, n_jobs=threads, **options), p)
 
 
 def _scikit_learn(p, tol, threads, **options):
-    from sklearn import linear_model
+    import sklearn.linear_model
 
-    return _fitted(_linear_model(linear_model, p, tol=tol, max_iter=ENDLESS, **options), p)
+    return _fitted(linear_model(sklearn.linear_model, p, tol=tol, max_iter=ENDLESS, **options), p)
 
 
 def _liblinear(p, tol, threads):

@@ -98,7 +98,9 @@ def against_copt(n, d, passes):
         verbose=0,
         callback=lambda _: clock.append(time.perf_counter()),
     )
-    np.testing.assert_allclose(sagafit.minimize(problem, None, method, tol=1e-14).x[:-1], theirs.x, atol=1e-4)
+    np.testing.assert_allclose(
+        sagafit.minimize(problem, None, method, tol=1e-14).x[:-1], theirs.x, atol=1e-4
+    )
     (ours,) = quickest(lambda: sagafit.minimize(problem, None, method, steps=passes * n))
     return np.diff(clock)[1:].min() / n, ours / (passes * n)
 
@@ -106,14 +108,22 @@ def against_copt(n, d, passes):
 def main():
     rows = {
         "bare numba loop, n = 10,000, d = 10": (bare_numba, compiled_gradient, 10_000, 10, 10**6),
-        "bare numba loop, n = 1,000, d = 10,000": (bare_numba, compiled_gradient, 1000, 10**4, 20_000),
+        "bare numba loop, n = 1,000, d = 10,000": (
+            bare_numba,
+            compiled_gradient,
+            1000,
+            10**4,
+            20_000,
+        ),
         "bare NumPy loop, n = 10,000, d = 10": (bare_numpy, gradient, 10_000, 10, 10**5),
         "bare NumPy loop, n = 1,000, d = 10,000": (bare_numpy, gradient, 1000, 10**4, 20_000),
     }
     times = {name: against_a_bare_loop(*row) for name, row in rows.items()}
     if find_spec("copt"):
         times["copt, n = 100,000, d = 50"] = against_copt(100_000, 50, 10)
-    print("| Against | Its µs a step | sagafit's | Ours over theirs |\n| --- | ---: | ---: | ---: |")
+    print(
+        "| Against | Its µs a step | sagafit's | Ours over theirs |\n| --- | ---: | ---: | ---: |"
+    )
     for name, (theirs, ours) in times.items():
         print(f"| {name} | {theirs * 1e6:.3g} | {ours * 1e6:.3g} | {ours / theirs:.2f} |")
 

@@ -62,9 +62,13 @@ def quadratics(draw, most=3):
     n = draw(st.integers(1, most))
     floors = [draw(st.fractions(F(1, 4), 2, max_denominator=4)) for _ in range(n)]
     spikes = [draw(points) for _ in range(n)]
-    A = np.array([c * np.eye(2, dtype=int) + np.outer(u, u) for c, u in zip(floors, spikes, strict=True)])
+    A = np.array(
+        [c * np.eye(2, dtype=int) + np.outer(u, u) for c, u in zip(floors, spikes, strict=True)]
+    )
     L = max(c + u @ u for c, u in zip(floors, spikes, strict=True))
-    return Quadratics(A, np.array([draw(points) for _ in range(n)]), L, sum(floors) / n, min(floors))
+    return Quadratics(
+        A, np.array([draw(points) for _ in range(n)]), L, sum(floors) / n, min(floors)
+    )
 
 
 class Ridge:

@@ -1,9 +1,9 @@
 import json
 
 import pytest
+from reference import LOSSES, make
 from sklearn.datasets import dump_svmlight_file
 
-from reference import LOSSES, make
 from sagafit.cli import main
 
 
@@ -24,7 +24,8 @@ def test_no_optimum_has_its_own_exit_code(tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("a,b\n1,2\n", "not in LIBSVM format"), ("", "no rows"), ("1 1:nan\n", "NaN")]
+    ("text", "cause"),
+    [("a,b\n1,2\n", "not in LIBSVM format"), ("", "no rows"), ("1 1:nan\n", "NaN")],
 )
 def test_bad_files(text, cause, tmp_path, capsys):
     (tmp_path / "data").write_text(text)

@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from reference import LOSSES, PENALTIES, coefficients, make, make_text, set_coefficients
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV
@@ -12,7 +13,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import sagafit
-from reference import LOSSES, PENALTIES, coefficients, make, make_text, set_coefficients
 from sagafit.jit import Team
 from sagafit.problem.linear.curvature import Hessians
 from sagafit.problem.linear.duality import dual_point, duality_gap
@@ -58,7 +58,9 @@ def test_certify_is_a_tight_bound(case, form, far):
     excess = case.objective(x) - optimum
     result = sagafit.certify(set_coefficients(model, x), form(case.X), case.y, **case.data)
     assert result.objective == pytest.approx(case.objective(x), rel=1e-10)
-    assert excess - 1e-13 * result.objective <= result.gap <= 1.01 * excess + 1e-6 * result.objective
+    assert (
+        excess - 1e-13 * result.objective <= result.gap <= 1.01 * excess + 1e-6 * result.objective
+    )
     if excess <= 1e-7 * optimum:
         assert result.status == "certified"
     if excess > 1e-6 * result.objective:

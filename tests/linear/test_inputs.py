@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import coefficients, make, make_text
 
 import sagafit
-from reference import coefficients, make, make_text
 
 
 def long_indices(X):
@@ -111,7 +111,9 @@ def with_index(form, index):
         ({"offset": X}, "offset has 2 column"),
     ],
 )
-@pytest.mark.parametrize("kind", [sagafit.LogisticRegression, sagafit.Lasso, sagafit.PoissonRegressor])
+@pytest.mark.parametrize(
+    "kind", [sagafit.LogisticRegression, sagafit.Lasso, sagafit.PoissonRegressor]
+)
 def test_bad_data(kind, changes, cause):
     with pytest.raises(ValueError, match=cause):
         kind().fit(**{"X": X, "y": Y} | changes)

@@ -8,10 +8,10 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from reference import LOSSES, PENALTIES, Case, assert_solved, coefficients, make, make_text
 from sklearn.datasets import load_breast_cancer, load_wine
 
 import sagafit
-from reference import LOSSES, PENALTIES, Case, assert_solved, coefficients, make, make_text
 
 
 @pytest.mark.parametrize("solver", ["auto", "saga"])
@@ -58,7 +58,9 @@ def test_tall_data_with_a_rare_column():
     assert_solved(case, case.fit())
 
 
-@pytest.mark.parametrize(("load", "loss"), [(load_breast_cancer, "logistic"), (load_wine, "multinomial")])
+@pytest.mark.parametrize(
+    ("load", "loss"), [(load_breast_cancer, "logistic"), (load_wine, "multinomial")]
+)
 def test_real_data_that_was_never_scaled(load, loss):
     X, y = load(return_X_y=True)
     case = Case(X, y.astype(float), loss, l2=1 / len(y))

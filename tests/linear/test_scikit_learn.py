@@ -6,6 +6,7 @@ import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import coefficients, make, make_text
 from sklearn import linear_model
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -13,9 +14,15 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import sagafit
-from reference import coefficients, make, make_text
 
-NAMES = ["LogisticRegression", "LinearRegression", "Ridge", "Lasso", "ElasticNet", "PoissonRegressor"]
+NAMES = [
+    "LogisticRegression",
+    "LinearRegression",
+    "Ridge",
+    "Lasso",
+    "ElasticNet",
+    "PoissonRegressor",
+]
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -64,7 +71,9 @@ def test_same_model_as_scikit_learn(name, loss, parameters):
 def test_several_targets(name, targets):
     X = make("squared").X
     Y = 3 * X[:, :targets] + np.random.default_rng(0).normal(size=(200, targets))
-    ours, theirs = (getattr(library, name)(tol=1e-12).fit(X, Y) for library in (sagafit, linear_model))
+    ours, theirs = (
+        getattr(library, name)(tol=1e-12).fit(X, Y) for library in (sagafit, linear_model)
+    )
     for attribute in (lambda m: m.coef_, lambda m: m.intercept_, lambda m: m.predict(X)):
         assert_allclose(attribute(ours), attribute(theirs), atol=1e-8, strict=True)
 
@@ -88,7 +97,9 @@ def test_joblib_round_trip_keeps_the_model_and_its_result():
     joblib.dump(model := case.fit(), file)
     loaded = joblib.load(io.BytesIO(file.getvalue()))
     assert loaded.result_.gap == model.result_.gap
-    assert_allclose(loaded.predict(case.X, case.offset), model.predict(case.X) * np.exp(case.offset))
+    assert_allclose(
+        loaded.predict(case.X, case.offset), model.predict(case.X) * np.exp(case.offset)
+    )
 
 
 def test_a_warm_start_saves_work():

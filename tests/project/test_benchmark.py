@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from reference import make
 
 from benchmarks import report
-from reference import make
 
 
 def test_race_writes_a_table_and_a_plot(tmp_path):

@@ -14,10 +14,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-
-import sagafit
 from quadratics import S1, Ridge
 from reference import coefficients, make, make_text
+
+import sagafit
 from sagafit import SAG, SAGA, SGD, SVRG, Checkpoint, Penalty, minimize
 from sagafit.solve import checkpoint as checkpoints
 
@@ -92,7 +92,10 @@ def test_a_fit_resumes_from_any_save(case, solver, saves, tmp_path):
     fit(Checkpoint(tmp_path / "run", every=0))
     for resumed in map(fit, some(saves)):
         assert_array_equal(coefficients(resumed), coefficients(unbroken))
-        assert (resumed.result_.gap, resumed.result_.bill) == (unbroken.result_.gap, unbroken.result_.bill)
+        assert (resumed.result_.gap, resumed.result_.bill) == (
+            unbroken.result_.gap,
+            unbroken.result_.bill,
+        )
 
 
 def test_several_targets_resume(saves, tmp_path):
@@ -116,7 +119,9 @@ sagafit.minimize(ridge.problem(), ridge.x0, steps=10**5, checkpoint=checkpoint, 
 
 def test_a_killed_process(tmp_path):
     path, ridge = tmp_path / "run", Ridge()
-    with subprocess.Popen([sys.executable, "-c", KILLED, path], cwd=Path(__file__).parents[1]) as process:
+    with subprocess.Popen(
+        [sys.executable, "-c", KILLED, path], cwd=Path(__file__).parents[1]
+    ) as process:
         while not path.exists() and process.poll() is None:
             time.sleep(0.01)
         time.sleep(0.1)
@@ -156,7 +161,10 @@ def with_one_entry_changed():
 def test_another_run_is_refused_and_the_file_is_kept(changes, cause, saved, tmp_path):
     (path := tmp_path / "run").write_bytes(saved)
     with pytest.raises(ValueError, match=cause):
-        minimize(**{"problem": Ridge().problem(), "x0": np.zeros(5), "steps": 99} | changes, checkpoint=path)
+        minimize(
+            **{"problem": Ridge().problem(), "x0": np.zeros(5), "steps": 99} | changes,
+            checkpoint=path,
+        )
     assert path.read_bytes() == saved
 
 
@@ -173,7 +181,9 @@ def test_another_fit_is_refused(name, tmp_path):
 @given(st.floats(0, 1, exclude_max=True), st.integers(0, 255))
 def test_a_damaged_file_is_refused_or_harmless(saved, tmp_path_factory, where, flip):
     at, path = int(where * len(saved)), tmp_path_factory.mktemp("damaged") / "run"
-    path.write_bytes(saved[:at] + (bytes([saved[at] ^ flip]) + saved[at + 1 :] if flip % 4 else b""))
+    path.write_bytes(
+        saved[:at] + (bytes([saved[at] ^ flip]) + saved[at + 1 :] if flip % 4 else b"")
+    )
     try:
         result = minimize(Ridge().problem(), np.zeros(5), steps=99, checkpoint=path)
     except ValueError as error:

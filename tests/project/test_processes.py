@@ -45,7 +45,9 @@ def python(code, **environment):
 @pytest.fixture
 def copy(tmp_path):
     source = Path(sagafit.__file__).parent
-    return shutil.copytree(source, tmp_path / "sagafit", ignore=shutil.ignore_patterns("__pycache__"))
+    return shutil.copytree(
+        source, tmp_path / "sagafit", ignore=shutil.ignore_patterns("__pycache__")
+    )
 
 
 def test_a_second_process_compiles_nothing():
@@ -70,7 +72,9 @@ def test_it_runs_where_nothing_can_be_written(copy):
     # Files in place of the cache folders stop root too, which permissions would not.
     for package in copy.rglob("__init__.py"):
         (package.parent / "__pycache__").touch()
-    blocked = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(copy / "__init__.py"))
+    blocked = dict.fromkeys(
+        ["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(copy / "__init__.py")
+    )
     assert python(COUNT_COMPILATIONS, PYTHONPATH=str(copy.parent), **blocked).stdout == "8.0 True\n"
 
 

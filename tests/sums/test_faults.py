@@ -4,21 +4,25 @@ import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-
 from quadratics import S1, Ridge, s1_gradient
+
 from sagafit import SAGA, SGD, SVRG, FiniteSum, Halt, Penalty, Stepper, minimize
 
 
 def failing_at(call, answer):
     ridge = Ridge()
-    return ridge, ridge.problem(lambda i, x: (g := ridge.gradient(i, x), answer(g) if ridge.calls == call else g)[1])
+    return ridge, ridge.problem(
+        lambda i, x: (g := ridge.gradient(i, x), answer(g) if ridge.calls == call else g)[1]
+    )
 
 
 def clean(steps):
     return minimize(Ridge().problem(), np.zeros(5), steps=steps)
 
 
-@pytest.mark.parametrize("answer", [lambda g: 1 / 0, lambda g: g[:2], lambda g: 1.0, lambda g: None])
+@pytest.mark.parametrize(
+    "answer", [lambda g: 1 / 0, lambda g: g[:2], lambda g: 1.0, lambda g: None]
+)
 def test_a_failing_call_keeps_the_last_good_point(answer):
     ridge, problem = failing_at(100, answer)
     with pytest.warns(RuntimeWarning, match="function_failed"):
@@ -104,7 +108,9 @@ def test_a_mean_that_no_longer_matches_is_found_by_the_next_audit():
 
 def test_the_last_audit_takes_a_certificate_away(monkeypatch):
     tables, new_table = [], SAGA.new_table
-    monkeypatch.setattr(SAGA, "new_table", lambda *given: tables.append(new_table(*given)) or tables[0])
+    monkeypatch.setattr(
+        SAGA, "new_table", lambda *given: tables.append(new_table(*given)) or tables[0]
+    )
     result = minimize(S1, -0.5, tol=1e-6, callback=lambda x, record: tables[0].fill(7))
     assert (result.status, result.gap) == ("table_mismatch", None)
 
@@ -132,10 +138,13 @@ def test_a_table_on_disk_gives_the_same_bits(tmp_path):
 
 @pytest.mark.parametrize("method", [SAGA(), SVRG()], ids=["saga", "svrg"])
 @pytest.mark.parametrize(
-    ("declared", "name"), [({"L": 2.99}, "L"), ({"mu": 2.01}, "mu"), ({"L_mean": 1.9, "mu": 1}, "L_mean")]
+    ("declared", "name"),
+    [({"L": 2.99}, "L"), ({"mu": 2.01}, "mu"), ({"L_mean": 1.9, "mu": 1}, "L_mean")],
 )
 def test_wrong_constants_certify_nothing(declared, name, method):
-    result = minimize(FiniteSum(s1_gradient, **{"n": 2, "L": 3, "mu": 2} | declared), 0.0, method, tol=1e-6)
+    result = minimize(
+        FiniteSum(s1_gradient, **{"n": 2, "L": 3, "mu": 2} | declared), 0.0, method, tol=1e-6
+    )
     assert (result.status, result.gap, bool(result.guarantee)) == ("contradicted", None, False)
     assert result.cause.startswith(f"{name} = ")
 

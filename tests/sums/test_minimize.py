@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
-
-import sagafit
 from quadratics import Ridge
 from reference import LOSSES, make
+
+import sagafit
 from sagafit import SAG, SAGA, SGD, SVRG, FiniteSum, Penalty, Stepper, minimize
 
 matplotlib.use("Agg")
@@ -32,7 +32,9 @@ def test_certified_with_a_true_gap_and_a_true_bill(method, declared):
     assert result.status == "certified"
     assert ridge.excess(result.x) <= result.gap <= 1e-10
     assert result.queries == ridge.calls
-    assert_allclose(result.gap, np.sum((ridge.hessian @ (result.x - ridge.optimum)) ** 2) / 0.2, rtol=1e-6)
+    assert_allclose(
+        result.gap, np.sum((ridge.hessian @ (result.x - ridge.optimum)) ** 2) / 0.2, rtol=1e-6
+    )
 
 
 def test_sgd_gets_close_but_is_not_certified():

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from quadratics import S1, points, quadratics, s1_gradient
+
 from sagafit import SAG, SAGA, SGD, SVRG, FiniteSum, Penalty, Stepper, budget, minimize
 from sagafit.theory import saga
 
@@ -32,12 +32,22 @@ def test_the_mean_is_the_tables(sum_, x0, past, kind, size):
 
 
 @quick
-@given(quadratics(), points, pasts, st.sampled_from([SAGA, SVRG, SGD]), st.booleans(), st.integers(1, 2))
+@given(
+    quadratics(),
+    points,
+    pasts,
+    st.sampled_from([SAGA, SVRG, SGD]),
+    st.booleans(),
+    st.integers(1, 2),
+)
 def test_the_direction_is_unbiased_with_the_stated_variance(sum_, x0, past, kind, weighted, size):
     odds = [1 + i * weighted for i in range(sum_.n)]
     method = kind(F(1, 50), probabilities=odds if weighted else None, batch_size=size)
     past = [[i] * size for i in past]
-    run, batches = stepper(sum_, x0, method, past), list(itertools.product(range(sum_.n), repeat=size))
+    run, batches = (
+        stepper(sum_, x0, method, past),
+        list(itertools.product(range(sum_.n), repeat=size)),
+    )
     chances = [np.prod([F(odds[i], sum(odds)) for i in batch]) for batch in batches]
     errors = [stepper(sum_, x0, method, [*past, b]).direction - sum_.whole(run.x) for b in batches]
     assert not sum(p * e for p, e in zip(chances, errors, strict=True)).any()
@@ -79,15 +89,30 @@ def test_the_potential_contracts_in_expectation(sum_, x0, past):
 
 
 @settings(max_examples=25)
-@given(quadratics(), points, st.integers(1, 4), st.sampled_from(["strongly convex", "convex", "adaptive"]))
+@given(
+    quadratics(),
+    points,
+    st.integers(1, 4),
+    st.sampled_from(["strongly convex", "convex", "adaptive"]),
+)
 def test_each_reported_bound_holds_over_all_draws(sum_, x0, steps, theorem):
-    declared = {"strongly convex": {}, "convex": {"mu": None}, "adaptive": {"mu_each": sum_.mu_each}}
-    problem, step = sum_.problem(**declared[theorem]), 1 / ((3 + 3 * ("strongly" in theorem)) * sum_.L)
+    declared = {
+        "strongly convex": {},
+        "convex": {"mu": None},
+        "adaptive": {"mu_each": sum_.mu_each},
+    }
+    problem, step = (
+        sum_.problem(**declared[theorem]),
+        1 / ((3 + 3 * ("strongly" in theorem)) * sum_.L),
+    )
     R2, D0, n, L = ((x0 - sum_.optimum) ** 2).sum(), sum_.excess(x0), sum_.n, sum_.L
     measure, formula = {
         "strongly convex": (
             lambda run: sum_.excess(run.x),
-            L / 2 * (1 - min(sum_.mu / (6 * L), F(1, 2 * n))) ** steps * (R2 + 2 * n * D0 / (9 * L)),
+            L
+            / 2
+            * (1 - min(sum_.mu / (6 * L), F(1, 2 * n))) ** steps
+            * (R2 + 2 * n * D0 / (9 * L)),
         ),
         "convex": (lambda run: sum_.excess(run.average), F(4 * n, steps) * (2 * L / n * R2 + D0)),
         "adaptive": (

@@ -3,8 +3,8 @@
 from fractions import Fraction as F
 
 import pytest
-
 from quadratics import S1, s1_gradient
+
 from sagafit import SAG, SAGA, SGD, SVRG, FiniteSum, Penalty, Stepper, minimize
 from sagafit.methods.sums import steps
 from sagafit.theory import update
@@ -31,7 +31,11 @@ def test_s1_through_minimize(x0):
     assert type(result.x) is F and result.x == F(-11, 108)
     assert (list(result.table), result.table_mean) == ([-1, F(17, 6)], F(11, 12))
     assert result.average == (F(-1, 18) + F(-11, 108)) / 2
-    assert (result.status, result.gap, result.guarantee.failed) == ("budget_finished", None, "sampling")
+    assert (result.status, result.gap, result.guarantee.failed) == (
+        "budget_finished",
+        None,
+        "sampling",
+    )
 
 
 def test_s2():
@@ -53,7 +57,9 @@ def expected_second_direction():
     ("replace_entry", "update_mean", "biased"),
     [(False, False, None), (True, False, 1), (False, True, F(5, 6)), (True, True, F(17, 18))],
 )
-def test_s4_each_wrong_order_of_updates_shows_as_bias(replace_entry, update_mean, biased, monkeypatch):
+def test_s4_each_wrong_order_of_updates_shows_as_bias(
+    replace_entry, update_mean, biased, monkeypatch
+):
     def too_early(entries):
         propose, commit = update.update_rule(entries)
 

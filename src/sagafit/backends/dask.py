@@ -12,7 +12,7 @@ import pickle
 import time
 import uuid
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from concurrent import futures
 from dataclasses import dataclass
 from typing import Any, Self
@@ -54,7 +54,9 @@ class Dask:
             try:
                 client = distributed.get_client(client, self.timeout)
             except ValueError as error:
-                raise ValueError("There is no Dask client: pass backend=sagafit.Dask(client).") from error
+                raise ValueError(
+                    "There is no Dask client: pass backend=sagafit.Dask(client)."
+                ) from error
         return DaskWorkers(client, self.timeout)
 
     def __deepcopy__(self, memo: Any) -> Self:
@@ -62,24 +64,31 @@ class Dask:
 
     def __reduce__(self) -> tuple[Any, ...]:
         address = getattr(getattr(self.client, "scheduler", None), "address", None)
-        return Dask, (self.client if isinstance(self.client, str) else address, self.tau, self.timeout)
+        return Dask, (
+            self.client if isinstance(self.client, str) else address,
+            self.tau,
+            self.timeout,
+        )
 
 
-class _Call:
-    """Hides arguments from Dask, which would search them for keys and collections."""
+class _Sealed:
+    """Hides a value from Dask, which would search it for keys and collections."""
 
-    def __init__(self, function: Any, *arguments: Any) -> None:
-        self.function, self.arguments = function, arguments
+    def __init__(self, value: Any) -> None:
+        self.value = value
 
-    def __call__(self, *shared: Any) -> Any:
-        return self.function(*shared, *self.arguments)
+
+def _call(function: _Sealed, *arguments: Any) -> Any:
+    return function.value(*(a.value if isinstance(a, _Sealed) else a for a in arguments))
 
 
 class DaskWorkers:
     def __init__(self, client: Any, timeout: float) -> None:
         self.client, self.timeout, self.traffic = client, timeout, Traffic()
         self._started = self._seen = time.perf_counter()
-        self._keys = (f"sagafit-{token}-{k}" for token in [uuid.uuid4().hex] for k in itertools.count())
+        self._keys = (
+            f"sagafit-{token}-{k}" for token in [uuid.uuid4().hex] for k in itertools.count()
+        )
         self._owned: dict[str, Any] = {}  # Dask's futures
         self._fetches: set[futures.Future[Any]] = set()
         self._places: list[Any] = []
@@ -93,29 +102,56 @@ class DaskWorkers:
             except Exception as error:
                 raise Halt(Status.WORKERS_LOST, "The Dask scheduler does not answer.") from error
             self._seen = now if self._places else self._seen  # when there last were workers
-            self._places = [address for address, count in sorted(threads.items()) for _ in range(count)]
+            self._places = [
+                address for address, count in sorted(threads.items()) for _ in range(count)
+            ]
             self._looked = time.perf_counter()
         return list(self._places)
 
     def share(self, value: Any) -> Any:
         import cloudpickle
 
-        data = cloudpickle.dumps(value)
         # A task that holds the value can be rerun, where scattered data would be lost for good.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            return self.start(None, pickle.loads, (), data)
+        return self.start(None, pickle.loads, cloudpickle.dumps(value))
 
-    def start(self, place: Any, function: Any, shared: tuple[Any, ...], *arguments: Any) -> Any:
+    def start(self, place: Any, function: Any, *arguments: Any) -> Any:
         """A task whose result stays on the cluster, until it is fetched or the run ends."""
-        self.traffic.bytes_sent += _size(arguments)
         where = {"workers": [place], "allow_other_workers": True} if place else {}
-        try:
-            future = self.client.submit(_Call(function, *arguments), *shared, key=next(self._keys), **where)
-        except Exception as error:
-            raise self._explained(error) from error
-        return self.own(future)
+        with self._sending():
+            sealed = self._sealed((function, *arguments))
+            return self._own(self.client.submit(_call, *sealed, key=next(self._keys), **where))
 
-    def own(self, future: Any) -> Any:
+    def start_each(self, function: Any, argument_lists: list[tuple[Any, ...]]) -> list[Any]:
+        """Several tasks in one message. Dask runs each where its data are."""
+        with self._sending():
+            sealed = zip(*(self._sealed((function, *one)) for one in argument_lists), strict=True)
+            keys = [next(self._keys) for _ in argument_lists]
+            return list(map(self._own, self.client.map(_call, *sealed, key=keys)))
+
+    def compute(self, *collections: Any) -> tuple[Any, ...]:
+        """The same nested lists, with each delayed object computed on the cluster."""
+        import dask.base
+
+        lazy, repack = dask.base.unpack_collections(*collections)
+        with self._sending():
+            return repack(list(map(self._own, self.client.compute(lazy))))
+
+    def _sealed(self, arguments: tuple[Any, ...]) -> list[Any]:
+        from distributed import Future
+
+        self.traffic.bytes_sent += _size([a for a in arguments if not isinstance(a, Future)])
+        return [a if isinstance(a, Future) else _Sealed(a) for a in arguments]
+
+    @contextlib.contextmanager
+    def _sending(self) -> Iterator[None]:
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                yield
+        except Exception as error:
+            raise self._explained(error) from None
+
+    def _own(self, future: Any) -> Any:
         self._owned[future.key] = future
         return future
 
@@ -133,13 +169,19 @@ class DaskWorkers:
 
         return self._spawn(gather())
 
-    def submit(self, place: Any, function: Any, shared: tuple[Any, ...], *arguments: Any) -> Any:
-        return self.fetch(self.start(place, function, shared, *arguments))
+    def submit(self, place: Any, function: Any, *arguments: Any) -> Any:
+        return self.fetch(self.start(place, function, *arguments))
 
-    def wait(self, pending: Collection[Any]) -> set[Any]:
-        while not (done := futures.wait(pending, _POLL, futures.FIRST_COMPLETED).done):
+    def wait(self, pending: Collection[Any], seconds: float | None = None) -> set[Any]:
+        """With `seconds`, it may give up after that long."""
+        pause = min(seconds or _POLL, _POLL)
+        while not (done := futures.wait(pending, pause, futures.FIRST_COMPLETED).done):
             if not self.places() and time.perf_counter() - self._seen > self.timeout:
-                raise Halt(Status.WORKERS_LOST, f"The cluster has had no worker for {self.timeout:g} s.")
+                raise Halt(
+                    Status.WORKERS_LOST, f"The cluster has had no worker for {self.timeout:g} s."
+                )
+            if seconds:
+                break
         return done
 
     def release(self, started: list[Any]) -> None:
@@ -166,16 +208,24 @@ class DaskWorkers:
         from distributed import KilledWorker
 
         if self.client.status != "running":
-            return Halt(Status.WORKERS_LOST, "The Dask client has lost its scheduler, or is closed.")
+            return Halt(
+                Status.WORKERS_LOST, "The Dask client has lost its scheduler, or is closed."
+            )
         if isinstance(error, KilledWorker):
-            return Halt(Status.WORKERS_LOST, "One task has killed several workers; they may lack memory.")
+            return Halt(
+                Status.WORKERS_LOST, "One task has killed several workers; they may lack memory."
+            )
         if isinstance(error, futures.CancelledError | asyncio.CancelledError):
-            return Halt(Status.WORKERS_LOST, "Some data were lost with a worker, and cannot be rebuilt.")
+            return Halt(
+                Status.WORKERS_LOST, "Some data were lost with a worker, and cannot be rebuilt."
+            )
         return error
 
 
 def _size(value: Any) -> int:
     """The bytes of its pickle, found without copying arrays."""
+    import cloudpickle
+
     buffers: list[pickle.PickleBuffer] = []
-    head = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+    head = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
     return len(head) + sum(buffer.raw().nbytes for buffer in buffers)

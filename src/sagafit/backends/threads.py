@@ -35,8 +35,8 @@ class ThreadWorkers:
     def share(self, value: Any) -> Any:
         return value
 
-    def submit(self, place: Any, function: Any, shared: tuple[Any, ...], *arguments: Any) -> Any:
-        return self._pool.submit(function, *shared, *arguments)
+    def submit(self, place: Any, function: Any, *arguments: Any) -> Any:
+        return self._pool.submit(function, *arguments)
 
     def wait(self, pending: Collection[Any]) -> set[Any]:
         while not (done := futures.wait(pending, 0.25, futures.FIRST_COMPLETED).done):

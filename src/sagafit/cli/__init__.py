@@ -52,8 +52,16 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Exit codes: 0 done, 1 an illegal read, a wrong constant or tol not met, 2 bad input.",
     )
     replay.add_argument("file", metavar="FILE", help="a JSON description, or - for standard input")
-    replay.add_argument("--overwrite", action="store_true", help="also show what overwriting the current point would have done")
-    replay.add_argument("--stale-stop", action="store_true", help="also show where trusting a stale gradient would have stopped")
+    replay.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="also show what overwriting the current point would have done",
+    )
+    replay.add_argument(
+        "--stale-stop",
+        action="store_true",
+        help="also show where trusting a stale gradient would have stopped",
+    )
     replay.add_argument("--json", action="store_true", help="print the report as JSON")
     return parser
 

@@ -43,10 +43,19 @@ def _lines(report: dict[str, Any]) -> list[str]:
         *map(_step, report["steps"]),
         f"bill: {report['queries']} queries ({bill or 'none'})",
         f"guarantee: {report['guarantee']}",
-        " ".join(filter(None, [f"status: {report['status']}.{gap}", report["cause"], report["status"].advice])),
+        " ".join(
+            filter(
+                None,
+                [f"status: {report['status']}.{gap}", report["cause"], report["status"].advice],
+            )
+        ),
     ]
     if "overwrite" in report:
-        lines += ["", "Had each commit overwritten the current point:", *map(_step, report["overwrite"]["steps"])]
+        lines += [
+            "",
+            "Had each commit overwritten the current point:",
+            *map(_step, report["overwrite"]["steps"]),
+        ]
     if stop := report.get("stale_stop"):
         holds = stop["excess"] is not None and stop["excess"] <= stop["claim"]
         lines += [
@@ -61,7 +70,9 @@ def _lines(report: dict[str, Any]) -> list[str]:
 
 
 def _step(record: dict[str, Any]) -> str:
-    fields = (f"{_LABELS.get(k, k)} = {_text(v)}" for k, v in record.items() if k not in ("k", "gradient"))
+    fields = (
+        f"{_LABELS.get(k, k)} = {_text(v)}" for k, v in record.items() if k not in ("k", "gradient")
+    )
     return f"{record['k']}: {'  '.join(fields)}"
 
 

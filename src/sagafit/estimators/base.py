@@ -1,9 +1,12 @@
 """What all estimators share: from arrays to problems, and from results to fitted attributes."""
 
+import contextlib
+import copy
 import sys
 import warnings
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,17 +15,21 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from sagafit.backends.dask import Dask
+from sagafit.backends.sharded import ShardedProblem
+from sagafit.backends.threads import Threads
 from sagafit.estimators import inputs
+from sagafit.estimators.blocks import computed, is_lazy, sample_of
+from sagafit.estimators.on_dask import sharded_problems
 from sagafit.estimators.parameters import RULES, Rule, check_parameters, seed_from
 from sagafit.jit import Array, Team
 from sagafit.losses import Loss
 from sagafit.penalties import Penalty
 from sagafit.problem.linear import Design, LinearProblem
 from sagafit.problem.sums.linear_sum import LinearSum
-from sagafit.solve.linear.fit import solve
-from sagafit.solve.result import Result
-from sagafit.solve.linear.fit import MAX_ITER
-from sagafit.solve.result import combine
+from sagafit.solve.linear.fit import MAX_ITER, solve
+from sagafit.solve.result import Result, combine
+from sagafit.theory.guarantee import Guarantee
 from sagafit.theory.status import Status
 
 
@@ -47,7 +54,7 @@ class LinearModel(BaseEstimator, ABC):
     warm_start: bool = False
     random_state: Any = None
     n_jobs: int | None = None
-    backend: None = None
+    backend: Threads | Dask | None = None
     verbose: int = 0
 
     _rules: ClassVar[dict[str, Rule]] = RULES
@@ -63,7 +70,9 @@ class LinearModel(BaseEstimator, ABC):
     def _keep(self, results: list[Result], targets: Targets, design: Design) -> None:
         """Set `coef_`, `intercept_` and the rest, in the shapes that scikit-learn gives them."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, checkpoint: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, checkpoint: Any = None
+    ) -> Self:
         """Fit to a certified accuracy. `offset` is added to each row's linear prediction.
 
         `checkpoint` is a path or a `Checkpoint`, to save to and resume from.
@@ -71,8 +80,11 @@ class LinearModel(BaseEstimator, ABC):
         """
         check_parameters(self, self._rules)
         max_iter = MAX_ITER if self.max_iter is None else self.max_iter
-        with Team(self.n_jobs) as team:
-            problems, targets = self._problems(X, y, sample_weight, offset, team)
+        if checkpoint is not None and (is_lazy(X) or isinstance(self.backend, Dask)):
+            raise ValueError(
+                "A fit on Dask depends on timing, so no checkpoint can resume it. Use warm_start."
+            )
+        with self._posed(X, y, sample_weight, offset) as (problems, targets):
             results = solve(
                 problems,
                 self._starts(problems),
@@ -82,9 +94,9 @@ class LinearModel(BaseEstimator, ABC):
                 seed=seed_from(self.random_state),
                 checkpoint=checkpoint,
             )
-            validate_data(self, X, skip_check_array=True)
+            validate_data(self, sample_of(X), skip_check_array=True)
             self._keep(results, targets, problems[0].design)
-        self.result_ = combine(results)
+        self.result_: Any = with_traffic(combine(results), problems[0])
         if self.verbose:
             print(self.result_.message, file=sys.stderr)
         if self.result_.status is not Status.CERTIFIED:
@@ -92,9 +104,13 @@ class LinearModel(BaseEstimator, ABC):
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
-    def finite_sum(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> LinearSum:
+    def finite_sum(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None
+    ) -> LinearSum:
         """This model's objective on these data, for `minimize`. Its table has a number a row."""
         check_parameters(self, self._rules)
+        if is_lazy(X):
+            raise ValueError("A finite sum needs its data in memory, but X is a Dask collection.")
         problems, _ = self._problems(X, y, sample_weight, offset, Team(1))
         if len(problems) > 1:
             raise ValueError(f"A finite sum has one target, but y has {len(problems)}.")
@@ -106,17 +122,39 @@ class LinearModel(BaseEstimator, ABC):
         X = inputs.check_features(X, team)
         n = X.shape[0]
         targets = self._targets(y, inputs.check_weights(sample_weight, n))
-        count, K, total = targets.values.shape[1], targets.loss.width, targets.weights.sum()
-        offsets = inputs.check_offset(offset, n, count * K, shared=K == 1)
-        penalties = self._penalties(float(total), count)
+        total = targets.weights.sum()
+        penalties = self._penalties(float(total), targets.values.shape[1])
         design = Design(
             inputs.as_matrix(X, team), targets.weights / total, bool(self.fit_intercept)
         )
-        parts = zip(targets.values.T, np.hsplit(offsets, count), penalties, strict=True)
-        return [
-            LinearProblem(design, np.ascontiguousarray(y), part.copy(), targets.loss, penalty)
-            for y, part, penalty in parts
-        ], targets
+        return inputs.problems(
+            LinearProblem, design, targets.values, offset, targets.loss, penalties
+        ), targets
+
+    @contextlib.contextmanager
+    def _posed(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any
+    ) -> Iterator[tuple[list[Any], Targets]]:
+        """The problems, with their threads or their cluster at hand."""
+        backend = Dask() if self.backend is None and is_lazy(X) else self.backend
+        if isinstance(backend, Dask):
+            with contextlib.closing(backend.start()) as workers, Team(1):
+                yield sharded_problems(
+                    self, workers, backend.tau, X, y=y, sample_weight=sample_weight, offset=offset
+                )
+        elif is_lazy(X):
+            raise ValueError(
+                "X is a Dask collection, so backend must be None or sagafit.Dask(client)."
+            )
+        else:
+            with Team(backend.n if backend else self.n_jobs) as team:
+                yield self._problems(X, *computed(y, sample_weight, offset), team)
+
+    def _for_workers(self) -> Self:
+        """A shallow copy that can only predict, and is small enough to send to workers."""
+        model = copy.copy(self)
+        model.backend, model.result_ = None, None
+        return model
 
     def _starts(self, problems: list[LinearProblem]) -> list[Any]:
         if self.warm_start and hasattr(self, "coef_"):
@@ -147,6 +185,21 @@ class LinearModel(BaseEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def with_traffic(result: Result, problem: LinearProblem) -> Result:
+    """Add what it took, if the problem is on a cluster."""
+    if not isinstance(problem, ShardedProblem):
+        return result
+    shards = problem.design.shards
+    reason = "the theorems do not cover gradients of a shard or local steps; the gap is the proof"
+    bill = result.bill | ({"refills": shards.refilled} if shards.refilled else {})
+    return replace(
+        result,
+        bill=bill,
+        traffic=shards.workers.traffic,
+        guarantee=Guarantee.none("shards", reason),
+    )
 
 
 def coefficients(model: Any) -> Array:

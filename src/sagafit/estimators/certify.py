@@ -8,15 +8,14 @@ from sklearn import linear_model
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from sagafit.estimators.base import LinearModel, coefficients
+from sagafit.estimators.base import LinearModel, coefficients, with_traffic
+from sagafit.estimators.blocks import sample_of
 from sagafit.estimators.least_squares import ElasticNet, LinearRegression, Ridge
 from sagafit.estimators.logistic import LogisticRegression
 from sagafit.estimators.parameters import RULES, check_parameters, check_value
 from sagafit.estimators.poisson import PoissonRegressor
-from sagafit.jit import Team
 from sagafit.solve.linear.fit import certify_point
-from sagafit.solve.result import Result
-from sagafit.solve.result import combine
+from sagafit.solve.result import Result, combine
 
 # Each of ours, and scikit-learn's classes with the same objective.
 _TWINS: dict[type[LinearModel], tuple[type, ...]] = {
@@ -50,9 +49,8 @@ def certify(
     x = coefficients(model)
     if not np.isfinite(x).all():
         raise ValueError("The model's coefficients contain NaN or infinity.")
-    validate_data(model, X, reset=False, skip_check_array=True)
-    with Team(ours.n_jobs) as team:
-        problems, targets = ours._problems(X, y, sample_weight, offset, team)
+    validate_data(model, sample_of(X), reset=False, skip_check_array=True)
+    with ours._posed(X, y, sample_weight, offset) as (problems, targets):
         if hasattr(model, "classes_") and not np.array_equal(model.classes_, targets.description):
             raise ValueError(f"y has classes {targets.description}, the model {model.classes_}.")
         if x.shape[1] != len(problems) * targets.loss.width:
@@ -60,7 +58,8 @@ def certify(
         if (x[-1].any() and not ours.fit_intercept) or np.isinf(problems[0].penalty.value(x[:-1])):
             raise ValueError("The coefficients break the model's own fit_intercept or positive.")
         parts = zip(problems, np.hsplit(x, len(problems)), strict=True)
-        return combine([certify_point(problem, part.copy(), tol) for problem, part in parts])
+        results = [certify_point(problem, part.copy(), tol) for problem, part in parts]
+    return with_traffic(combine(results), problems[0])
 
 
 def _kind(model: Any) -> type[LinearModel]:

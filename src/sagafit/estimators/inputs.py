@@ -8,7 +8,10 @@ from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from sagafit.jit import Array, Team
+from sagafit.losses import Loss
 from sagafit.matrix import Dense, Matrix, Sparse
+from sagafit.penalties import Penalty
+from sagafit.problem.linear import Design
 
 _FLOATS = [np.float64, np.float32]
 _LARGEST = 1e150  # its square must not overflow
@@ -58,7 +61,8 @@ def check_numbers(values: Any, name: str, n: int, *, several: bool = False) -> A
     return values
 
 
-def check_weights(sample_weight: Any, n: int) -> Array:
+def check_weights(sample_weight: Any, n: int, in_part: bool = False) -> Array:
+    """They may all be zero if they are only a part of the data."""
     if sample_weight is None:
         return np.ones(n)
     if np.isscalar(sample_weight):
@@ -66,7 +70,7 @@ def check_weights(sample_weight: Any, n: int) -> Array:
     weights = check_numbers(sample_weight, "sample_weight", n)
     if weights.min() < 0:
         raise ValueError(f"sample_weight is negative in row {weights.argmin()}.")
-    if not weights.any():
+    if not (in_part or weights.any()):
         raise ValueError("sample_weight is zero in every row: at least one must be positive.")
     return weights
 
@@ -80,6 +84,18 @@ def check_offset(offset: Any, n: int, width: int, *, shared: bool) -> Array:
     if offset.shape[1] != width and not (shared and offset.shape[1] == 1):
         raise ValueError(f"offset has {offset.shape[1]} column(s), but the model needs {width}.")
     return offset if offset.shape[1] == width else np.tile(offset, width)
+
+
+def problems(
+    kind: Any, design: Design, values: Array, offset: Any, loss: Loss, penalties: list[Penalty]
+) -> list[Any]:
+    """A problem of this `kind` for each column of `values`."""
+    count, K = values.shape[1], loss.width
+    offsets = np.hsplit(check_offset(offset, len(values), count * K, shared=K == 1), count)
+    return [
+        kind(design, np.ascontiguousarray(y), part.copy(), loss, penalty)
+        for y, part, penalty in zip(values.T, offsets, penalties, strict=True)
+    ]
 
 
 def check_labels(y: Any, n: int) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ from sklearn.metrics import r2_score
 
 from sagafit.estimators import inputs
 from sagafit.estimators.base import LinearModel, Targets, iterations
+from sagafit.estimators.blocks import computed, lazily
 from sagafit.estimators.parameters import RULES, SIZE_OR_SIZES, Rule
 from sagafit.jit import Array
 from sagafit.losses import Squared
@@ -25,13 +26,15 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
     positive: bool = False
     copy_X: bool = True  # has no effect: X is never written to
 
+    @lazily
     def predict(self, X: Any, offset: Any = None) -> Array:
         z = self._linear_prediction(X, offset)
         return z[:, 0] if self.coef_.ndim == 1 else z
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """R², the share of the variance that is explained."""
-        return r2_score(y, self.predict(X, offset), sample_weight=sample_weight)
+        y, predicted, sample_weight = computed(y, self.predict(X, offset), sample_weight)
+        return r2_score(y, predicted, sample_weight=sample_weight)
 
     def _targets(self, y: Any, weights: Array) -> Targets:
         y = inputs.check_numbers(y, "y", len(weights), several=True)
@@ -58,7 +61,11 @@ class LinearRegression(_LeastSquares):
             self.coef_ = np.atleast_2d(self.coef_)
         for stale in ("rank_", "singular_"):
             self.__dict__.pop(stale, None)
-        if not self.positive and isinstance(design.matrix, Dense) and design.matrix.shape[1] < LARGEST_MATRIX:
+        if (
+            not self.positive
+            and isinstance(design.matrix, Dense)
+            and design.matrix.shape[1] < LARGEST_MATRIX
+        ):
             hessian: Any = least_squares_hessian(design, Penalty())
             self.rank_ = len(hessian.factor.independent)
             squares = np.linalg.eigvalsh(hessian.matrix)[::-1][: len(targets.weights)]

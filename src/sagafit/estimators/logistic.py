@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sagafit.estimators import inputs
 from sagafit.estimators.base import LinearModel, Targets, coefficients, iterations
+from sagafit.estimators.blocks import computed, lazily
 from sagafit.estimators.parameters import RATIO_OR_NONE, RULES, Rule
 from sagafit.jit import Array
 from sagafit.losses import Logistic, Multinomial
@@ -41,19 +42,23 @@ class LogisticRegression(ClassifierMixin, LinearModel):
 
     _rules: ClassVar[dict[str, Rule]] = RULES | {"l1_ratio": RATIO_OR_NONE}
 
+    @lazily
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The log-odds of the second class, or a score for each of several."""
         z = self._linear_prediction(X, offset)
         return z[:, 0] if z.shape[1] == 1 else z
 
+    @lazily
     def predict(self, X: Any, offset: Any = None) -> Array:
         z = self.decision_function(X, offset)
         return self.classes_[(z > 0).astype(np.intp) if z.ndim == 1 else z.argmax(axis=1)]
 
+    @lazily
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         z = self.decision_function(X, offset)
         return scipy.special.expit(_both(z)) if z.ndim == 1 else scipy.special.softmax(z, axis=1)
 
+    @lazily
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         z = self.decision_function(X, offset)
         if z.ndim == 1:
@@ -62,7 +67,8 @@ class LogisticRegression(ClassifierMixin, LinearModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The accuracy."""
-        return accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight)
+        y, predicted, sample_weight = computed(y, self.predict(X, offset), sample_weight)
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix."""

@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from sagafit.backends.dask import Dask
+from sagafit.backends.threads import Threads
+
 Rule = tuple[Callable[[Any], bool], str]
 
 # All but "saga" mean "auto". The rest are scikit-learn's, so that its programs keep running.
@@ -47,7 +50,9 @@ SIZE_OR_SIZES = _either(
 
 RULES: dict[str, Rule] = {
     "alpha": _SIZE,
-    "backend": _NONE,
+    "backend": _either(
+        _NONE, _instance(Threads | Dask, "sagafit.Threads(n) or sagafit.Dask(client)")
+    ),
     "C": _number(1 / _LARGEST, math.inf, "a number > 0, or inf"),
     "class_weight": _either(_NONE, _one_of("balanced"), _instance(dict, "a dict")),
     "copy_X": _FLAG,

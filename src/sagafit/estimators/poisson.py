@@ -9,6 +9,7 @@ from sklearn.metrics import mean_poisson_deviance
 
 from sagafit.estimators import inputs
 from sagafit.estimators.base import LinearModel, Targets, iterations
+from sagafit.estimators.blocks import computed, lazily
 from sagafit.jit import Array
 from sagafit.losses import Poisson
 from sagafit.penalties import Penalty
@@ -26,12 +27,13 @@ class PoissonRegressor(RegressorMixin, LinearModel):
     alpha: float = 1.0
     l1_ratio: float = 0.0
 
+    @lazily
     def predict(self, X: Any, offset: Any = None) -> Array:
         return np.exp(self._linear_prediction(X, offset)[:, 0])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """D², the share of the deviance about the mean of y that is explained."""
-        means = self.predict(X, offset)
+        y, means, sample_weight = computed(y, self.predict(X, offset), sample_weight)
         null = np.full_like(means, np.average(np.ravel(y), weights=sample_weight))
         left, total = (
             mean_poisson_deviance(y, m, sample_weight=sample_weight) for m in (means, null)

@@ -51,7 +51,11 @@ def read_archive(path: Any, kind: str, version: int) -> Iterator[tuple[Any, Read
             np.lib.format.read_magic(member)
             shape, fortran, dtype = np.lib.format.read_array_header_2_0(member)
             size = int(np.prod(shape, dtype=object)) * dtype.itemsize
-            if dtype.hasobject or size > os.path.getsize(path) or (room is not None and room.nbytes != size):
+            if (
+                dtype.hasobject
+                or size > os.path.getsize(path)
+                or (room is not None and room.nbytes != size)
+            ):
                 raise TypeError(f"array {number} is not what its header says")
             array = np.empty(shape, dtype, "F" if fortran else "C") if room is None else room
             raw = array.reshape(-1, order="A").view(np.uint8)
@@ -66,7 +70,9 @@ def read_archive(path: Any, kind: str, version: int) -> Iterator[tuple[Any, Read
                 if header["format"] != f"sagafit {kind}":
                     raise TypeError(f"it is a {header['format']!r}")
                 if header["version"] > version:
-                    raise Refusal(f"{str(path)!r} was written by a newer sagafit. Upgrade to open it.")
+                    raise Refusal(
+                        f"{str(path)!r} was written by a newer sagafit. Upgrade to open it."
+                    )
                 yield header["content"], read_array
         except (Refusal, MemoryError):
             raise

@@ -38,6 +38,11 @@ class Loss(ABC):
     def null_intercept(self, y: Array, weights: Array) -> Array | float:
         """The best constant prediction."""
 
+    def pooled(self, y: Array, weights: Array) -> tuple[Array, Array]:
+        """A few targets and weights with the same best constant. Pools can be joined end to end."""
+        total = weights.sum(keepdims=True)
+        return weights @ y / np.maximum(total, 1e-300), total
+
     def typical_offset(self, offset: Array, weights: Array) -> Array:
         """The constant that acts most like these offsets."""
         return weights @ offset

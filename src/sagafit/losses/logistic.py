@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from sagafit.jit import Array
 from sagafit.jit.elementary import entropy_change, exp, log1p
 from sagafit.losses.base import ScalarLoss
@@ -30,6 +32,9 @@ class Logistic(ScalarLoss):
     @staticmethod
     def conjugate(u: float, y: float) -> float:
         return entropy_change(y, u) + entropy_change(1.0 - y, -u)
+
+    def pooled(self, y: Array, weights: Array) -> tuple[Array, Array]:
+        return np.array([0.0, 1.0]), np.array([weights @ (1 - y), weights @ y])
 
     def null_intercept(self, y: Array, weights: Array) -> float:
         return math.log(weights @ y) - math.log(weights @ (1 - y))

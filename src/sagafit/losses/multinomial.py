@@ -55,9 +55,11 @@ class Multinomial(Loss):
     def __init__(self, classes: int) -> None:
         self.width = classes
 
+    def pooled(self, y: Array, weights: Array) -> tuple[Array, Array]:
+        return np.arange(float(self.width)), np.bincount(y.astype(np.intp), weights, self.width)
+
     def null_intercept(self, y: Array, weights: Array) -> Array:
-        shares = np.bincount(y.astype(np.intp), weights, self.width)
-        logs = np.log(np.maximum(shares, 1e-30))
+        logs = np.log(np.maximum(self.pooled(y, weights)[1], 1e-30))
         return logs - logs.mean()
 
     def hessian_times(self, terms: Terms, y: Array, change: Array) -> Array:

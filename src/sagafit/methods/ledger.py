@@ -12,6 +12,7 @@ class Ledger:
     methods: list[str] = field(default_factory=list)
     steps: int = 0
     bill: Counter[str] = field(default_factory=Counter)  # component gradients, by purpose
+    reads: list[int] = field(default_factory=list)  # the version that each commit read
 
     def record(self, method: str, steps: int, queries: int = 0) -> None:
         if method not in self.methods:

@@ -49,10 +49,10 @@ class Workers(Protocol):
         """A name for each task that can run at once. Workers may come and go."""
 
     def share(self, value: Any) -> Any:
-        """A handle that stands for the value among the `shared` arguments of many tasks."""
+        """A handle that stands for the value as an argument of many tasks."""
 
-    def submit(self, place: Any, function: Any, shared: tuple[Any, ...], *arguments: Any) -> Future[Any]:
-        """Run function(*shared, *arguments), in that place if it still exists."""
+    def submit(self, place: Any, function: Any, *arguments: Any) -> Future[Any]:
+        """Run function(*arguments), in that place if it still exists."""
 
     def wait(self, futures: Collection[Future[Any]]) -> set[Future[Any]]:
         """Those that are done, once one is. Raises `Halt` if none ever can be."""

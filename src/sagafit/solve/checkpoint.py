@@ -40,9 +40,15 @@ class Keeper:
     """One run's use of a checkpoint. `identity` names all that a resumed run must share."""
 
     def __init__(
-        self, checkpoint: Any, identity: dict[str, str], classes: tuple[type, ...], given: dict[str, Any]
+        self,
+        checkpoint: Any,
+        identity: dict[str, str],
+        classes: tuple[type, ...],
+        given: dict[str, Any],
     ) -> None:
-        self.checkpoint = checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)
+        self.checkpoint = (
+            checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)
+        )
         self.identity, self.classes, self.given = identity, (*_COMMON, *classes), given
         self._due = 0.0
         folder = os.path.dirname(self.checkpoint.path) or "."

@@ -55,7 +55,9 @@ def run(
                 save(current, bool(limit(current)))
         resumed, verdict = False, current.judge(state, state.ending or limit(current))
         spent = ledger.steps, ledger.bill.total(), time.perf_counter() - started
-        history.append(Record(current.iteration, *spent, verdict.objective, verdict.gap, state.estimate))
+        history.append(
+            Record(current.iteration, *spent, verdict.objective, verdict.gap, state.estimate)
+        )
         if callback and callback(state.x, history[-1]) and not verdict.status:
             verdict = current.judge(state, Status.STOPPED)
         if verdict.status:
@@ -66,5 +68,6 @@ def run(
         steps=ledger.steps,
         bill=dict(+ledger.bill),
         history=history,
+        version_log=list(enumerate(ledger.reads)),
         **vars(verdict),
     )

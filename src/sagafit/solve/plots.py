@@ -15,7 +15,9 @@ def plot_curves(curves: dict[str, Curve], quantity: str, axes: Any = None) -> An
         axes = pyplot.subplots(layout="constrained")[1]
     lines = {}
     for name, curve in curves.items():
-        if points := [(queries, float(v)) for queries, v in curve if v is not None and 0 < v < 1e300]:
+        if points := [
+            (queries, float(v)) for queries, v in curve if v is not None and 0 < v < 1e300
+        ]:
             (lines[name],) = axes.plot(*zip(*points, strict=True), marker=".")
     axes.set(xlabel="queries", ylabel=quantity, yscale="log")
     for text in axes.legend(lines.values(), lines).get_texts():

@@ -1,7 +1,7 @@
 """What a run returns."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,7 +75,7 @@ class Result:
     table: Any = None
     table_mean: Any = None
     audits: list[Any] | None = None
-    version_log: list[tuple[int, int]] | None = None
+    version_log: list[tuple[int, int]] = field(default_factory=list)
     traffic: Traffic | None = None
     declared: dict[str, Number] | None = None
     history_energy: Number = None
@@ -89,14 +89,20 @@ class Result:
     @property
     def message(self) -> str:
         """The outcome and what to do about it, in words."""
-        facts = [f"{self.steps} steps" if self.objective is None else f"objective {shown(self.objective, 10)}"]
+        facts = [
+            f"{self.steps} steps"
+            if self.objective is None
+            else f"objective {shown(self.objective, 10)}"
+        ]
         if self.gap is not None:
             facts.append(f"gap {shown(self.gap, 2)}")
             if self.objective is not None and self.objective > 0:
                 facts[-1] += f" ({shown(self.gap / self.objective, 2)} of the objective)"
         elif self.stationarity is not None:
             facts.append(f"stationarity {self.stationarity:.2g}, no gap")
-        return " ".join(filter(None, [f"{self.status}: {', '.join(facts)}.", self.cause, self.status.advice]))
+        return " ".join(
+            filter(None, [f"{self.status}: {', '.join(facts)}.", self.cause, self.status.advice])
+        )
 
     def plot(self, axes: Any = None) -> Any:
         """Draw the history against queries, and return the matplotlib axes."""

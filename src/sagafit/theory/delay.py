@@ -49,7 +49,9 @@ def guarantee(
         return Guarantee.none("constant", f"{'mu' if L else 'L'} is not declared")
     safe = safe_step(L, tau)
     if step > safe and not same(step, safe):
-        return Guarantee.none("step", f"the step {shown(step)} exceeds 1/(2L(tau + 1)) = {shown(safe)}")
+        return Guarantee.none(
+            "step", f"the step {shown(step)} exceeds 1/(2L(tau + 1)) = {shown(safe)}"
+        )
     name = "the bounded-delay bound"
     if D0 is None:
         return Guarantee(name, None, "pass D0 to get its bound on f(x) − f*.")

@@ -61,7 +61,9 @@ def steps_to_reach(epsilon: Number, start: Number, decay: Number) -> int:
     if start <= epsilon:
         return 0
     shrink = Fraction(start) / Fraction(epsilon)
-    steps = math.ceil((math.log(shrink.numerator) - math.log(shrink.denominator)) / -math.log1p(-decay))
+    steps = math.ceil(
+        (math.log(shrink.numerator) - math.log(shrink.denominator)) / -math.log1p(-decay)
+    )
     # The logarithms may be one step off.
     if decayed(start, decay, steps) > epsilon:
         return steps + 1

@@ -30,12 +30,16 @@ def start_bounds(squared_gradient: Number, mu: Number) -> tuple[Number, Number]:
     return ratio(squared_gradient, mu**2), ratio(squared_gradient, 2 * mu)
 
 
-def strongly_convex_bound(steps: int, n: int, L: Number, mu: Number, R2: Number, D0: Number) -> Number:
+def strongly_convex_bound(
+    steps: int, n: int, L: Number, mu: Number, R2: Number, D0: Number
+) -> Number:
     """On E f(x) − f*, with the step 1/(6L), if the mean is mu-strongly convex."""
     return decayed(ratio(L, 2) * (R2 + ratio(2 * n * D0, 9 * L)), _decay(n, L, mu), steps)
 
 
-def strongly_convex_budget(epsilon: Number, n: int, L: Number, mu: Number, R2: Number, D0: Number) -> int:
+def strongly_convex_budget(
+    epsilon: Number, n: int, L: Number, mu: Number, R2: Number, D0: Number
+) -> int:
     return steps_to_reach(epsilon, strongly_convex_bound(0, n, L, mu, R2, D0), _decay(n, L, mu))
 
 

@@ -29,7 +29,14 @@ def update_rule(entries: Any) -> tuple[Any, Any]:
     """
 
     def propose(
-        data: Any, batch: Any, weights: Any, rate: Any, fresh: Any, old: Any, tabled: bool, vectors: Any
+        data: Any,
+        batch: Any,
+        weights: Any,
+        rate: Any,
+        fresh: Any,
+        old: Any,
+        tabled: bool,
+        vectors: Any,
     ) -> Any:
         """Changes nothing that lasts. Returns ‖v‖₁."""
         x, mean, v, proposal = vectors[X], vectors[MEAN], vectors[DIRECTION], vectors[PROPOSAL]
@@ -44,7 +51,14 @@ def update_rule(entries: Any) -> tuple[Any, Any]:
         return length
 
     def commit(
-        data: Any, batch: Any, share: Any, fresh: Any, old: Any, tabled: bool, vectors: Any, row: int
+        data: Any,
+        batch: Any,
+        share: Any,
+        fresh: Any,
+        old: Any,
+        tabled: bool,
+        vectors: Any,
+        row: int,
     ) -> Any:
         """Move to vectors[row] unless it is not finite. Returns the distance. `share` is 1/n."""
         x, landing, total = vectors[X], vectors[row], vectors[TOTAL]

@@ -5,6 +5,7 @@ Every epoch ends with an evaluation. It refills the table, and undoes the epoch 
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from sagafit.problem.linear.curvature import Hessians
 from sagafit.problem.linear.curvature.explicit import ByClass, Explicit
 
 _MOST_BATCHES = 4
-_ACCURACY = 0.1  # of a preconditioned prox
+ACCURACY = 0.1  # of a preconditioned prox
 
 
 @dataclass(kw_only=True)
@@ -44,12 +45,14 @@ class BatchSAGA:
                 state.hessian = hessians.sampled(start, state.rows, state.ledger.rng)
             state.age = 0
             state.excess = _excess(problem, start, state.hessian)
-        end = problem.evaluate(_epoch(problem, state, state.hessian))
+        # At the start the table is exact, so the first step needs no batch.
+        x = start.x + state.hessian.step(start.x, start.gradient, ACCURACY, state.length)
+        end = problem.evaluate(self.visit_rows(problem, state, x))
         state.ledger.bill["table"] += problem.n
-        noise = problem.rounding(start)
+        noise = start.rounding
         good = end.objective <= start.objective + noise
         if not good:  # keep only the first step, which has no noise
-            step = state.hessian.step(start.x, start.gradient, _ACCURACY)
+            step = state.hessian.step(start.x, start.gradient, ACCURACY)
             end = descend(problem, start, step, state.ledger)
         before, state.excess = state.excess, _excess(problem, end, state.hessian)
         state.point, state.x, state.age = end, end.x, state.age + 1
@@ -65,25 +68,30 @@ class BatchSAGA:
         if (not good or rate > math.exp(-3 / (cost + 1))) and state.age > cost / 4:
             state.hessian, state.rows = None, min(state.rows * 3 // 2, problem.n)
 
+    def visit_rows(self, problem: Any, state: BatchState, x: Array) -> Array:
+        x, steps = take_batches(
+            problem, state.point, x, state.hessian, state.length, state.ledger.rng
+        )
+        state.ledger.record("saga", steps + 1, problem.n)
+        return x
 
-def _epoch(problem: LinearProblem, state: BatchState, hessian: Explicit | ByClass) -> Array:
-    point, n = state.point, problem.n
-    x, table, mean = point.x, point.slopes.copy(), point.gradient.copy()
+
+def take_batches(
+    rows: LinearProblem, point: Point, x: Array, hessian: Any, rate: float, rng: np.random.Generator
+) -> tuple[Array, int]:
+    """Steps from x over all of these rows, with the table filled at `point`. Also their number."""
+    n, table, mean, z = rows.n, point.slopes.copy(), point.gradient.copy(), np.empty_like(point.z)
     # Runs of neighbouring rows are quick to read. A batch needs more rows than columns.
-    length = min(max(n // 1024, 1), problem.design.matrix.block_rows())
-    starts = state.ledger.rng.permutation(np.arange(0, n, length))
+    length = min(max(n // 1024, 1), rows.design.matrix.block_rows())
+    starts = rng.permutation(np.arange(0, n, length))
     count = min(max(n // (2 * len(x)), 2), _MOST_BATCHES, len(starts))
-    z = np.empty_like(point.z)
-    # At the start the table is exact, so the first step needs no batch.
-    x = x + hessian.step(x, mean, _ACCURACY, state.length)
     for batch in np.array_split(starts, count):
-        _, change = problem.sweep(x, np.sort(batch), length, z, table)
-        x = x + hessian.step(x, mean + count * change, _ACCURACY, state.length)
+        _, change = rows.sweep(x, np.sort(batch), length, z, table)
+        x = x + hessian.step(x, mean + count * rows.design.rows / n * change, ACCURACY, rate)
         mean += change
-    state.ledger.record("saga", steps=count + 1, queries=n)
-    return x
+    return x, count
 
 
 def _excess(problem: LinearProblem, point: Point, hessian: Explicit | ByClass) -> float:
-    step = hessian.step(point.x, point.gradient, _ACCURACY)
+    step = hessian.step(point.x, point.gradient, ACCURACY)
     return max(decrease(problem, point.x, point.gradient, step), 0.0) / 2

@@ -16,26 +16,26 @@ def descend(problem: LinearProblem, start: Point, step: Array, ledger: Ledger) -
     """Take the step, or as much of it as lowers the objective."""
     end = problem.evaluate(start.x + step)
     ledger.bill["steps"] += problem.n
-    enough = 1e-4 * decrease(problem, start.x, start.gradient, step) - problem.rounding(start)
+    enough = 1e-4 * decrease(problem, start.x, start.gradient, step) - start.rounding
     if start.objective - end.objective >= enough:
         return end
-    end = _shorten(problem, start, end)
+    end = shorten(problem, start, end)
     ledger.bill["steps"] += problem.n * (end is not start)
     return end
 
 
-def _shorten(problem: LinearProblem, start: Point, end: Point) -> Point:
+def shorten(problem: LinearProblem, start: Point, end: Point) -> Point:
     """The best of the points at 1/2, 1/4, ... of the way, or the start if none is better.
 
     Predictions are linear in x, so the trials need no pass over the matrix.
     """
-    if not np.isfinite(end.z).all():
+    step = end.x - start.x
+    if not np.isfinite(step).all():
         return start
-    step, change = end.x - start.x, end.z - start.z
-    slope, noise = decrease(problem, start.x, start.gradient, step), problem.rounding(start)
+    slope, noise = decrease(problem, start.x, start.gradient, step), start.rounding
     least, best, length = start.objective - noise, 0.0, 0.5
     while length * slope > noise and length > 1e-40:
-        value = float(problem.design.weights @ problem.terms_at(start.z + length * change).value)
+        value = problem.total(_loss_between, start, end, length)
         value += problem.penalty.value(start.x[:-1] + length * step[:-1])
         if value < least:
             least, best = value, length
@@ -43,3 +43,8 @@ def _shorten(problem: LinearProblem, start: Point, end: Point) -> Point:
             break
         length /= 2
     return problem.evaluate(start.x + best * step) if best else start
+
+
+def _loss_between(rows: LinearProblem, start: Point, end: Point, length: float) -> float:
+    z = rows.here(start).z
+    return float(rows.design.weights @ rows.terms_at(z + length * (rows.here(end).z - z)).value)

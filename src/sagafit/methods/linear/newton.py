@@ -3,10 +3,9 @@
 import math
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from sagafit.jit import Array
 from sagafit.methods.ledger import Ledger
+from sagafit.methods.linear import anderson
 from sagafit.methods.linear.base import State
 from sagafit.methods.linear.line_search import decrease, descend
 from sagafit.problem.linear import LinearProblem, Point
@@ -14,7 +13,6 @@ from sagafit.problem.linear.curvature import Curvature, Hessians
 from sagafit.problem.linear.objective import EPSILON
 from sagafit.problem.linear.precise import precise_gradient
 
-_MEMORY = 8
 _OVERHEAD = 100_000  # the work that an iteration's Python is worth
 
 
@@ -25,7 +23,7 @@ class NewtonState(State):
     hessian: Curvature | None = None
     age: int = 0  # steps taken with this Hessian
     idle: int = 0  # exact Hessians that brought no progress
-    past: list[tuple[Array, Array, Array]] = field(default_factory=list)  # x, gradient, step
+    past: list[tuple[Array, ...]] = field(default_factory=list)  # x, gradient, step
 
 
 class Newton:
@@ -50,7 +48,7 @@ class Newton:
         rate = state.excess / before if before > 0 else 1.0
         state.refining = rate < 0.1 and _worth_refining(problem, state)
         cost = hessians.cost(state.rows) / (problem.pass_cost + _OVERHEAD) if hessians.fits else 0
-        if rate > 0.5 and start.objective - end.objective <= problem.rounding(start):
+        if rate > 0.5 and start.objective - end.objective <= start.rounding:
             state.idle += state.rows >= problem.n
             state.stalled = state.idle > 3
             state.hessian, state.rows = None, min(4 * state.rows, problem.n)
@@ -102,7 +100,7 @@ def _plan(problem: LinearProblem, state: NewtonState, hessian: Curvature) -> Non
         gradient = precise_gradient(problem, x)
     step = hessian.step(x, gradient, _accuracy(problem, state))
     state.excess = max(decrease(problem, x, gradient, step), 0.0) / 2
-    state.past = [*state.past[-_MEMORY:], (x, gradient, step)]
+    state.past = [*state.past[-anderson.MEMORY :], (x, gradient, step)]
 
 
 def _accuracy(problem: LinearProblem, state: NewtonState) -> float:
@@ -117,15 +115,9 @@ def _extrapolate(problem: LinearProblem, state: NewtonState, hessian: Curvature)
     x, gradient, step = state.past[-1]
     if len(state.past) < 2 or state.refining:
         return step
-    moves, turns, steps = (
-        (np.array(kind[:-1]) - kind[-1]).reshape(len(kind) - 1, -1)
-        for kind in zip(*state.past, strict=True)
-    )
-    bends, coefficients = turns.copy(), slice(0, x[:-1].size)
-    bends[:, coefficients] += problem.penalty.l2 * moves[:, coefficients]
-    scale = 1 / np.sqrt(abs(np.einsum("ij,ij->i", bends, moves)) + 1e-290)
-    bends *= scale[:, None]
-    mix = scale * np.linalg.lstsq(bends @ steps.T * scale, -bends @ step.ravel(), rcond=1e-12)[0]
+    moves, turns, steps = anderson.differences(state.past)
+    bends, scale = anderson.bends(moves, turns, problem.penalty.l2, x.shape[1])
+    mix = anderson.solve_scaled(bends @ steps.T, -bends @ step.ravel(), scale)
     move = (mix @ moves).reshape(x.shape)
     if problem.penalty.smooth:
         mixed = move + step + (mix @ steps).reshape(x.shape)

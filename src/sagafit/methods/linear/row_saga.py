@@ -9,9 +9,10 @@ import numpy as np
 from sagafit.jit import Array, kernel
 from sagafit.matrix.shuffle import shuffled_rows
 from sagafit.methods.ledger import Ledger
+from sagafit.methods.linear import column_steps
 from sagafit.methods.linear.base import State
-from sagafit.methods.linear.row_steps import CURVATURE, GROUP, SLOPES, TARGET, WEIGHT, take_steps
-from sagafit.problem.linear import Design, LinearProblem, Point
+from sagafit.methods.linear.row_steps import CURVATURE, SLOPES, TARGET, WEIGHT, take_steps
+from sagafit.problem.linear import LinearProblem, Point
 
 _FIRST_RATE = 0.4
 _LARGEST_RATE = 0.7
@@ -40,17 +41,13 @@ class RowState(State):
 class RowSAGA:
     def start(self, problem: LinearProblem, point: Point, ledger: Ledger) -> RowState:
         size, K = problem.shape
-        table = _aligned(problem.n, SLOPES + K + K * bool(len(problem.offset)))
-        table[:, TARGET], table[:, WEIGHT] = problem.y, problem.n * problem.design.weights
-        if len(problem.offset):
-            table[:, -K:] = problem.offset
         state = RowState(
             x=point.x,
             ledger=ledger,
             columns=_aligned(size, 2 * K + 2),
-            table=table,
+            table=_new_table(problem),
             move=np.zeros((size, K)),
-            scales=_column_scales(problem.design),
+            scales=column_steps.column_scales(problem),
             unit_steps=np.empty(size),
             rate=_FIRST_RATE,
             ceiling=_LARGEST_RATE,
@@ -66,12 +63,10 @@ class RowSAGA:
     def advance(self, problem: LinearProblem, state: RowState) -> None:
         design, n = problem.design, problem.n
         if state.epochs == 0 or (state.epochs % 8 == 2 and not problem.loss.quadratic):
-            state.unit_steps = _unit_steps(problem, state)
+            bends = column_steps.column_curvatures(problem, state.table[:, CURVATURE] / n)
+            state.unit_steps = column_steps.unit_steps(problem, bends, state.scales)
             _set_steps(problem, state)
-        energy = sum(
-            take_steps(problem, chunk, state.columns, state.table)
-            for chunk in shuffled_rows(design.matrix, design.centre, state.ledger.rng)
-        )
+        energy = _visit_rows(problem, state.columns, state.table, state.ledger.rng)
         state.ledger.record("saga", steps=n, queries=n)
         state.epochs += 1
         x = np.empty(problem.shape)
@@ -113,10 +108,10 @@ def _roll_back(problem: LinearProblem, state: RowState) -> bool:
     """If the objective has risen, return to the best point, refill the table and slow down."""
     best, now = problem.evaluate(state.best[1]), state.evaluated(problem, "table")
     state.ledger.bill["table"] += problem.n
-    if not best.objective <= state.safe[0] + problem.rounding(best) < math.inf:
+    if not best.objective <= state.safe[0] + best.rounding < math.inf:
         best = problem.evaluate(state.safe[1])
         state.ledger.bill["table"] += problem.n
-    if now.objective <= best.objective + problem.rounding(best):
+    if now.objective <= best.objective + best.rounding:
         state.safe = now.objective, now.x
         state.stalled = state.since_best > _PATIENCE and now.objective >= best.objective
         return False
@@ -127,53 +122,49 @@ def _roll_back(problem: LinearProblem, state: RowState) -> bool:
     return True
 
 
-def _fill(problem: LinearProblem, state: RowState, point: Point) -> None:
+def one_pass(rows: LinearProblem, point: Point, steps: Array, rng: np.random.Generator) -> Array:
+    """Where a pass over a shard's rows leads, from a table that is filled at the point."""
+    (size, K), design = rows.shape, rows.design
+    columns, table, x = _aligned(size, 2 * K + 2), _new_table(rows), np.empty(rows.shape)
+    _load(rows, point, columns, table)
+    _write_steps()(columns, steps, 1.0, design.counts, design.rows, rows.penalty.l2)
+    _visit_rows(rows, columns, table, rng)
+    _record_move()(columns, design.centre, point.x, x, np.zeros(rows.shape))
+    return x
+
+
+def _visit_rows(
+    problem: LinearProblem, columns: Array, table: Array, rng: np.random.Generator
+) -> float:
+    chunks = shuffled_rows(problem.design.matrix, problem.design.centre, rng)
+    return sum(take_steps(problem, chunk, columns, table) for chunk in chunks)
+
+
+def _new_table(problem: LinearProblem) -> Array:
+    K = problem.loss.width
+    table = _aligned(problem.n, SLOPES + K + K * problem.has_offset)
+    table[:, TARGET], table[:, WEIGHT] = problem.y, problem.design.rows * problem.design.weights
+    if problem.has_offset:
+        table[:, -K:] = problem.offset
+    return table
+
+
+def _load(problem: LinearProblem, point: Point, columns: Array, table: Array) -> None:
     K, centre = problem.loss.width, problem.design.centre
-    weights, w, mean = state.table[:, WEIGHT], state.columns[:, :K], state.columns[:, K : 2 * K]
-    curvatures = problem.terms_at(point.z).curvature
-    state.table[:, CURVATURE] = weights * (
-        curvatures[:, 0] if K == 1 else 2 * curvatures.max(axis=1)
-    )
-    state.table[:, SLOPES : SLOPES + K] = weights[:, None] * point.slopes
+    w, mean = columns[:, :K], columns[:, K : 2 * K]
+    table[:, SLOPES : SLOPES + K] = table[:, [WEIGHT]] * point.slopes
     w[:], mean[:] = point.x, point.gradient
     w[-1] += centre @ point.x[:-1]
     full = np.flatnonzero(centre)
     mean[full] -= centre[full, None] * mean[-1]
+
+
+def _fill(problem: LinearProblem, state: RowState, point: Point) -> None:
+    _load(problem, point, state.columns, state.table)
+    state.table[:, CURVATURE] = problem.n * column_steps.row_curvatures(problem, point.z)
     state.move[:] = state.epochs = state.since_best = 0
     state.best, state.safe = (point.objective, point.x), (point.objective, point.x)
     state.curvature, state.momentum = max(state.table[:, CURVATURE].mean(), 1e-290), 0.0
-
-
-def _column_scales(design: Design) -> Array:
-    """1 for columns whose entries are of the typical size; else the factor that makes them so."""
-    n, counts = design.matrix.shape[0], np.append(design.counts, design.matrix.shape[0])
-    spread = design.mean_squares - design.centre**2
-    if design.centre.any():  # that difference may be all rounding
-        spread = design.matrix.moments(design.weights, design.centre)[2]
-    squares = np.append(
-        np.where(spread > 1e-26 * design.mean_squares, spread, 0), design.fit_intercept
-    )
-    squares *= n / np.maximum(counts, 1)
-    exponents = np.frexp(squares)[1] + 1100
-    entries = np.cumsum(np.bincount(exponents, counts * (squares > 0)))
-    median = math.ldexp(0.75, int(np.searchsorted(entries, entries[-1] / 2)) - 1100)
-    return squares / np.clip(squares, median / 8, median * 8) if median else squares
-
-
-def _unit_steps(problem: LinearProblem, state: RowState) -> Array:
-    """Steps in inverse proportion to the square root of each column's curvature."""
-    design = problem.design
-    rows = state.table[:, CURVATURE] / problem.n
-    centre = design.centre if design.centre.any() else None
-    bends = np.append(design.matrix.moments(rows, centre)[2], rows.sum())
-    # A column whose rows are all well fitted has no curvature now, but would after a long step.
-    floor = 0.03 * rows.sum() * np.append(design.mean_squares * (design.centre == 0), 0)
-    np.maximum(bends, floor + 1e-290, out=bends)
-    roots = np.sqrt((bends + problem.penalty.l2) * state.scales)
-    steps = np.divide(1, roots, out=np.zeros_like(roots), where=roots > 0)
-    steps /= max(steps[:-1] @ bends[:-1], 1e-290)
-    steps[-1] = 0.03 * design.fit_intercept / bends[-1]
-    return np.minimum(steps, 1 / (GROUP * bends))  # a group's rows must not overshoot together
 
 
 def _set_steps(problem: LinearProblem, state: RowState) -> None:

@@ -29,7 +29,9 @@ def take_steps(problem: LinearProblem, chunk: Any, columns: Array, table: Array)
     # Newton's method on a loss like eᶻ is safe over short distances only.
     reach = np.inf if problem.loss.quadratic else 1.5
     work = (*np.zeros((4, GROUP, K)), *np.zeros((3, GROUP)))
-    return loop(chunk, columns, table, penalty.l2, penalty.corner, reach, work)
+    return loop(
+        chunk, columns, table, penalty.l2, penalty.corner, reach, 1 / problem.design.rows, work
+    )
 
 
 _WIDTHS = [Formulas(width=width) for width in range(33)]
@@ -71,13 +73,20 @@ def _steps(classes: Formulas, loss: Formulas, penalty: Formulas) -> Any:
                 break
 
     def loop(
-        chunk: Any, columns: Array, table: Array, l2: float, corner: Any, reach: float, work: Any
+        chunk: Any,
+        columns: Array,
+        table: Array,
+        l2: float,
+        corner: Any,
+        reach: float,
+        share: float,
+        work: Any,
     ) -> float:
         rows, values, indices, starts = chunk
         z, changes, slopes, _, y, _, stiffness = work
         K, one = uint64(width or z.shape[1]), uint64(1)
         stride, state, row = K + K + uint64(2), flat(columns), scratch(width, slopes)
-        intercept, share, energy = uint64(len(columns) - 1) * stride, 1.0 / len(table), 0.0
+        intercept, energy = uint64(len(columns) - 1) * stride, 0.0
         for first in range(0, len(rows), GROUP):
             group, bounds = rows[first : first + GROUP], flat(starts[first:])
             for m in range(len(group)):

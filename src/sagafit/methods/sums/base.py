@@ -63,7 +63,9 @@ class SumState:
         with self.billing(purpose) as count:
             whole = self.compute(oracle, count, table)
         if not finite(whole.gradient):
-            raise Halt(Status.NON_FINITE, f"A gradient is not finite after {self.ledger.steps} steps.")
+            raise Halt(
+                Status.NON_FINITE, f"A gradient is not finite after {self.ledger.steps} steps."
+            )
         self.evidence.add(oracle, whole)
         self.whole, self.first = whole, self.first or (None if self.ledger.steps else whole)
         return whole

@@ -29,15 +29,14 @@ _DRAIN_SECONDS = 2.0  # for gradients that are in flight at the end
 @dataclass(kw_only=True)
 class DelayedState(SumState):
     versions: Versions
-    reads: list[int] = field(default_factory=list)
     trajectory: list[Array] | None = None
     traffic: Traffic = field(default_factory=Traffic)
     workers: Workers | None = None
-    shared: tuple[Any, ...] = ()  # the workers' handle on the problem
+    shared: Any = None  # the workers' handle on the problem
     flying: dict[Any, tuple[int, Any]] = field(default_factory=dict)  # future: version and place
 
     def employ(self, oracle: Oracle, workers: Workers) -> None:
-        self.workers, self.traffic, self.shared = workers, workers.traffic, (workers.share(oracle),)
+        self.workers, self.traffic, self.shared = workers, workers.traffic, workers.share(oracle)
 
     def compute(self, oracle: Oracle, count: Array, table: Array | None) -> Whole:
         if self.workers is None:
@@ -77,7 +76,9 @@ class DelayedGD(SumMethod):
         if not (self.delay is None or self.delay == "random" or callable(self.delay)):
             check_count('delay, unless it is "random" or a function,', self.delay)
         if self.reads is not None:
-            reads = tuple(read[-1] if isinstance(read, tuple | list) else read for read in self.reads)
+            reads = tuple(
+                read[-1] if isinstance(read, tuple | list) else read for read in self.reads
+            )
             if self.delay is not None or not all(isinstance(read, Integral) for read in reads):
                 raise ValueError("reads must be integers, and cannot be given together with delay.")
             object.__setattr__(self, "reads", tuple(map(int, reads)))
@@ -88,7 +89,9 @@ class DelayedGD(SumMethod):
 
     def limit(self, oracle: Oracle, steps: int | None, parallel: bool) -> int:
         if parallel and not (self.reads is None and self.delay is None):
-            raise ValueError("With a backend the workers' timing sets the delays: drop reads and delay.")
+            raise ValueError(
+                "With a backend the workers' timing sets the delays: drop reads and delay."
+            )
         if self.reads is not None and (steps or 0) > len(self.reads):
             raise ValueError(f"steps is {steps}, but there are only {len(self.reads)} reads.")
         if steps is not None or self.reads is not None:
@@ -98,7 +101,9 @@ class DelayedGD(SumMethod):
 
     def start(self, oracle: Oracle, x0: Array, seed: int) -> DelayedState:
         if oracle.prox.apply:
-            raise ValueError("DelayedGD is for smooth problems: put a smooth penalty in the gradient.")
+            raise ValueError(
+                "DelayedGD is for smooth problems: put a smooth penalty in the gradient."
+            )
         if not (self.step or oracle.L_mean):
             raise ValueError("DelayedGD needs a step, or a problem with L or L_mean to derive one.")
         return DelayedState(
@@ -124,7 +129,9 @@ class DelayedGD(SumMethod):
                 self._commit(oracle, state, version, gradient, size)
         state.traffic.seconds += 0 if state.workers else time.perf_counter() - started
 
-    def guarantee(self, oracle: Oracle, state: Any, start: Any, fixed: bool, tol: Number) -> Guarantee:
+    def guarantee(
+        self, oracle: Oracle, state: Any, start: Any, fixed: bool, tol: Number
+    ) -> Guarantee:
         constants = self._step(oracle), oracle.L_mean, oracle.mu, self.tau
         return delay.guarantee(*constants, start[1], state.ledger.steps, tol)
 
@@ -140,7 +147,6 @@ class DelayedGD(SumMethod):
         return {
             "step": step,
             "declared": {"mu": oracle.mu, "L": L, "tau": self.tau, "step": step},
-            "version_log": list(enumerate(state.reads)),
             "history_energy": energy,
             "trajectory": state.trajectory and list(map(oracle.space.show, state.trajectory)),
             "traffic": state.traffic,
@@ -155,7 +161,13 @@ class DelayedGD(SumMethod):
             return self.reads[k]
         if self.delay == "random":
             return k - int(state.ledger.rng.integers(min(k, self.tau) + 1))
-        age = self.delay(k) if callable(self.delay) else self.tau if self.delay is None else self.delay
+        age = (
+            self.delay(k)
+            if callable(self.delay)
+            else self.tau
+            if self.delay is None
+            else self.delay
+        )
         if not isinstance(age, Integral):
             raise Halt(Status.INVALID_VERSION, f"Commit {k} has the delay {age!r}, not an integer.")
         return max(0, k - int(age))
@@ -178,10 +190,15 @@ class DelayedGD(SumMethod):
         state.ledger.bill["steps" if state.versions.admits(version) else "refused"] += oracle.n
         return version, *future.result()
 
-    def _commit(self, oracle: Oracle, state: DelayedState, version: int, gradient: Array, size: float) -> None:
+    def _commit(
+        self, oracle: Oracle, state: DelayedState, version: int, gradient: Array, size: float
+    ) -> None:
         versions, k, change = state.versions, state.ledger.steps, gradient * -self._step(oracle)
         if not finite(state.x + change):
-            raise Halt(Status.NON_FINITE, f"A value is not finite at commit {k}, which read version {version}.")
+            raise Halt(
+                Status.NON_FINITE,
+                f"A value is not finite at commit {k}, which read version {version}.",
+            )
         if versions.admits(version) and (k < 64 or k + 1 == state.block_end):
             whole = Whole(versions.read(version), gradient, size)
             state.evidence.add(oracle, whole)
@@ -190,7 +207,7 @@ class DelayedGD(SumMethod):
         state.traffic.count(accepted, k - version)
         if accepted:
             state.x, state.ledger.steps = versions.current, versions.commits
-            state.reads.append(version)
+            state.ledger.reads.append(version)
             if state.trajectory is not None:
                 state.trajectory.append(state.x)
 

@@ -50,7 +50,9 @@ class Draws:
         if kept is None or kept[0] != number:
             rng = np.random.default_rng([self.seed, number])
             if self.order == "permuted":
-                lot = rng.permuted(np.tile(np.arange(self.n), (length // self.n, 1)), axis=1).ravel()
+                lot = rng.permuted(
+                    np.tile(np.arange(self.n), (length // self.n, 1)), axis=1
+                ).ravel()
             elif self.chances is None:
                 lot = rng.integers(self.n, size=length)
             else:

@@ -67,19 +67,31 @@ class SAGA(Stochastic):
         if not record.passed:
             state.x[:], state.moved = state.audited, False
             off = f"is off by {float(record.error):.3g} at step {steps}"
-            raise Halt(Status.TABLE_MISMATCH, f"The table's mean {off}; it was right at step {since}.")
+            raise Halt(
+                Status.TABLE_MISMATCH, f"The table's mean {off}; it was right at step {since}."
+            )
         return mean
 
-    def guarantee(self, oracle: Oracle, state: Any, start: Any, fixed: bool, tol: Number) -> Guarantee:
+    def guarantee(
+        self, oracle: Oracle, state: Any, start: Any, fixed: bool, tol: Number
+    ) -> Guarantee:
         hypotheses = [
             (not oracle.prox.apply, "penalty", "the bounds are for smooth problems without one"),
             (oracle.convex, "convexity", "the components are declared not to be convex"),
             (oracle.L, "constant", "L is not declared"),
-            (state.draws.uniform and not state.steered, "sampling", "the draws are not independent and uniform"),
+            (
+                state.draws.uniform and not state.steered,
+                "sampling",
+                "the draws are not independent and uniform",
+            ),
             (self.batch_size == 1, "sampling", "the bounds are for one draw a step"),
             (not callable(self.step), "step", "the bounds are for a constant step"),
             (self.initial_table is None, "table", "the table was not filled at x0"),
-            (state.evidence.seen[CONVEX] <= (oracle.L or 0), "convexity", "the gradients show that some component is not both convex and L-smooth"),
+            (
+                state.evidence.seen[CONVEX] <= (oracle.L or 0),
+                "convexity",
+                "the gradients show that some component is not both convex and L-smooth",
+            ),
         ]
         for holds, name, reason in hypotheses:
             if not holds:
@@ -109,8 +121,12 @@ class SAGA(Stochastic):
                 return
             given = np.asarray(self.initial_table)
             if given.ndim and len(given) < oracle.n:
-                raise Halt(Status.INCOMPLETE_TABLE, f"The table has {len(given)} of {oracle.n} entries.")
-            entries[:] = Space(oracle.entry_shape, oracle.space.exact).read(given, "initial_table", oracle.n)
+                raise Halt(
+                    Status.INCOMPLETE_TABLE, f"The table has {len(given)} of {oracle.n} entries."
+                )
+            entries[:] = Space(oracle.entry_shape, oracle.space.exact).read(
+                given, "initial_table", oracle.n
+            )
             if not finite(entries):
                 raise Halt(Status.INCOMPLETE_TABLE, "Some entries of initial_table are not finite.")
             state.old, state.vectors[MEAN] = entries, oracle.mean_of(entries)
@@ -155,5 +171,7 @@ class SAG(SAGA):
             weights[steps, order[steps, places]] = oracle.space.number(0)
         return weights
 
-    def guarantee(self, oracle: Oracle, state: Any, start: Any, fixed: bool, tol: Number) -> Guarantee:
+    def guarantee(
+        self, oracle: Oracle, state: Any, start: Any, fixed: bool, tol: Number
+    ) -> Guarantee:
         return Stochastic.guarantee(self, oracle, state, start, fixed, tol)

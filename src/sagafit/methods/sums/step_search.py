@@ -43,7 +43,9 @@ class StepSearch:
                 if not 0 < norm(direction) < math.inf:
                     direction = state.ledger.rng.normal(size=len(x))
                 move = direction * (reach / norm(direction))
-                changes = (oracle.gradients(sample, x + space.numbers(move), count) - here).astype(float)
+                changes = (oracle.gradients(sample, x + space.numbers(move), count) - here).astype(
+                    float
+                )
                 if not finite(changes):  # the probe left the function's domain
                     reach /= 1000
                     continue
@@ -65,7 +67,9 @@ class StepSearch:
         if worse:
             self.retreats += 1
             if self.retreats > _MOST_RETREATS and pace == math.inf:
-                raise Halt(Status.NON_FINITE, "Even very short steps lead to values that are not finite.")
+                raise Halt(
+                    Status.NON_FINITE, "Even very short steps lead to values that are not finite."
+                )
             self.ceiling, self.since_best = self.rate / 2, 0
         elif suspect or pace < self.pace:
             self.best, self.slope = state.x.copy(), state.subgradient()[0]
@@ -81,7 +85,9 @@ class StepSearch:
         with state.billing("step search") as count:
             now = oracle.whole(state.x, count).gradient
             known = state.first is not None and np.array_equal(state.first.x, self.best)
-            then = (state.first if known and state.first else oracle.whole(self.best, count)).gradient
+            then = (
+                state.first if known and state.first else oracle.whole(self.best, count)
+            ).gradient
         slopes = [slope for slope in (self.slope, state.subgradient()[0]) if slope is not None]
         return not (now + then + sum(slopes)) @ move <= 0
 

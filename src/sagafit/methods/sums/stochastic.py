@@ -20,7 +20,7 @@ from sagafit.problem.sums.space import norm
 from sagafit.theory import saga
 from sagafit.theory.guarantee import Guarantee, Number
 from sagafit.theory.status import Halt, Status
-from sagafit.theory.update import LANDING, MEAN, PROPOSAL, ROWS, TOTAL, X
+from sagafit.theory.update import LANDING, PROPOSAL, ROWS, TOTAL, X
 
 _LONG_BLOCK = 16384  # draws; blocks grow to it if n is small
 _CALL_SECONDS = 0.05  # Ctrl-C is not seen inside a compiled loop
@@ -83,8 +83,14 @@ class Stochastic(SumMethod):
         check_count("batch_size", self.batch_size, least=1)
         if isinstance(self.order, str) and self.order not in ("uniform", "permuted"):
             raise ValueError(f"order must be 'uniform', 'permuted' or indices, not {self.order!r}.")
-        if isinstance(self.order, str) and self.order == "permuted" and self.probabilities is not None:
-            raise ValueError("A permutation visits each component once, so it has no probabilities.")
+        if (
+            isinstance(self.order, str)
+            and self.order == "permuted"
+            and self.probabilities is not None
+        ):
+            raise ValueError(
+                "A permutation visits each component once, so it has no probabilities."
+            )
 
     @property
     def given_steps(self) -> int | None:
@@ -94,7 +100,9 @@ class Stochastic(SumMethod):
         if parallel:
             raise ValueError(f"{type(self).__name__} is serial. A backend runs DelayedGD.")
         conditioning = min(oracle.L / oracle.mu, 10**6) if oracle.L and oracle.mu else 0
-        generous = int(max(10**6, 2000 * oracle.n, 1000 * conditioning)) // math.isqrt(self.batch_size)
+        generous = int(max(10**6, 2000 * oracle.n, 1000 * conditioning)) // math.isqrt(
+            self.batch_size
+        )
         # Fractions grow longer with every step.
         return steps if steps is not None else 10**4 if oracle.space.exact else generous
 
@@ -119,8 +127,12 @@ class Stochastic(SumMethod):
             if ledger.steps == state.block_end:
                 self._end_block(oracle, state)
 
-    def guarantee(self, oracle: Oracle, state: Any, start: Any, fixed: bool, tol: Number) -> Guarantee:
-        return Guarantee.none("method", f"the theorems here are SAGA's, not {type(self).__name__}'s")
+    def guarantee(
+        self, oracle: Oracle, state: Any, start: Any, fixed: bool, tol: Number
+    ) -> Guarantee:
+        return Guarantee.none(
+            "method", f"the theorems here are SAGA's, not {type(self).__name__}'s"
+        )
 
     def finish(self, oracle: Oracle, state: Any) -> dict[str, Any]:
         steps = state.ledger.steps
@@ -139,11 +151,15 @@ class Stochastic(SumMethod):
         if callable(self.step):
             rates = [self.step(k) for k in range(first, first + count)]
             if not all(0 < rate < math.inf for rate in rates):
-                raise ValueError(f"The schedule must give finite steps above 0, but gave {min(rates)}.")
+                raise ValueError(
+                    f"The schedule must give finite steps above 0, but gave {min(rates)}."
+                )
             return space.numbers(rates)
         if state.search:  # a power of two keeps fractions short
             rate = state.search.rate
-            return np.full(count, space.number(2.0 ** math.floor(math.log2(rate)) if space.exact else rate))
+            return np.full(
+                count, space.number(2.0 ** math.floor(math.log2(rate)) if space.exact else rate)
+            )
         return np.full(count, space.number(self.step or self.default_step(oracle, state)))
 
     def default_step(self, oracle: Oracle, state: StochasticState) -> Number:
@@ -188,7 +204,12 @@ class Stochastic(SumMethod):
             with state.billing("steps") as count:
                 effort, travel = loop_for(oracle, query)(
                     (source, oracle.rows, oracle.prox.data),
-                    (draws, self.weights(oracle, state, draws), rates, oracle.space.number(1) / oracle.n),
+                    (
+                        draws,
+                        self.weights(oracle, state, draws),
+                        rates,
+                        oracle.space.number(1) / oracle.n,
+                    ),
                     (state.vectors, fresh, state.old, self.tabled, self.snapshot),
                     (evidence.points, evidence.rows, evidence.seen),
                     count,
@@ -201,9 +222,18 @@ class Stochastic(SumMethod):
             if done[0]:
                 state.rate, state.moved = rates.item(done[0] - 1), True
         state.effort, state.travel = state.effort + effort, state.travel + travel
-        state.stride = max(1, min(8 * state.stride, int(steps * _CALL_SECONDS / (time.perf_counter() - started)) + 1, 2**18 // size))
+        state.stride = max(
+            1,
+            min(
+                8 * state.stride,
+                int(steps * _CALL_SECONDS / (time.perf_counter() - started)) + 1,
+                2**18 // size,
+            ),
+        )
         if done[0] < steps and not state.search:
-            where = f"step {ledger.steps + 1}, on component {', '.join(map(str, draws[done[0]][:8]))}"
+            where = (
+                f"step {ledger.steps + 1}, on component {', '.join(map(str, draws[done[0]][:8]))}"
+            )
             raise Halt(Status.NON_FINITE, f"A value is not finite in {where}.")
         return done[0] == steps
 

@@ -49,7 +49,9 @@ def allocate(oracle: Oracle, folder: Any, memory_limit: float | None) -> Array:
         raise Halt(Status.TABLE_TOO_LARGE, f"{words}, which this process may not use.") from None
 
 
-def audit(oracle: Oracle, table: Array, mean: Array, step: int, handled: float) -> tuple[Audit, Array]:
+def audit(
+    oracle: Oracle, table: Array, mean: Array, step: int, handled: float
+) -> tuple[Audit, Array]:
     """Also returns the table's own mean. `handled` adds up the sizes of all that was rounded."""
     true = oracle.mean_of(table)
     error = oracle.space.number(abs(true - mean).max())

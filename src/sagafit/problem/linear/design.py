@@ -15,10 +15,17 @@ class Design:
     """x has a row for each column, then one for the intercept, and a column for each class."""
 
     def __init__(
-        self, matrix: Matrix, weights: Array, fit_intercept: bool, moments: Array | None = None
+        self,
+        matrix: Matrix,
+        weights: Array,
+        fit_intercept: bool,
+        moments: Array | None = None,
+        rows: int | None = None,
     ) -> None:
         self.matrix = matrix
-        self.weights = weights  # they sum to 1
+        # If the matrix is a shard, `rows` and `moments` are those of the whole.
+        self.rows = rows or matrix.shape[0]
+        self.weights = weights  # they sum to 1 over the whole
         self.fit_intercept = fit_intercept
         self.moments = np.ascontiguousarray(matrix.moments(weights) if moments is None else moments)
         self.counts, self.means, self.mean_squares = self.moments
@@ -26,7 +33,7 @@ class Design:
 
     def columns(self, kept: Array) -> "Design":
         matrix = self.matrix.columns(kept)
-        return Design(matrix, self.weights, self.fit_intercept, self.moments[:, kept])
+        return Design(matrix, self.weights, self.fit_intercept, self.moments[:, kept], self.rows)
 
     def predict(self, x: Array) -> Array:
         z = self.matrix.times(x[:-1])
@@ -49,9 +56,15 @@ class Design:
         return f"{self.matrix.shape} {digest(*arrays) if isinstance(arrays, tuple) else digest(arrays)}"
 
     @functools.cached_property
+    def shares(self) -> Array:
+        """How much of each column's entries, and of the rows, this shard holds."""
+        own = self.matrix.moments(self.weights)[0]
+        return np.append(own / np.maximum(self.counts, 1), self.matrix.shape[0] / self.rows)
+
+    @functools.cached_property
     def centre(self) -> Array:
         """What the intercept can absorb without filling in zeros: the means of full columns."""
-        full = (self.counts == self.matrix.shape[0]) & self.fit_intercept
+        full = (self.counts == self.rows) & self.fit_intercept
         return np.where(full, self.means, 0.0)
 
     @functools.cached_property

@@ -6,12 +6,12 @@ scaled into the domain of the penalty's conjugate. docs/certificate.md has the f
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sagafit.jit import Array
-from sagafit.losses.base import Terms
 from sagafit.problem.linear.curvature import Curvature
 from sagafit.problem.linear.curvature.explicit import intercept_inverse
 from sagafit.problem.linear.objective import EPSILON, LinearProblem, Point
@@ -19,10 +19,37 @@ from sagafit.problem.linear.objective import EPSILON, LinearProblem, Point
 _CORRECTIONS = 4
 
 
+@dataclass
+class Slopes:
+    """The slopes at `source`, plus their response to each of some moves of x.
+
+    That recipe is all that a shard needs to work out its own rows.
+    """
+
+    source: Point
+    moves: list[Array] = field(default_factory=list)
+    values: Array | None = None
+    applied: int = 0  # how many of the moves are in `values`
+
+    def of_rows(self, problem: LinearProblem) -> Array:
+        point = problem.here(self.source)
+        values = point.slopes if self.values is None else self.values
+        for move in self.moves[self.applied :]:
+            only_intercept = not move[:-1].any()
+            change = (
+                np.broadcast_to(move[-1], values.shape)
+                if only_intercept
+                else problem.design.predict(move)
+            )
+            values = values + problem.loss.hessian_times(problem.terms(point), problem.y, change)
+        self.values, self.applied = values, len(self.moves)
+        return values
+
+
 class Dual(NamedTuple):
     """Slopes that are orthogonal to the intercept, and their gradient in the coefficients."""
 
-    slopes: Array
+    slopes: Slopes
     gradient: Array
 
 
@@ -32,18 +59,21 @@ def dual_point(
     """With the Hessian at a point near the optimum, the dual point is nearer still."""
     if not math.isfinite(point.objective):
         return None
-    design, penalty, w = problem.design, problem.penalty, point.x[:-1]
-    terms, slopes, gradient, moved = problem.terms(point), point.slopes, point.gradient, w
+    penalty, w = problem.penalty, point.x[:-1]
+    slopes, gradient, moved = Slopes(point), point.gradient, w
+    squares = problem.total(_squares, slopes) if hessian else 0.0
     for _ in range(_CORRECTIONS):
         if hessian:
-            direction = _correction(problem, hessian, w, moved, slopes, gradient)
-            moved = moved + direction[:-1]
-            slopes = slopes + problem.loss.hessian_times(
-                terms, problem.y, design.predict(direction)
-            )
-        slopes = _balanced(problem, terms, slopes)
-        gradient = gradient if slopes is point.slopes else design.pull_back(slopes)
-        allowance = _allowance(problem, slopes)
+            slopes.moves.append(_correction(problem, hessian, w, moved, squares, gradient))
+            moved = moved + slopes.moves[-1][:-1]
+        mean, squares, bend = problem.total(_imbalance, slopes)
+        if (abs(mean) > _allowance(problem, squares)[-1] / 4).any():
+            # As if the intercept had taken a Newton step.
+            slopes.moves.append(np.zeros(problem.shape))
+            slopes.moves[-1][-1] = -intercept_inverse(bend) @ mean
+        if slopes.moves:
+            gradient, squares = problem.total(_pulled_back, slopes)
+        allowance = _allowance(problem, squares)
         if (abs(gradient[-1]) <= allowance[-1]).all():
             residual = penalty.residual(w, gradient[:-1])
             forgiven = gradient[:-1] - np.clip(residual, -allowance[:-1], allowance[:-1])
@@ -59,19 +89,15 @@ def duality_gap(problem: LinearProblem, point: Point, dual: Dual | None) -> floa
     # No loss or penalty is negative, so the objective bounds its own excess.
     if dual is None or not math.isfinite(point.objective):
         return point.objective
-    penalty, design, gap = problem.penalty, problem.design, math.inf
-    terms = problem.terms(point)
+    penalty, gap, rounding = problem.penalty, math.inf, 0.0
     for scale in (1.0, penalty.shrinkage(dual.gradient)):
         of_penalty = penalty.fenchel_gap(point.x[:-1], scale * dual.gradient)
         if scale > 0 and of_penalty < gap / 2:
-            scaled = dual.slopes if scale == 1 else scale * dual.slopes
-            of_rows = problem.loss.conjugates(scaled, problem.y, design.matrix.team)
-            of_rows += terms.value
-            of_rows -= np.einsum("ik,ik->i", scaled, point.z)
-            gap = min(gap, of_penalty + float(design.weights @ of_rows))
-    # Near a small gap, rounding in the predictions has no first-order effect.
-    blur = EPSILON * (design.lengths @ abs(point.x))
-    rounding = 8 * EPSILON * point.objective + design.weights @ terms.curvature @ blur**2
+            of_rows, curvature = problem.total(_gap_of_rows, point, dual.slopes, scale)
+            gap = min(gap, of_penalty + of_rows)
+            # Near a small gap, rounding in the predictions has no first-order effect.
+            blur = EPSILON * (problem.design.lengths @ abs(point.x))
+            rounding = 8 * EPSILON * point.objective + curvature @ blur**2
     return min(max(gap, 0.0) + float(rounding), point.objective)
 
 
@@ -89,7 +115,8 @@ def estimated_gap(problem: LinearProblem, point: Point) -> float:
 
 def newton_direction(problem: LinearProblem, point: Point, hessian: Curvature) -> Array:
     """Newton's step from the point, with its zeros held."""
-    return _correction(problem, hessian, point.x[:-1], point.x[:-1], point.slopes, point.gradient)
+    w, squares = point.x[:-1], problem.total(_squares, Slopes(point))
+    return _correction(problem, hessian, w, w, squares, point.gradient)
 
 
 def _correction(
@@ -97,28 +124,52 @@ def _correction(
     hessian: Curvature,
     w: Array,
     moved: Array,
-    slopes: Array,
+    squares: float,
     gradient: Array,
 ) -> Array:
     penalty, residual, free = problem.penalty, gradient.copy(), (w != 0) | problem.penalty.smooth
     residual[:-1] = (gradient[:-1] + penalty.l2 * moved + penalty.l1 * np.sign(w)) * free
-    too_large = np.max(abs(residual) / (_allowance(problem, slopes) + 1e-290))
+    too_large = np.max(abs(residual) / (_allowance(problem, squares) + 1e-290))
     return hessian.solve(residual, free, accuracy=0.1 / min(max(too_large, 1), 1e8))
 
 
-def _balanced(problem: LinearProblem, terms: Terms, slopes: Array) -> Array:
-    """Slopes whose mean is zero, as if the intercept had taken a Newton step."""
-    weights, loss = problem.design.weights, problem.loss
-    if not problem.design.fit_intercept:
-        return slopes
-    mean = weights @ slopes
-    if (abs(mean) <= _allowance(problem, slopes)[-1] / 4).all():
-        return slopes
-    change = -intercept_inverse(loss.mean_hessian(terms, problem.y, weights)) @ mean
-    return slopes + loss.hessian_times(terms, problem.y, np.broadcast_to(change, slopes.shape))
-
-
-def _allowance(problem: LinearProblem, slopes: Array) -> Array:
+def _allowance(problem: LinearProblem, squares: float) -> Array:
     """The rounding in each column's product with the slopes, within which an equality holds."""
-    length = math.sqrt(np.einsum("i,ik,ik->", problem.design.weights, slopes, slopes))
+    length = math.sqrt(squares)
     return (16 + math.sqrt(problem.n)) * EPSILON * length * problem.design.lengths[:, None]
+
+
+# Sums over rows, for `LinearProblem.total`.
+
+
+def _squares(rows: LinearProblem, slopes: Slopes) -> float:
+    values = slopes.of_rows(rows)
+    return float(np.einsum("i,ik,ik->", rows.design.weights, values, values))
+
+
+def _imbalance(rows: LinearProblem, slopes: Slopes) -> tuple[Any, ...]:
+    weights = rows.design.weights
+    mean = weights @ slopes.of_rows(rows) * rows.design.fit_intercept
+    return (
+        mean,
+        _squares(rows, slopes),
+        rows.loss.mean_hessian(rows.terms(slopes.source), rows.y, weights),
+    )
+
+
+def _pulled_back(rows: LinearProblem, slopes: Slopes) -> tuple[Array, float]:
+    return rows.design.pull_back(slopes.of_rows(rows)), _squares(rows, slopes)
+
+
+def _gap_of_rows(
+    rows: LinearProblem, point: Point, slopes: Slopes, scale: float
+) -> tuple[float, Array]:
+    design, point = rows.design, rows.here(point)
+    terms, scaled = (
+        rows.terms(point),
+        slopes.of_rows(rows) if scale == 1 else scale * slopes.of_rows(rows),
+    )
+    gaps = rows.loss.conjugates(scaled, rows.y, design.matrix.team)
+    gaps += terms.value
+    gaps -= np.einsum("ik,ik->i", scaled, point.z)
+    return float(design.weights @ gaps), design.weights @ terms.curvature

@@ -2,6 +2,8 @@
 
 import functools
 import math
+import operator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,18 +21,29 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 @dataclass
 class Point:
-    """Coefficients, and what one pass over the data tells about them."""
+    """Coefficients, and what one pass over the data tells about them.
+
+    If the rows are on a cluster, so are `z` and `slopes`: see `LinearProblem.here`.
+    """
 
     x: Array
     z: Array  # the predictions
     slopes: Array
     gradient: Array  # of the loss alone
     objective: float
+    blur: float  # the mean of |slope| × the size of what a prediction adds up
     terms: Terms | None = None  # kept by `LinearProblem.terms`
+
+    @property
+    def rounding(self) -> float:
+        """About how far rounding, in the predictions and after, can move the objective."""
+        return 8 * EPSILON * (self.objective + self.blur)
 
 
 @dataclass(frozen=True)
 class LinearProblem:
+    """Code that may run on a cluster reaches the rows only through `each` and `total`."""
+
     design: Design
     y: Array
     offset: Array  # a number for each row and class, or no rows
@@ -39,7 +52,11 @@ class LinearProblem:
 
     @property
     def n(self) -> int:
-        return len(self.y)
+        return self.design.matrix.shape[0]
+
+    @property
+    def has_offset(self) -> bool:
+        return len(self.offset) > 0
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -53,6 +70,17 @@ class LinearProblem:
 
     def columns(self, kept: Array) -> "LinearProblem":
         return Columns(self, kept)
+
+    def each(self, function: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
+        """function(rows, *arguments) for each part of the rows, as a problem. Here there is one."""
+        yield function(self, *arguments)
+
+    def total(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return add_up(self.each(function, *arguments))
+
+    def here(self, point: Point) -> Point:
+        """The point with these rows' predictions and slopes."""
+        return point
 
     def identity(self) -> dict[str, str]:
         """What tells this problem from another, with digests in place of the data."""
@@ -70,17 +98,24 @@ class LinearProblem:
     @functools.cached_property
     def null_model(self) -> Point:
         """No coefficients, and the intercept that is best but for the offset's variation."""
-        x, weights = np.zeros(self.shape), self.design.weights
+        x = np.zeros(self.shape)
         if self.design.fit_intercept:
-            x[-1] = self.loss.null_intercept(self.y, weights)
-            x[-1] -= self.loss.typical_offset(self.offset, weights) if len(self.offset) else 0
+            y, weights, offsets, shares = map(np.concatenate, zip(*self.each(_pooled), strict=True))
+            x[-1] = self.loss.null_intercept(y, weights)
+            x[-1] -= self.loss.typical_offset(offsets, shares) if self.has_offset else 0
         return self.evaluate(x)
 
     def evaluate(self, x: Array) -> Point:
         z, slopes = np.empty((self.n, self.loss.width)), np.zeros((self.n, self.loss.width))
         length = self.design.matrix.block_rows()
         loss, gradient = self.sweep(x, np.arange(0, self.n, length), length, z, slopes)
-        return Point(x, z, slopes, gradient, loss + float(self.penalty.value(x[:-1])))
+        stride = self.n // 256 + 1
+        sizes = abs(x[-1]) + abs(self.design.means) @ abs(x[:-1]) + abs(z[::stride])
+        blur = float(np.vdot(sizes, abs(slopes[::stride]))) / len(sizes) * self.n / self.design.rows
+        return Point(x, z, slopes, gradient, loss + self.penalty_value(x), blur)
+
+    def penalty_value(self, x: Array) -> float:
+        return float(self.penalty.value(x[:-1]))
 
     def sweep(
         self, x: Array, starts: Array, length: int, z: Array, table: Array
@@ -110,19 +145,8 @@ class LinearProblem:
         loss = float(sums[-1, 0])
         return math.inf if math.isnan(loss) else loss, sums[:-1]
 
-    def rounding(self, point: Point) -> float:
-        """About how far rounding, in the predictions and after, can move the objective."""
-        stride = self.n // 256 + 1
-        sizes = (
-            abs(point.x[-1]) + abs(self.design.means) @ abs(point.x[:-1]) + abs(point.z[::stride])
-        )
-        return (
-            8
-            * EPSILON
-            * (point.objective + float(np.vdot(sizes, abs(point.slopes[::stride]))) / len(sizes))
-        )
-
     def terms(self, point: Point) -> Terms:
+        point = self.here(point)
         point.terms = point.terms or self.terms_at(point.z)
         return point.terms
 
@@ -144,8 +168,26 @@ class Columns(LinearProblem):
     arguments: Any = None
 
     def __init__(self, whole: LinearProblem, kept: Array) -> None:
-        super().__init__(whole.design.columns(kept), whole.y, whole.offset, whole.loss, whole.penalty)
+        super().__init__(
+            whole.design.columns(kept), whole.y, whole.offset, whole.loss, whole.penalty
+        )
         self.arguments = {"whole": whole, "kept": kept}
+
+
+def add_up(parts: Iterable[Any]) -> Any:
+    """The sum, in order. Tuples add item by item."""
+    return functools.reduce(
+        lambda a, b: tuple(map(operator.add, a, b)) if isinstance(a, tuple) else a + b, parts
+    )
+
+
+def _pooled(rows: LinearProblem) -> tuple[Array, ...]:
+    """A few weighted targets and offsets that have the same null model as all of the rows."""
+    weights = rows.design.weights
+    share, offset = weights.sum(keepdims=True), np.zeros(rows.loss.width)
+    if rows.has_offset and share[0] > 0:
+        offset = rows.loss.typical_offset(rows.offset, weights / share)
+    return *rows.loss.pooled(rows.y, weights), offset[None], share
 
 
 @kernel

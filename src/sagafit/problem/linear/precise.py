@@ -14,6 +14,13 @@ from sagafit.problem.linear.objective import LinearProblem
 
 
 def precise_gradient(problem: LinearProblem, x: Array) -> Array:
+    parts = np.concatenate(list(problem.each(_heads_and_tails, x)))
+    gradient = (parts[::2].sum(axis=0) + parts[1::2].sum(axis=0))[:, None]
+    gradient[-1] *= problem.design.fit_intercept
+    return gradient
+
+
+def _heads_and_tails(problem: LinearProblem, x: Array) -> Array:
     design, matrix = problem.design, problem.design.matrix
     loop, data = _gradient(matrix.formulas()), (problem.y, design.weights, problem.offset)
 
@@ -22,10 +29,7 @@ def precise_gradient(problem: LinearProblem, x: Array) -> Array:
         loop(matrix.arrays, start, stop, x.ravel(), data, sums)
         return sums
 
-    parts = np.concatenate(list(matrix.team.map(part, problem.n, 6 * problem.pass_cost)))
-    gradient = (parts[::2].sum(axis=0) + parts[1::2].sum(axis=0))[:, None]
-    gradient[-1] *= design.fit_intercept
-    return gradient
+    return np.concatenate(list(matrix.team.map(part, problem.n, 6 * problem.pass_cost)))
 
 
 @exact

@@ -55,14 +55,18 @@ class Evidence:
                 self._contradict("mu", mu, f"the mean has a curvature of {bend / length:.4g}")
             if L and norm(change) - error > L * (length + _NOISE * scale):
                 name = "L" if oracle.L_mean == oracle.L else "L_mean"
-                self._contradict(name, L, f"the mean's gradient has a slope of {norm(change) / length:.4g}")
+                self._contradict(
+                    name, L, f"the mean's gradient has a slope of {norm(change) / length:.4g}"
+                )
         self.wholes = [*self.wholes[:1], *self.wholes[1:][-2:], whole[:3]]
 
     def contradicts(self, oracle: Oracle) -> str:
         """How the gradients contradict the declared constants, if they do."""
         if oracle.L and self.seen[STEEPEST] > oracle.L:
             slope = f"has a slope of {self.seen[STEEPEST]:.4g}"
-            self._contradict("L", oracle.L, f"the gradient of component {self.seen[CULPRIT]:.0f} {slope}")
+            self._contradict(
+                "L", oracle.L, f"the gradient of component {self.seen[CULPRIT]:.0f} {slope}"
+            )
         return self.contradiction
 
     def _contradict(self, name: str, value: Any, found: str) -> None:
@@ -73,7 +77,14 @@ class Evidence:
 @kernel
 def watch() -> Any:
     def loop(
-        batch: Array, fresh: Array, old: Array, tabled: bool, x: Array, points: Array, rows: Array, seen: Array
+        batch: Array,
+        fresh: Array,
+        old: Array,
+        tabled: bool,
+        x: Array,
+        points: Array,
+        rows: Array,
+        seen: Array,
     ) -> None:
         for b in range(len(batch)):
             if rows[batch[b]] < 0:
@@ -82,7 +93,11 @@ def watch() -> Any:
             change = move = overlap = size = reach = 0.0
             for j in range(len(x)):
                 turn, shift = new[j] - entry[j], x[j] - then[j]
-                change, move, overlap = change + turn * turn, move + shift * shift, overlap + turn * shift
+                change, move, overlap = (
+                    change + turn * turn,
+                    move + shift * shift,
+                    overlap + turn * shift,
+                )
                 size, reach = size + new[j] * new[j] + entry[j] * entry[j], reach + x[j] * x[j]
             if not change + size + move + reach < math.inf:
                 continue

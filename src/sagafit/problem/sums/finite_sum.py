@@ -44,7 +44,11 @@ class FiniteSum:
 
     def __post_init__(self) -> None:
         prox = getattr(self.penalty, "prox", self.penalty)
-        for name, function in {"gradient": self.gradient, "value": self.value, "penalty": prox}.items():
+        for name, function in {
+            "gradient": self.gradient,
+            "value": self.value,
+            "penalty": prox,
+        }.items():
             if not callable(function) and (function is not None or name == "gradient"):
                 raise TypeError(f"{name} must be a function, not {type(function).__name__}.")
         if not isinstance(self.args, tuple):
@@ -55,7 +59,9 @@ class FiniteSum:
         rising = [name for name in ("mu_each", "mu", "L_mean", "L") if getattr(self, name)]
         for low, high in zip(rising, rising[1:], strict=False):
             if getattr(self, low) > getattr(self, high):
-                raise ValueError(f"{low} cannot exceed {high}: {getattr(self, low)} > {getattr(self, high)}.")
+                raise ValueError(
+                    f"{low} cannot exceed {high}: {getattr(self, low)} > {getattr(self, high)}."
+                )
 
 
 def check_count(name: str, value: Any, least: int = 0) -> None:

@@ -63,7 +63,9 @@ class LinearSum(Oracle):
     def objective(self, x: Array) -> Number:
         problem, x = self.problem, self._coefficients(x)
         z = problem.design.predict(x) + (problem.offset if len(problem.offset) else 0)
-        return float(problem.design.weights @ problem.terms_at(z).value) + self.prox.value(x.ravel())
+        return float(problem.design.weights @ problem.terms_at(z).value) + self.prox.value(
+            x.ravel()
+        )
 
     def gap(self, whole: Whole, residual: Array, blur: float) -> Number:
         problem, point, hessians = self.problem, whole.point, Hessians(self.problem)
@@ -112,7 +114,9 @@ def _query(rows: Formulas, loss: Formulas) -> Any:
             i = indices[row]
             first, last = rows.span(X, i)
             for k in range(K):
-                total = x[np.uint64(len(x)) - K + k] * intercept + (offset[i, k] if len(offset) else 0)
+                total = x[np.uint64(len(x)) - K + k] * intercept + (
+                    offset[i, k] if len(offset) else 0
+                )
                 for position in range(first, last):
                     j, entry = rows.entry(X, i, position)
                     total += entry * x[j * K + k]

@@ -101,7 +101,11 @@ class Oracle:
         """A digest of all gradients at x. A function can only be known by its answers."""
         digest = hashlib.sha256()
         for gradients in self.chunks(x, count):
-            digest.update(repr(list(map(hash, gradients.flat))).encode() if self.space.exact else gradients.data)
+            digest.update(
+                repr(list(map(hash, gradients.flat))).encode()
+                if self.space.exact
+                else gradients.data
+            )
         return digest.hexdigest()
 
     def objective(self, x: Array) -> Number:

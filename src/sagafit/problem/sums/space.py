@@ -61,7 +61,9 @@ class Space:
             raise ValueError(f"{name} has the shape {array.shape}, but must have {shape}.")
         if self.exact:
             if not all(isinstance(entry, Rational) for entry in array.flat):
-                raise TypeError(f"{name} must hold fractions or integers in an exact run: {value!r}")
+                raise TypeError(
+                    f"{name} must hold fractions or integers in an exact run: {value!r}"
+                )
             array = self.numbers(array)
         elif array.dtype.kind not in "fiu":
             if array.dtype != object or value is None:

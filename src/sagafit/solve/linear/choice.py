@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from sagafit.backends.shard_saga import ShardBatchSAGA, ShardRowSAGA
+from sagafit.backends.sharded import ShardedProblem
 from sagafit.methods.linear.base import Method
 from sagafit.methods.linear.batch_saga import BatchSAGA
 from sagafit.methods.linear.handover import Handover
@@ -39,11 +41,14 @@ def _within_working_sets(
 
 
 def _quickest(problem: LinearProblem) -> Method:
-    return RowSAGA() if _suits_row_steps(problem) else Newton()
+    return _saga(problem) if _suits_row_steps(problem) else Newton()
 
 
 def _saga(problem: LinearProblem) -> Method:
-    return RowSAGA() if _suits_row_steps(problem) or not Hessians(problem).fits else BatchSAGA()
+    sharded = isinstance(problem, ShardedProblem)
+    if _suits_row_steps(problem) or not Hessians(problem).fits:
+        return ShardRowSAGA() if sharded else RowSAGA()
+    return ShardBatchSAGA() if sharded else BatchSAGA()
 
 
 def _suits_row_steps(problem: LinearProblem) -> bool:

@@ -15,7 +15,7 @@ from sagafit.solve.linear.judge import GapJudge, allowed_gap
 from sagafit.solve.linear.resume import FitKeeper
 from sagafit.solve.loop import Run, run
 from sagafit.solve.result import Result
-from sagafit.theory.status import Status
+from sagafit.theory.status import Halt, Status
 
 MAX_ITER = 10_000
 
@@ -36,7 +36,9 @@ def solve(
         threads = problems[0].design.matrix.team.size
         settings = {"tol": tol, "solver": solver, "random_state": seed, "n_jobs": threads}
         # A lone target can go on beyond the limit at which it was saved.
-        keeper = FitKeeper(checkpoint, problems, settings | {"max_iter": max_iter * (len(problems) > 1)})
+        keeper = FitKeeper(
+            checkpoint, problems, settings | {"max_iter": max_iter * (len(problems) > 1)}
+        )
     results, running = (keeper.finished, keeper.running) if keeper else ([], None)
     for problem, x0 in list(zip(problems, starts, strict=True))[len(results) :]:
         method = choose(problem, solver)
@@ -84,13 +86,19 @@ def _start(judge: GapJudge, method: Method, x0: Array | None, seed: int) -> Run:
         return Run(method.start(problem, start, ledger), judge)
 
 
-def _run(problem: LinearProblem, method: Method, current: Run, max_iter: int, save: Any = None) -> Result:
+def _run(
+    problem: LinearProblem, method: Method, current: Run, max_iter: int, save: Any = None
+) -> Result:
     def limit(current: Run) -> Status | None:
         return Status.MAX_ITER if current.iteration >= max_iter else None
 
     # A step that overflows is seen in its objective, and undone.
     with np.errstate(over="ignore", invalid="ignore"):
-        return run(problem, method, current, limit, save=save)
+        try:
+            return run(problem, method, current, limit, save=save)
+        except Halt as halt:
+            halt.x = current.state.x
+            raise
 
 
 def _warm(problem: LinearProblem, x0: Array) -> Point:

@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
+from sagafit.jit import Array
 from sagafit.methods.linear.base import State
 from sagafit.problem.linear import LinearProblem, Point
 from sagafit.problem.linear.curvature import Hessians
 from sagafit.problem.linear.duality import Dual, dual_point, duality_gap, estimated_gap
 from sagafit.problem.linear.objective import EPSILON
-from sagafit.solve.loop import Verdict
 from sagafit.solve.linear.runaway import Runaway
+from sagafit.solve.loop import Verdict
 from sagafit.theory.status import Status
 
 
@@ -20,9 +21,13 @@ def allowed_gap(problem: LinearProblem, objective: float, tol: float) -> float:
     floor = EPSILON * null.objective if math.isfinite(null.objective) else 0.0
     if floor >= tol * objective or null.objective < EPSILON * abs(null.x).max() ** 2:
         # A constant target leaves the null model with nothing but the rounding of its intercept.
-        curvature = problem.design.weights @ problem.terms(null).curvature
+        curvature = problem.total(_mean_curvature, null)
         floor += (4 * EPSILON) ** 2 * float(curvature @ null.x[-1] ** 2)
     return max(tol * objective, floor)
+
+
+def _mean_curvature(rows: LinearProblem, point: Point) -> Array:
+    return rows.design.weights @ rows.terms(point).curvature
 
 
 class GapJudge:
@@ -77,7 +82,7 @@ class GapJudge:
     def _goal(self, point: Point, ending: Status | None) -> float:
         # Without an intercept, or with offsets, the null model can be absurdly bad, and its floor
         # with it. So that floor is accepted only when nothing better is to be had.
-        doubtful = len(self.problem.offset) or not self.problem.design.fit_intercept
+        doubtful = self.problem.has_offset or not self.problem.design.fit_intercept
         allowed = allowed_gap(self.problem, point.objective, self.tol)
         if doubtful and not ending:
             return max(self.tol * point.objective, 1e-8 * allowed)

@@ -14,7 +14,7 @@ from sagafit.problem.linear.curvature import Hessians
 from sagafit.problem.linear.curvature.explicit import ByClass, Explicit
 from sagafit.problem.linear.curvature.factor import Factor
 from sagafit.problem.linear.curvature.implicit import Implicit
-from sagafit.problem.linear.duality import Dual
+from sagafit.problem.linear.duality import Dual, Slopes
 from sagafit.problem.linear.objective import Columns
 from sagafit.solve.checkpoint import Keeper
 from sagafit.solve.linear.judge import GapJudge
@@ -25,14 +25,19 @@ from sagafit.solve.result import Result
 _STORED = (
     *(BatchSAGA, BatchState, ByClass, Columns, Dual, Explicit, Factor, GapJudge, HandoverState),
     *(Hessians, Implicit, Newton, NewtonState, Penalty, Point, RowSAGA, RowState, Runaway, Terms),
+    Slopes,
     WorkingState,
 )
 
 
 class FitKeeper(Keeper):
-    def __init__(self, checkpoint: Any, problems: list[LinearProblem], settings: dict[str, Any]) -> None:
+    def __init__(
+        self, checkpoint: Any, problems: list[LinearProblem], settings: dict[str, Any]
+    ) -> None:
         of_each = [problem.identity() for problem in problems]
-        identity = {name: " ".join(dict.fromkeys(one[name] for one in of_each)) for name in of_each[0]}
+        identity = {
+            name: " ".join(dict.fromkeys(one[name] for one in of_each)) for name in of_each[0]
+        }
         identity |= {name: repr(value) for name, value in settings.items()}
         given = {f"problem {number}": problem for number, problem in enumerate(problems)}
         super().__init__(checkpoint, identity, _STORED, given)

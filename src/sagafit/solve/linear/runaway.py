@@ -5,7 +5,7 @@ import numpy as np
 from sagafit.problem.linear import LinearProblem, Point
 from sagafit.problem.linear.curvature import Curvature
 from sagafit.problem.linear.duality import newton_direction
-from sagafit.problem.linear.recession import recedes, receding_column, spread_of
+from sagafit.problem.linear.recession import follow, receding_column
 
 _SEARCH_COLUMNS_BY = 10  # iterations
 _FLAT = 1e-13  # of the objective
@@ -24,12 +24,13 @@ class Runaway:
         if problem.loss.quadratic:
             return
         if problem.penalty.coercive:  # only the intercept can run away
-            tiny = point.objective < 1e-3 * problem.null_model.objective
-            if tiny and recedes(problem, np.tile(point.x[-1], (problem.n, 1))):
-                self._found()
+            if point.objective < 1e-3 * problem.null_model.objective:
+                direction = np.zeros(problem.shape)
+                direction[-1] = point.x[-1]
+                if follow(problem, direction)[1]:
+                    self._found()
             return
-        change = point.z - problem.offset if len(problem.offset) else point.z
-        if recedes(problem, change[:64], slice(64)) and recedes(problem, change):
+        if follow(problem, point)[1]:
             self._found()
         elif not self._columns_searched and (finishing or iteration >= _SEARCH_COLUMNS_BY):
             self._columns_searched = True
@@ -44,10 +45,10 @@ class Runaway:
         direction = newton_direction(problem, point, hessian)
         gain = -float(np.vdot(point.gradient, direction))
         direction[:-1] = problem.penalty.project(direction[:-1])
-        change = problem.design.predict(direction)
-        if spread_of(change[problem.design.weights > 0]) < 0.5:
+        largest, recedes = follow(problem, direction)
+        if largest < 0.5:
             return False
-        if recedes(problem, change):
+        if recedes:
             self._found()
         elif gain <= _FLAT * point.objective:
             self._found(", as far as float64 can tell")

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from sagafit.jit import Array
-from sagafit.theory.guarantee import Number
 from sagafit.methods.sums.base import SumMethod
 from sagafit.problem.sums.finite_sum import check_count
 from sagafit.problem.sums.space import norm
 from sagafit.solve.plots import Curve, above_lowest, plot_curves
 from sagafit.solve.result import Record, Result
 from sagafit.solve.sums.minimize import bind, minimize
+from sagafit.theory.guarantee import Number
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,9 @@ def compare(
             name if names.count(name) == 1 else f"{name} {number}": method
             for number, (name, method) in enumerate(zip(names, methods, strict=True), 1)
         }
-    runs = {name: _trace(problem, x0, method, queries, random_state) for name, method in methods.items()}
+    runs = {
+        name: _trace(problem, x0, method, queries, random_state) for name, method in methods.items()
+    }
     results, curves, measures = ({name: run[k] for name, run in runs.items()} for k in range(3))
     return Comparison(results, curves, next(iter(measures.values()), ""))
 

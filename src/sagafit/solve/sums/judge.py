@@ -67,4 +67,8 @@ class SumJudge:
         rounded = length <= 1e-6 * (first.size + whole.size) and not oracle.space.exact
         self.idle = self.idle + 1 if rounded and length >= self.least else 0
         self.least = min(self.least, length)
-        return Status.STALLED if self.idle >= _PATIENCE else None, gap, length if gap is None else None
+        return (
+            Status.STALLED if self.idle >= _PATIENCE else None,
+            gap,
+            length if gap is None else None,
+        )

@@ -68,18 +68,26 @@ def minimize(
 
     most = method.limit(oracle, steps, parallel=backend is not None)
     if backend is not None and not isinstance(backend, Threads | Dask):
-        raise TypeError(f"backend must be sagafit.Threads(n) or sagafit.Dask(client), not {backend!r}.")
+        raise TypeError(
+            f"backend must be sagafit.Threads(n) or sagafit.Dask(client), not {backend!r}."
+        )
     if backend is not None and checkpoint is not None:
         raise ValueError("A run on a backend depends on timing, so no checkpoint can resume it.")
 
-    keeper = None if checkpoint is None else SumKeeper(checkpoint, oracle, x, method, tol, random_state)
+    keeper = (
+        None if checkpoint is None else SumKeeper(checkpoint, oracle, x, method, tol, random_state)
+    )
     current = keeper and keeper.resume(steps)
     current = current or Run(method.start(oracle, x, random_state), SumJudge(oracle, tol))
     state = current.state
     state.limit = most
 
     def limit(current: Run) -> Status | None:
-        return Status.BUDGET_FINISHED if current.iteration and state.ledger.steps >= state.limit else None
+        return (
+            Status.BUDGET_FINISHED
+            if current.iteration and state.ledger.steps >= state.limit
+            else None
+        )
 
     def report(x: Array, record: Record) -> Any:
         return callback and callback(oracle.space.show(x), record)
@@ -96,7 +104,13 @@ def minimize(
 
 
 def budget(
-    problem: Any, x0: Any, method: SumMethod | None = None, *, tol: Number, R2: Number = None, D0: Number = None
+    problem: Any,
+    x0: Any,
+    method: SumMethod | None = None,
+    *,
+    tol: Number,
+    R2: Number = None,
+    D0: Number = None,
 ) -> int:
     """The steps after which the method's theorem puts the excess, or its mean, at most at `tol`.
 

@@ -9,14 +9,13 @@ from sagafit.jit import Array
 from sagafit.losses.base import Terms
 from sagafit.methods.sums.base import SumMethod
 from sagafit.methods.sums.delayed import DelayedState
-from sagafit.methods.traffic import Traffic
-from sagafit.theory.versions import Versions
 from sagafit.methods.sums.draws import Draws
 from sagafit.methods.sums.saga import SAGA, TableState
 from sagafit.methods.sums.step_search import StepSearch
 from sagafit.methods.sums.stochastic import StochasticState
 from sagafit.methods.sums.svrg import SnapshotState
 from sagafit.methods.sums.table import Audit
+from sagafit.methods.traffic import Traffic
 from sagafit.problem.linear import Point
 from sagafit.problem.sums.evidence import Evidence
 from sagafit.problem.sums.oracle import Oracle, Whole
@@ -25,6 +24,7 @@ from sagafit.solve.loop import Run
 from sagafit.solve.sums.judge import SumJudge
 from sagafit.theory.guarantee import Number
 from sagafit.theory.status import Halt
+from sagafit.theory.versions import Versions
 
 _STORED = (
     *(Audit, Draws, Evidence, Point, SnapshotState, StepSearch),
@@ -42,11 +42,17 @@ class SumKeeper(Keeper):
     def __init__(
         self, checkpoint: Any, oracle: Oracle, x0: Array, method: SumMethod, tol: Number, seed: int
     ) -> None:
-        settings = {name: value for name, value in vars(method).items() if name not in _FREE_TO_CHANGE}
-        constants = {name: getattr(oracle, name) for name in ("n", "L", "mu", "L_mean", "mu_each", "convex")}
+        settings = {
+            name: value for name, value in vars(method).items() if name not in _FREE_TO_CHANGE
+        }
+        constants = {
+            name: getattr(oracle, name) for name in ("n", "L", "mu", "L_mean", "mu_each", "convex")
+        }
         identity = {"method": method.name, "x0": x0, "shape": oracle.space, **constants, **settings}
         identity |= {"penalty": _probe(oracle, x0), "tol": tol, "random_state": seed}
-        super().__init__(checkpoint, {k: _digest(v) for k, v in identity.items()}, _STORED, {"oracle": oracle})
+        super().__init__(
+            checkpoint, {k: _digest(v) for k, v in identity.items()}, _STORED, {"oracle": oracle}
+        )
         self.oracle, self.method = oracle, method
         self.signed: tuple[Array, str] | None = None
 
@@ -56,7 +62,9 @@ class SumKeeper(Keeper):
             return None
         current, self.signed = saved
         if steps is not None and steps < current.state.ledger.steps:
-            raise self.refusal(f"it has taken {current.state.ledger.steps} steps, more than {steps}")
+            raise self.refusal(
+                f"it has taken {current.state.ledger.steps} steps, more than {steps}"
+            )
         if self._sign(current, saved[1][0])[1] != saved[1][1]:
             raise self.refusal("its gradients differ, so its data or its function do")
         return current
@@ -84,7 +92,9 @@ class SumKeeper(Keeper):
 def _probe(oracle: Oracle, x0: Array) -> Array:
     """A penalty is known by its prox at some points."""
     number, spread = oracle.space.number, oracle.space.numbers(np.arange(len(x0)) % 7 + 1)
-    return np.array([oracle.prox.at(x0 + number(far) * spread, number(1)) for far in (-1e6, -1, 1, 1e6)])
+    return np.array(
+        [oracle.prox.at(x0 + number(far) * spread, number(1)) for far in (-1e6, -1, 1, 1e6)]
+    )
 
 
 def _digest(value: Any) -> str:

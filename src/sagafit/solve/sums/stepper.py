@@ -47,7 +47,9 @@ class Stepper:
         if index is not None:
             chosen = checked_indices(index, self._oracle.n, "index")
             if len(chosen) != self.method.batch_size:
-                raise ValueError(f"A step needs {self.method.batch_size} indices, not {len(chosen)}.")
+                raise ValueError(
+                    f"A step needs {self.method.batch_size} indices, not {len(chosen)}."
+                )
             state.chosen, state.steered = chosen, True
         state.limit = self.steps + 1
         while self.steps < state.limit:
@@ -92,9 +94,13 @@ class Stepper:
             raise ValueError("The moments of SAG's direction are for a batch_size of 1.")
         if isinstance(method, SVRG):
             method.renew(oracle, state)
-        weights = method.batch_size * method.weights(oracle, state, np.arange(oracle.n)[:, None])[:, 0]
+        weights = (
+            method.batch_size * method.weights(oracle, state, np.arange(oracle.n)[:, None])[:, 0]
+        )
         chances = state.draws.chances
-        chances = np.full(oracle.n, oracle.space.number(1) / oracle.n) if chances is None else chances
+        chances = (
+            np.full(oracle.n, oracle.space.number(1) / oracle.n) if chances is None else chances
+        )
         mean, spread, mass = oracle.space.zeros(len(state.x)), 0, 0
         for chance, weight, change in zip(chances, weights, self._changes(state.x), strict=True):
             # Welford's update: a difference of squares would lose a small variance.
@@ -125,7 +131,11 @@ class Stepper:
         for batch in np.arange(oracle.n)[:, None]:
             with state.billing("inspection") as count:
                 fresh = oracle.answers(batch, x, count)
-                old = oracle.answers(batch, state.evidence.points[0], count) if method.snapshot else old
+                old = (
+                    oracle.answers(batch, state.evidence.points[0], count)
+                    if method.snapshot
+                    else old
+                )
             propose(oracle.rows, batch, one, one[0], fresh, old, method.tabled, vectors)
             yield vectors[DIRECTION]
 

@@ -12,7 +12,13 @@ def bounded(value: Any, where: str) -> Any:
     """The value itself, unless some fraction in it has grown too long to go on with."""
     if isinstance(value, Fraction) and max(abs(value.numerator), value.denominator) >= _TOO_LONG:
         raise ValueError(f"A fraction has more than {MOST_DIGITS} digits {where}.")
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ():
+    for item in (
+        value.values()
+        if isinstance(value, dict)
+        else value
+        if isinstance(value, list | tuple)
+        else ()
+    ):
         bounded(item, where)
     return value
 
@@ -66,7 +72,10 @@ class Quadratic:
         return all(self._shifted(limit, sign).minimiser() is not None for sign, limit in limits)
 
     def _shifted(self, shift: Fraction, sign: int) -> "Quadratic":
-        rows = [Vector(a - shift * (i == j) for j, a in enumerate(row)) * sign for i, row in enumerate(self.A)]
+        rows = [
+            Vector(a - shift * (i == j) for j, a in enumerate(row)) * sign
+            for i, row in enumerate(self.A)
+        ]
         return Quadratic(rows, self.b * 0)
 
     def minimiser(self) -> Vector | None:

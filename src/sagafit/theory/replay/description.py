@@ -38,7 +38,12 @@ def parse(data: bytes) -> Description:
     if method not in METHODS:
         raise ValueError(f'A description needs a "method": one of {", ".join(METHODS)}.')
     own = ["tau", "reads"] if method == "delayed" else ["draws"]
-    _check_keys(fields, "the description", ["method", "components", "x0", *own], ["step", "L", "mu", "tol", "note"])
+    _check_keys(
+        fields,
+        "the description",
+        ["method", "components", "x0", *own],
+        ["step", "L", "mu", "tol", "note"],
+    )
     x0 = _vector(fields["x0"], "x0")
     parts = _items(fields["components"], "components", MOST_COMPONENTS)
     if not (parts and x0):
@@ -67,7 +72,9 @@ def _check_keys(fields: Any, name: str, needed: list[str], optional: list[str]) 
     if not isinstance(fields, dict):
         raise ValueError(f"{name} must be an object with the key {needed[0]!r}.")
     if unknown := [key for key in fields if key not in needed + optional]:
-        raise ValueError(f"Unknown key {unknown[0][:40]!r} in {name}; it takes {', '.join(needed + optional)}.")
+        raise ValueError(
+            f"Unknown key {unknown[0][:40]!r} in {name}; it takes {', '.join(needed + optional)}."
+        )
     if missing := [key for key in needed if key not in fields]:
         raise ValueError(f"The key {missing[0]!r} is missing from {name}.")
 
@@ -81,7 +88,9 @@ def _items(value: Any, name: str, most: int) -> list[Any]:
 
 
 def _number(value: Any, name: str) -> Fraction:
-    text = re.sub(r"\s*/\s*", "/", value.strip()).replace("−", "-") if isinstance(value, str) else ""
+    text = (
+        re.sub(r"\s*/\s*", "/", value.strip()).replace("−", "-") if isinstance(value, str) else ""
+    )
     try:
         return Fraction(text if _NUMBER.fullmatch(text) else "")
     except (ValueError, ZeroDivisionError):
@@ -110,10 +119,14 @@ def _vector(value: Any, name: str) -> Vector:
 
 def _quadratic(fields: Any, size: int, name: str) -> Quadratic:
     _check_keys(fields, name, ["A"], ["b"])
-    A = [_vector(row, f"A of {name}") for row in _items(fields["A"], f"A of {name}", MOST_VARIABLES)]
+    A = [
+        _vector(row, f"A of {name}") for row in _items(fields["A"], f"A of {name}", MOST_VARIABLES)
+    ]
     b = _vector(fields.get("b", ["0"] * size), f"b of {name}")
     if {len(A), len(b), *map(len, A)} != {size}:
-        raise ValueError(f"x0 has {size} entries, so {name} needs a {size} by {size} A and a b of {size}.")
-    if A != list(zip(*A, strict=True)):
+        raise ValueError(
+            f"x0 has {size} entries, so {name} needs a {size} by {size} A and a b of {size}."
+        )
+    if list(zip(*A, strict=True)) != A:
         raise ValueError(f"A of {name} is not symmetric.")
     return Quadratic(A, b)

@@ -52,7 +52,11 @@ class Objective:
 def replay(run: Description, overwrite: bool = False) -> Replay:
     """With `overwrite`, a commit writes back over the current point, which loses updates."""
     objective = Objective(run)
-    done = _delayed(run, objective, overwrite) if run.method == "delayed" else _stochastic(run, objective)
+    done = (
+        _delayed(run, objective, overwrite)
+        if run.method == "delayed"
+        else _stochastic(run, objective)
+    )
     if done.status is Status.INVALID_VERSION:
         done.guarantee = Guarantee.none("run", done.cause)
     elif objective.contradiction:
@@ -81,7 +85,9 @@ def _delayed(run: Description, objective: Objective, overwrite: bool) -> Replay:
     guarantee = delay.guarantee(step, run.L, run.mu, run.tau, None, 0, None)
     if objective.contradiction or overwrite:
         guarantee = Guarantee.none("constant", objective.contradiction)
-        guarantee = Guarantee.none("commit", "overwriting is another algorithm") if overwrite else guarantee
+        guarantee = (
+            Guarantee.none("commit", "overwriting is another algorithm") if overwrite else guarantee
+        )
     done, versions = Replay(step, guarantee), Versions(run.tau, [run.x0])
     moves: list[Fraction] = []
 
@@ -105,14 +111,20 @@ def _delayed(run: Description, objective: Objective, overwrite: bool) -> Replay:
         done.status, done.cause = halt.status, halt.cause
         return done
     if guarantee:
-        done.guarantee = delay.guarantee(step, run.L, run.mu, run.tau, D0, versions.commits, run.tol)
+        done.guarantee = delay.guarantee(
+            step, run.L, run.mu, run.tau, D0, versions.commits, run.tol
+        )
     else:
         done.status = Status.OUTSIDE_THEOREM
     return done
 
 
 def _stochastic(run: Description, objective: Objective) -> Replay:
-    step, n, tabled = run.step or saga.step(run.L, run.mu), len(run.components), run.method in ("saga", "sag")
+    step, n, tabled = (
+        run.step or saga.step(run.L, run.mu),
+        len(run.components),
+        run.method in ("saga", "sag"),
+    )
     guarantee = Guarantee.none("sampling", "the draws are given, not independent and uniform")
     done, zero = Replay(step, guarantee), run.x0 * 0
     propose, commit = update.update_rule(SimpleNamespace(add=update.add_change))
@@ -124,8 +136,12 @@ def _stochastic(run: Description, objective: Objective) -> Replay:
 
     def record(**drawn: Any) -> None:
         x, entries = Vector(vectors[update.X]), [Vector(entry) for entry in table] or None
-        centre = None if run.method == "sgd" or not (tabled or drawn) else Vector(vectors[update.MEAN])
-        done.add(k=len(done.steps), **drawn, x=x, excess=objective.excess(x), table=entries, mean=centre)
+        centre = (
+            None if run.method == "sgd" or not (tabled or drawn) else Vector(vectors[update.MEAN])
+        )
+        done.add(
+            k=len(done.steps), **drawn, x=x, excess=objective.excess(x), table=entries, mean=centre
+        )
 
     table = [list(query(i, run.x0, "table")) for i in range(n * tabled)]
     if tabled:
@@ -136,7 +152,9 @@ def _stochastic(run: Description, objective: Objective) -> Replay:
         if run.method == "svrg":
             if k % (2 * n) == 0:
                 snapshot = Vector(vectors[update.X])
-                vectors[update.MEAN] = list(mean([query(j, snapshot, "snapshots") for j in range(n)]))
+                vectors[update.MEAN] = list(
+                    mean([query(j, snapshot, "snapshots") for j in range(n)])
+                )
             old = [query(i, snapshot, "steps")]
         fresh, share = [query(i, vectors[update.X], "steps")], Fraction(1, n)
         propose(None, [i], [share if run.method == "sag" else 1], step, fresh, old, tabled, vectors)

@@ -7,11 +7,11 @@ import numpy as np
 from sagafit.jit import Array
 from sagafit.matrix.gram import gram, gram_root, gram_row_cost
 from sagafit.penalties import Penalty
-from sagafit.problem.linear.design import Design
 from sagafit.problem.linear.curvature.base import Curvature
 from sagafit.problem.linear.curvature.explicit import ByClass, Explicit
 from sagafit.problem.linear.curvature.implicit import Implicit
 from sagafit.problem.linear.curvature.sampling import draw
+from sagafit.problem.linear.design import Design
 from sagafit.problem.linear.objective import LinearProblem, Point
 
 LARGEST_MATRIX = 4200  # its factorisation takes about half a second
@@ -47,45 +47,21 @@ class Hessians:
         problem, design = self.problem, self.problem.design
         if problem.loss.quadratic and not precise:
             return least_squares_hessian(design, problem.penalty)
-        rows = np.flatnonzero(design.weights)
-        grams = self._grams(point, rows, design.weights[rows])
+        grams = problem.total(_exact_grams, point)
         if precise and problem.loss.width == 1 and problem.penalty.smooth:
-            weights = design.weights * problem.terms(point).curvature[:, 0]
-            return self._explicit(grams, gram_root(design.matrix, weights, design.shift))
+            return self._explicit(grams, functools.reduce(_joint_root, problem.each(_root, point)))
         return self._explicit(grams)
 
     def sampled(self, point: Point, count: int, rng: np.random.Generator) -> Explicit | ByClass:
         """An estimate from about `count` rows, drawn by their leverage and curvature."""
-        problem, design = self.problem, self.problem.design
-        # Curvature is only computed for a larger first draw, so the cost does not grow with n.
-        rows, weights = draw(design.weights, design.leverage, _FIRST_DRAW * count, rng)
-        curvatures = problem.loss.terms(point.z.take(rows, axis=0), problem.y[rows]).curvature
-        leverage = design.leverage[rows]
-        if self.whole:
-            scores = leverage * np.einsum("ik->i", curvatures)
-            kept, weights = draw(weights, scores, count, rng)
-            return self._explicit(self._grams(point, rows[kept], weights))
-        blocks = []
-        for curvature in curvatures.T:
-            kept, shares = draw(weights * curvature, leverage, count, rng)
-            blocks.append(
-                self._explicit(gram(design.matrix, rows[kept], shares[:, None], design.shift))
-            )
-        return ByClass(blocks)
-
-    def _grams(self, point: Point, rows: Array, weights: Array) -> Array:
-        """A Gram matrix for each pair of classes. Rows go in parts, as pairs can be many."""
-        problem, loss = self.problem, self.problem.loss
-
-        def part(start: int) -> Array:
-            some = rows[start : start + length]
-            y = problem.y[some]
-            entries = loss.hessian_entries(loss.terms(point.z.take(some, axis=0), y), y)
-            entries *= weights[start : start + length, None]
-            return gram(problem.design.matrix, some, entries, problem.design.shift)
-
-        length = 2**23 // loss.width**2 + 1
-        return functools.reduce(np.add, map(part, range(0, max(len(rows), 1), length)))
+        grams = self.problem.total(
+            _sampled_grams, point, count, int(rng.integers(2**63)), self.whole
+        )
+        return (
+            self._explicit(grams)
+            if self.whole
+            else ByClass([self._explicit(g[None]) for g in grams])
+        )
 
     def _explicit(self, grams: Array, root: Array | None = None) -> Explicit:
         design = self.problem.design
@@ -100,3 +76,55 @@ def least_squares_hessian(design: Design, penalty: Penalty) -> Explicit:
         hessian = Explicit.from_grams(design.gram, design.shift, design.fit_intercept, penalty)
         design.factorised = {penalty: hessian}
     return design.factorised[penalty]
+
+
+def _joint_root(upper: Array, lower: Array) -> Array:
+    return np.linalg.qr(np.vstack([upper, lower]), mode="r")
+
+
+# Sums over rows, for `LinearProblem.total`.
+
+
+def _exact_grams(problem: LinearProblem, point: Point) -> Array:
+    rows = np.flatnonzero(problem.design.weights)
+    return _grams(problem, problem.here(point), rows, problem.design.weights[rows])
+
+
+def _root(problem: LinearProblem, point: Point) -> Array:
+    design = problem.design
+    return gram_root(
+        design.matrix, design.weights * problem.terms(point).curvature[:, 0], design.shift
+    )
+
+
+def _sampled_grams(
+    problem: LinearProblem, point: Point, count: int, seed: int, whole: bool
+) -> Array:
+    """For each pair of classes if `whole`, else for each class."""
+    design, point, rng = problem.design, problem.here(point), np.random.default_rng(seed)
+    count = -(-count * problem.n // design.rows)
+    # Curvature is only computed for a larger first draw, so the cost does not grow with n.
+    rows, weights = draw(design.weights, design.leverage, _FIRST_DRAW * count, rng)
+    curvatures = problem.loss.terms(point.z.take(rows, axis=0), problem.y[rows]).curvature
+    leverage = design.leverage[rows]
+    if whole:
+        kept, weights = draw(weights, leverage * np.einsum("ik->i", curvatures), count, rng)
+        return _grams(problem, point, rows[kept], weights)
+    draws = (draw(weights * curvature, leverage, count, rng) for curvature in curvatures.T)
+    return np.concatenate(
+        [gram(design.matrix, rows[kept], shares[:, None], design.shift) for kept, shares in draws]
+    )
+
+
+def _grams(problem: LinearProblem, point: Point, rows: Array, weights: Array) -> Array:
+    """A Gram matrix for each pair of classes. Rows go in parts, as pairs can be many."""
+    loss, length = problem.loss, 2**23 // problem.loss.width**2 + 1
+
+    def part(start: int) -> Array:
+        some = rows[start : start + length]
+        y = problem.y[some]
+        entries = loss.hessian_entries(loss.terms(point.z.take(some, axis=0), y), y)
+        entries *= weights[start : start + length, None]
+        return gram(problem.design.matrix, some, entries, problem.design.shift)
+
+    return functools.reduce(np.add, map(part, range(0, max(len(rows), 1), length)))

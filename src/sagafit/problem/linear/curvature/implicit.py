@@ -13,11 +13,9 @@ _ROUNDS = 5  # of a step with a corner; each may set more coefficients to zero
 
 class Implicit(Curvature):
     def __init__(self, problem: LinearProblem, point: Point) -> None:
-        self.problem, design = problem, problem.design
-        self.terms = problem.terms(point)
-        weights = design.weights * self.terms.curvature.mean(axis=1)
-        mass = max(weights.sum(), 1e-300)
-        _, sums, squares = design.matrix.moments(weights, design.shift)
+        self.problem, self.point, design = problem, point, problem.design
+        mass, (_, sums, squares) = problem.total(_moments, point)
+        mass = max(mass, 1e-300)
         means = sums / mass * design.fit_intercept
         spread = squares - mass * means**2
         self.varies = (spread > 1e-13 * squares)[:, None]
@@ -84,12 +82,8 @@ class Implicit(Curvature):
         return step
 
     def _times(self, direction: Array) -> Array:
-        problem = self.problem
-        change = problem.design.predict(direction)
-        response = problem.design.pull_back(
-            problem.loss.hessian_times(self.terms, problem.y, change)
-        )
-        response[:-1] += problem.penalty.l2 * direction[:-1]
+        response = self.problem.total(_response, self.point, direction)
+        response[:-1] += self.problem.penalty.l2 * direction[:-1]
         return response
 
     def _precondition(self, residual: Array, free: Array) -> Array:
@@ -97,3 +91,13 @@ class Implicit(Curvature):
         out[:-1] = (residual[:-1] - self.means[:, None] * residual[-1]) * self.scales * free
         out[-1] = self.intercept_scale * residual[-1] - self.means @ out[:-1]
         return out
+
+
+def _moments(rows: LinearProblem, point: Point) -> tuple[float, Array]:
+    weights = rows.design.weights * rows.terms(point).curvature.mean(axis=1)
+    return weights.sum(), rows.design.matrix.moments(weights, rows.design.shift)
+
+
+def _response(rows: LinearProblem, point: Point, direction: Array) -> Array:
+    change = rows.design.predict(direction)
+    return rows.design.pull_back(rows.loss.hessian_times(rows.terms(point), rows.y, change))

@@ -1,0 +1,143 @@
+"""Dask collections as lined-up blocks of rows. Nothing here brings X to the client."""
+
+import functools
+import sys
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.utils import _safe_indexing
+
+
+def is_lazy(data: Any) -> bool:
+    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(data)
+
+
+def sample_of(X: Any) -> Any:
+    """No rows of a lazy X, with its columns and their names."""
+    return X if not is_lazy(X) else X._meta if hasattr(X, "columns") else np.empty((0, X.shape[1]))
+
+
+def row_blocks(
+    X: Any, others: dict[str, Any], pieces: int
+) -> tuple[list[Any], list[tuple[Any, ...]], Any]:
+    """Delayed blocks of X, the same rows of each of `others`, and the blocks' lengths if known.
+
+    Data in memory are cut into so many `pieces`.
+    """
+    if is_lazy(X) and X.ndim != 2:
+        raise ValueError(f"Expected a 2D array for X, but it has {X.ndim} dimension(s).")
+    X = X.tocsr() if scipy.sparse.issparse(X) else X
+    lengths = _lengths(X, pieces)
+    pieces = len(lengths)
+
+    def pairs_up(data: Any) -> bool:
+        return (
+            data is None
+            or np.isscalar(data)
+            or (is_lazy(data) and np.isnan(sum(_lengths(data))) and len(_lengths(data)) == pieces)
+        )
+
+    if np.isnan(sum(lengths)) and not all(map(pairs_up, others.values())):
+        lengths = _measured(X)
+    columns = [_cut(data, name, lengths) for name, data in others.items()]
+    return _cut(X, "X", lengths), list(zip(*columns, strict=True)), lengths
+
+
+def lazily(method: Any) -> Any:
+    """Let a method of (X, offset) take a Dask collection. It then returns a lazy Dask array."""
+
+    @functools.wraps(method)
+    def wrapper(model: Any, X: Any, offset: Any = None) -> Any:
+        if not is_lazy(X):
+            return method(model, X, offset)
+        import dask
+        import dask.array
+
+        sample = sample_of(X)
+        one_row = np.zeros((1, sample.shape[1]))
+        empty = method(
+            model,
+            type(sample)(one_row, columns=sample.columns) if hasattr(X, "columns") else one_row,
+        )[:0]
+        blocks, offsets, lengths = row_blocks(X, {"offset": offset}, 1)
+        predict, fitted = (
+            dask.delayed(_predict_block),
+            dask.delayed(model._for_workers(), traverse=False),
+        )
+        parts = [
+            dask.array.from_delayed(
+                predict(fitted, method.__name__, empty, block, *others),
+                (length, *empty.shape[1:]),
+                meta=empty,
+            )
+            for block, others, length in zip(blocks, offsets, lengths, strict=True)
+        ]
+        return dask.array.concatenate(parts)
+
+    return wrapper
+
+
+def computed(*data: Any) -> tuple[Any, ...]:
+    return sys.modules["dask"].compute(*data) if any(map(is_lazy, data)) else data
+
+
+def _predict_block(model: Any, method: str, empty: Any, X: Any, offset: Any) -> Any:
+    return getattr(model, method)(X, offset) if X.shape[0] else empty
+
+
+def _lengths(data: Any, pieces: int = 1) -> tuple[Any, ...]:
+    """NaN where they are not known yet."""
+    if not is_lazy(data):
+        return tuple(np.diff(np.linspace(0, np.shape(data)[0], pieces + 1).astype(int)).tolist())
+    return data.chunks[0] if hasattr(data, "chunks") else (np.nan,) * data.npartitions
+
+
+def _measured(data: Any) -> tuple[int, ...]:
+    import dask
+
+    return dask.compute(*(block.shape[0] for block in _delayed(data)))
+
+
+def _delayed(data: Any) -> list[Any]:
+    if hasattr(data, "chunks"):
+        return list((data.rechunk({1: -1}) if data.ndim == 2 else data).to_delayed().ravel())
+    return data.to_delayed()
+
+
+def _cut(data: Any, name: str, lengths: tuple[Any, ...]) -> list[Any]:
+    import dask
+
+    if data is None or np.isscalar(data):
+        return [data] * len(lengths)
+    own = _lengths(data)
+    if is_lazy(data) and (own == lengths or np.isnan(sum(lengths))):
+        return _delayed(data)
+    own = _measured(data) if np.isnan(sum(own)) else own
+    if sum(own) != sum(lengths):
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {sum(lengths)} rows, but {name} has length {sum(own)}."
+        )
+    edges = np.cumsum([0, *lengths]).tolist()
+    if not is_lazy(data):
+        return [
+            dask.delayed(_safe_indexing(data, slice(a, b)), traverse=False)
+            for a, b in zip(edges, edges[1:], strict=False)
+        ]
+    if own == lengths:
+        return _delayed(data)
+    blocks, starts = _delayed(data), np.cumsum([0, *own]).tolist()
+    return [
+        dask.delayed(_joined)(
+            [
+                (block, max(a - start, 0), b - start)
+                for block, start, stop in zip(blocks, starts, starts[1:], strict=False)
+                if start < b and a < stop
+            ]
+        )
+        for a, b in zip(edges, edges[1:], strict=False)
+    ]
+
+
+def _joined(parts: list[tuple[Any, int, int]]) -> Any:
+    return np.concatenate([np.asarray(block)[a:b] for block, a, b in parts] or [np.empty(0)])
