@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import itertools
 import logging
 import os
 import time
@@ -96,7 +97,7 @@ def held_by_workers(client, problem, shards=2):
     )
 
     def spread(array):
-        blocks = [array[a:b] for a, b in zip(edges, edges[1:], strict=False)]
+        blocks = [array[a:b] for a, b in itertools.pairwise(edges)]
         held = [
             client.scatter([block], workers=[workers[k % 2]], hash=False)[0]
             for k, block in enumerate(blocks)

@@ -56,10 +56,10 @@ def pids(client):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_killed_worker(name, client, at_wait):
-    at_wait(6, lambda: os.kill(pids(client)[0], signal.SIGKILL))
+    at_wait(5, lambda: os.kill(pids(client)[0], signal.SIGKILL))
     model = fit(client, name)
     assert_solved(CASES[name][0], model)
-    assert model.result_.bill["refills"] >= 1500
+    assert model.result_.bill["refills"] >= 1500 and model.result_.traffic.rebuilt >= 1
 
 
 def test_a_paused_worker_does_not_stall_the_other_and_its_late_reply_still_counts(client, at_wait):
@@ -89,7 +89,7 @@ def test_every_task_may_run_twice(client, monkeypatch):
 
 def test_a_worker_joins_and_another_retires(client, at_wait):
     def swap():
-        old = list(client.cluster.workers)[0]
+        old = next(iter(client.cluster.workers))
         client.cluster.scale(3)
         client.wait_for_workers(3, timeout=60)
         client.sync(client.cluster.scale_down, [old])

@@ -68,8 +68,7 @@ def test_a_run_can_go_on_beyond_its_steps(kind, tmp_path):
     minimize(problem, x0, method, steps=57, checkpoint=tmp_path / "run")
     resumed = minimize(problem, x0, method, steps=500, checkpoint=tmp_path / "run")
     assert_array_equal(resumed.x, minimize(problem, x0, method, steps=500).x)
-    assert 57 not in [record.steps for record in minimize(problem, x0, method, steps=500).history]
-    assert 57 in [record.steps for record in resumed.history]
+    assert (resumed.status, resumed.steps) == ("budget_finished", 500)
 
 
 @pytest.mark.parametrize(

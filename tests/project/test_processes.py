@@ -28,8 +28,9 @@ with event.install_recorder("numba:compile") as recorder:
 print(model.result_.status, len(recorder.buffer))
 """
 ENDLESS_FIT = """
-import sagafit
+import logging, sagafit
 from reference import make_text
+logging.disable()
 case = make_text("logistic", 0, 1e-12, n=200_000)
 case.fit(solver="saga", max_iter=3)
 print("fitting", flush=True)

@@ -151,7 +151,7 @@ def test_wrong_constants_certify_nothing(declared, name, method):
 
 def test_a_wrong_mu_is_found_in_a_direction_that_the_start_hides():
     problem = FiniteSum(lambda i, x: np.array([10, 0.01]) * x, n=3, L=10, mu=1)
-    assert minimize(problem, [100.0, 1], tol=1e-4).status == "contradicted"
+    assert minimize(problem, [100.0, 1], tol=1e-6).status == "contradicted"
 
 
 def test_one_steep_component_among_many_is_found_without_a_tolerance():

@@ -21,6 +21,7 @@ class Reply(NamedTuple):
     value: Any
     refilled: int  # rows whose slopes had to be computed again
     home: str  # the worker
+    rebuilt: bool = False  # whether it had to build the shard again
 
 
 @dataclass(frozen=True)
@@ -98,9 +99,9 @@ def on_rows(
 ) -> Reply:
     """A task: function(the shard's problem, *arguments)."""
     with shard.lock, Team(1), np.errstate(over="ignore", invalid="ignore"):
-        rows = shard.problem(X, plan, target, kept)
+        rebuilt, rows = shard.block is None, shard.problem(X, plan, target, kept)
         rows.refills.clear()
-        return Reply(function(rows, *arguments), sum(rows.refills), _home())
+        return Reply(function(rows, *arguments), sum(rows.refills), _home(), rebuilt)
 
 
 def _home() -> str:

@@ -67,6 +67,7 @@ class Shards:
 
     def receive(self, shard: int, reply: Reply) -> Any:
         self.homes[shard], self.refilled = reply.home, self.refilled + reply.refilled
+        self.workers.traffic.rebuilt += reply.rebuilt
         return reply.value
 
     def _round(self, task: Any, *arguments: Any) -> Iterator[Any]:

@@ -1,6 +1,7 @@
 """Dask collections as lined-up blocks of rows. Nothing here brings X to the client."""
 
 import functools
+import itertools
 import sys
 from typing import Any
 
@@ -122,7 +123,7 @@ def _cut(data: Any, name: str, lengths: tuple[Any, ...]) -> list[Any]:
     if not is_lazy(data):
         return [
             dask.delayed(_safe_indexing(data, slice(a, b)), traverse=False)
-            for a, b in zip(edges, edges[1:], strict=False)
+            for a, b in itertools.pairwise(edges)
         ]
     if own == lengths:
         return _delayed(data)
@@ -135,7 +136,7 @@ def _cut(data: Any, name: str, lengths: tuple[Any, ...]) -> list[Any]:
                 if start < b and a < stop
             ]
         )
-        for a, b in zip(edges, edges[1:], strict=False)
+        for a, b in itertools.pairwise(edges)
     ]
 
 

@@ -50,7 +50,7 @@ class Formulas(ModuleType):
         return str, (self.__name__,)
 
 
-def kernel(build: Callable[..., Any]) -> Callable[..., Callable[..., Any]]:
+def kernel(build: Callable[..., Any], **options: Any) -> Callable[..., Callable[..., Any]]:
     """Decorate a function that takes `Formulas` and returns the loop to compile for them."""
 
     @functools.wraps(build)
@@ -58,13 +58,18 @@ def kernel(build: Callable[..., Any]) -> Callable[..., Callable[..., Any]]:
     def specialised(*formulas: Formulas) -> Callable[..., Any]:
         loop = build(*formulas)
         # A cache file for each variant: processes that compile at once cannot mix up its entries.
-        loop.__qualname__ = loop.__name__ = f"{build.__name__}_{digest(loop, *formulas)}"
+        loop.__qualname__ = loop.__name__ = f"{build.__name__}_{digest(loop.__module__, repr(options), loop, *formulas)}"
         try:
-            return compiled(loop, cache=True)
+            return compiled(loop, cache=True, **options)
         except RuntimeError:  # no writable folder for the cache
-            return compiled(loop)
+            return compiled(loop, **options)
 
     return specialised
+
+
+def piece(build: Callable[..., Any]) -> Callable[..., Callable[..., Any]]:
+    """A kernel that Python can call, and that other kernels inline."""
+    return kernel(build, forceinline=True)
 
 
 def plain(specialised: Any, *formulas: Any) -> Callable[..., Any]:
@@ -72,8 +77,8 @@ def plain(specialised: Any, *formulas: Any) -> Callable[..., Any]:
     return specialised.__wrapped__(*formulas)
 
 
-def compiled(loop: Callable[..., Any], cache: bool = False) -> Callable[..., Any]:
-    return numba.njit(cache=cache, nogil=True, fastmath=_REORDER, **_OPTIONS)(loop)
+def compiled(loop: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    return numba.njit(nogil=True, fastmath=_REORDER, **_OPTIONS, **options)(loop)
 
 
 def is_compiled(function: Any) -> bool:

@@ -49,6 +49,30 @@ def flat(typing: Any, array: Any) -> Any:
     return types.CPointer(array.dtype)(array), generate
 
 
+@intrinsic
+def borrow(typing: Any, value: Any) -> Any:
+    """The same nested tuples, with arrays that are not reference-counted. The caller keeps them.
+
+    Counting is an atomic operation on every slice and call, which can outweigh a short step.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def uncounted(kind: Any, item: Any) -> Any:
+            if isinstance(kind, types.BaseTuple):
+                items = map(uncounted, kind, cgutils.unpack_tuple(builder, item, len(kind)))
+                return context.make_tuple(builder, kind, list(items))
+            if isinstance(kind, types.Array):
+                array = context.make_array(kind)(context, builder, item)
+                array.meminfo = cgutils.get_null_value(array.meminfo.type)
+                return array._getvalue()
+            context.nrt.incref(builder, kind, item)
+            return item
+
+        return uncounted(value, arguments[0])
+
+    return value(value), generate
+
+
 def _reinterpret(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
 

@@ -19,6 +19,7 @@ class Traffic:
         delays: How many accepted results had each age.
         snapshot_copies: Versions handed to workers.
         rounds: Times that the run waited for every shard.
+        rebuilt: Times that a shard was built again, after its worker died or it moved.
         bytes_sent: To other processes. `bytes_received` is from them.
         seconds: Wall time.
     """
@@ -30,6 +31,7 @@ class Traffic:
     delays: Counter[int] = field(default_factory=Counter)
     snapshot_copies: int = 0
     rounds: int = 0
+    rebuilt: int = 0
     bytes_sent: int = 0
     bytes_received: int = 0
     seconds: float = 0.0

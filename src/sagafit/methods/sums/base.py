@@ -44,7 +44,8 @@ class SumState:
     def guard(self, oracle: Oracle, failure: Status = Status.FUNCTION_FAILED) -> Iterator[None]:
         """Turn a failure into an ending. If it is the very first call's, nothing can be lost."""
         try:
-            yield
+            with np.errstate(over="ignore", invalid="ignore"):  # the status tells of those
+                yield
         except Halt as halt:
             self.ending, self.cause = halt.status, halt.cause
         except Exception as error:

@@ -118,7 +118,7 @@ class DelayedGD(SumMethod):
         ledger, started = state.ledger, time.perf_counter()
         if ledger.steps >= state.block_end:
             state.block_end = ledger.steps + min(1 + ledger.steps // 16, _LONG_BLOCK)
-        with state.guard(oracle), np.errstate(over="ignore", invalid="ignore"):
+        with state.guard(oracle):
             while ledger.steps < min(state.block_end, state.limit):
                 if state.workers:
                     version, gradient, size = self._from_a_worker(oracle, state, state.workers)

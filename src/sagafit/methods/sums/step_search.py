@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ _MOST_RETREATS = 40
 class StepSearch:
     rate: float
     gain: float  # how much longer a step can be than one component allows
-    best: Array  # the x that the least pace led to
+    best: Array  # where the block with the least pace began
     slope: Array | None = None  # the penalty's subgradient there
     pace: float = 0.0  # the mean length of a step over its rate
     ceiling: float = math.inf
@@ -58,8 +59,8 @@ class StepSearch:
         gain = of_each / batch_smoothness(of_each, of_mean or of_each, batch)
         return StepSearch(gain / (3 * of_each), gain, x.copy())
 
-    def review(self, oracle: Oracle, state: SumState, pace: float) -> bool:
-        """Set the rate for the next block. True if the run must go back to `best`."""
+    def review(self, oracle: Oracle, state: SumState, origin: Any, pace: float) -> bool:
+        """Set the next rate after a block from `origin`. True if x must go back to `best`."""
         seen, self.since_best = state.evidence.seen, self.since_best + 1
         local, seen[LOCAL] = seen[LOCAL], -1
         suspect = not pace <= _SUSPECT * self.pace or self.since_best > _PATIENCE
@@ -72,7 +73,7 @@ class StepSearch:
                 )
             self.ceiling, self.since_best = self.rate / 2, 0
         elif suspect or pace < self.pace:
-            self.best, self.slope = state.x.copy(), state.subgradient()[0]
+            self.best, self.slope = origin  # x itself may be outside the function's domain
             self.pace, self.since_best = pace, 0
             self.ceiling *= 1.05
         target = self.rate if local < 0 else self.gain / (3 * local + 1e-300)

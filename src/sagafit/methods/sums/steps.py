@@ -6,13 +6,14 @@ from types import SimpleNamespace
 from typing import Any
 
 from sagafit.jit import Array, Formulas, inline, kernel
-from sagafit.jit.factory import compiled, plain
-from sagafit.jit.intrinsics import prefetch
+from sagafit.jit.factory import compiled, piece, plain
+from sagafit.jit.intrinsics import borrow, prefetch
 from sagafit.problem.sums.evidence import watch
 from sagafit.problem.sums.oracle import Oracle
-from sagafit.theory.update import LANDING, PROPOSAL, X, update_rule
+from sagafit.theory.update import LANDING, PROPOSAL, X, distance, update_rule
 
 _AHEAD = 4  # steps
+_INLINE_DISTANCE = inline(distance)
 _EXACT_WATCH = plain(watch)
 
 
@@ -23,17 +24,17 @@ def rule_for(oracle: Oracle) -> tuple[Any, Any]:
 
 def loop_for(oracle: Oracle, query: Any) -> Any:
     entries, prox, (propose, commit) = oracle.entries, oracle.prox, rule_for(oracle)
-    watcher = _EXACT_WATCH if oracle.space.exact else watch()
-    parts = {"query": query, "propose": propose, "commit": commit, "watch": watcher}
+    watcher, measure = (_EXACT_WATCH, distance) if oracle.space.exact else (watch(), _distance())
+    parts = {"query": query, "propose": propose, "commit": commit, "watch": watcher, "distance": measure}
     parts |= {"prox": prox.apply or _skip, "row": LANDING if prox.apply else PROPOSAL}
     if not (oracle.compiled and prox.compiled):
-        return plain(_steps, SimpleNamespace(**parts, ahead=0))
+        return plain(_steps, SimpleNamespace(**parts, ahead=0, borrow=lambda value: value))
     return _compiled_steps(oracle.watchable, **parts, fetch=getattr(entries, "fetch", _skip))
 
 
 @functools.lru_cache(maxsize=64)
 def _compiled_steps(users: bool, **parts: Any) -> Any:
-    formulas = Formulas(**parts, ahead=_AHEAD)
+    formulas = Formulas(**parts, ahead=_AHEAD, borrow=borrow)
     # The user's code may hold data that no digest sees, so it must stay out of the disk cache.
     return compiled(plain(_steps, formulas)) if users else _steps(formulas)
 
@@ -43,20 +44,26 @@ def _skip(*arguments: Any) -> None:
     pass
 
 
-@kernel
+@piece
 def _propose(entries: Formulas) -> Any:
     return update_rule(entries)[0]
 
 
-@kernel
+@piece
 def _commit(entries: Formulas) -> Any:
     return update_rule(entries)[1]
+
+
+@piece
+def _distance() -> Any:
+    return lambda vectors: _INLINE_DISTANCE(vectors)
 
 
 @kernel
 def _steps(parts: Any) -> Any:
     def loop(data: Any, plan: Any, memory: Any, evidence: Any, count: Array, done: Array) -> Any:
         """Stops early at a value that is not finite. Returns the sums of ‖v‖₁ and of the moves."""
+        data, plan, memory, evidence, count = parts.borrow((data, plan, memory, evidence, count))
         source, rows, penalty = data
         draws, weights, rates, share = plan
         vectors, fresh, old, tabled, snapshot = memory
@@ -73,17 +80,16 @@ def _steps(parts: Any) -> Any:
             parts.query(source, batch, x, fresh, count)
             if snapshot:
                 parts.query(source, batch, points[0], old, count)
-            length = parts.propose(rows, batch, weights[t], rate, fresh, old, tabled, vectors)
-            if not length < math.inf:
-                break
-            if parts.row == LANDING:
+            length, moved = parts.propose(rows, batch, weights[t], rate, fresh, old, tabled, vectors)
+            if parts.row == LANDING and moved < math.inf:
                 parts.prox(penalty, vectors[PROPOSAL], rate, vectors[LANDING])
+                moved = parts.distance(vectors)
+            if not moved < math.inf:
+                break
             if len(known) and (known[batch[0]] >= 0 or not single):
                 parts.watch(batch, fresh, old, tabled, x, points, known, seen)
-            distance = parts.commit(rows, batch, share, fresh, old, tabled, vectors, parts.row)
-            if not distance < math.inf:
-                break
-            effort, travel = effort + length, travel + distance
+            parts.commit(rows, batch, share, fresh, old, tabled, vectors, parts.row)
+            effort, travel = effort + length, travel + moved
             done[0] += 1
         return effort, travel
 

@@ -34,7 +34,7 @@ class StochasticState(SumState):
     rate: Number = None  # of the last step
     search: StepSearch | None = None
     block_start: int = 0
-    block_x: Array | None = None  # x at that step
+    origin: Any = None  # x at that step, and the penalty's subgradient there
     effort: float = 0.0  # Σ‖v‖₁ since the last audit
     travel: float = 0.0  # in this block
     moved: bool = False  # x came from the last step, not from a fresh start
@@ -114,15 +114,20 @@ class Stochastic(SumMethod):
             self._prepare(oracle, state)
             return
         ledger = state.ledger
-        with state.guard(oracle), np.errstate(over="ignore", invalid="ignore"):
+        with state.guard(oracle):
             if self.step is None and not oracle.L and not state.search:
                 state.search = StepSearch.start(oracle, state, self.batch_size)
             if ledger.steps >= state.block_end:
                 draws = max(oracle.n, min(ledger.steps * self.batch_size // 8, _LONG_BLOCK))
-                state.block_start, state.block_x, state.travel = ledger.steps, state.x.copy(), 0.0
+                state.block_start, state.travel = ledger.steps, 0.0
+                state.origin = state.x.copy(), state.subgradient()[0]
                 state.block_end = ledger.steps + -(-draws // self.batch_size)
             while ledger.steps < min(state.block_end, state.limit):
-                if not self._take_steps(oracle, state):
+                try:
+                    self._take_steps(oracle, state)
+                except Halt:
+                    if not state.search:
+                        raise
                     state.block_end, state.travel = ledger.steps, math.inf
             if ledger.steps == state.block_end:
                 self._end_block(oracle, state)
@@ -188,8 +193,8 @@ class Stochastic(SumMethod):
         """How many steps can be taken before the method must do something else."""
         return math.inf
 
-    def _take_steps(self, oracle: Oracle, state: StochasticState) -> bool:
-        """One call of the loop. False if it met a value that is not finite."""
+    def _take_steps(self, oracle: Oracle, state: StochasticState) -> None:
+        """One call of the loop. It halts at a value that is not finite."""
         ledger, size, started = state.ledger, self.batch_size, time.perf_counter()
         left = min(state.block_end, state.limit) - ledger.steps
         steps = int(min(left, state.stride, self._room(oracle, state)))
@@ -230,19 +235,18 @@ class Stochastic(SumMethod):
                 2**18 // size,
             ),
         )
-        if done[0] < steps and not state.search:
+        if done[0] < steps:
             where = (
                 f"step {ledger.steps + 1}, on component {', '.join(map(str, draws[done[0]][:8]))}"
             )
             raise Halt(Status.NON_FINITE, f"A value is not finite in {where}.")
-        return done[0] == steps
 
     def _end_block(self, oracle: Oracle, state: Any) -> None:
         state.estimate = self._estimate(oracle, state)
-        if state.search and state.search.review(oracle, state, state.travel / state.block_time):
+        if state.search and state.search.review(oracle, state, state.origin, state.travel / state.block_time):
             state.x[:], state.moved, state.estimate = state.search.best, False, None
             self._restart(oracle, state)
 
     def _estimate(self, oracle: Oracle, state: Any) -> float | None:
         """The length of the block's mean direction."""
-        return norm(state.x - state.block_x) / state.block_time
+        return norm(state.x - state.origin[0]) / state.block_time

@@ -1,5 +1,6 @@
 """SVRG: variance reduction without a table."""
 
+import contextlib
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
@@ -7,6 +8,7 @@ from sagafit.jit import Array
 from sagafit.methods.sums.stochastic import Stochastic, StochasticState
 from sagafit.problem.sums.finite_sum import check_count
 from sagafit.problem.sums.oracle import Oracle
+from sagafit.theory.status import Halt
 from sagafit.theory.update import MEAN
 
 
@@ -55,4 +57,5 @@ class SVRG(Stochastic):
     def _end_block(self, oracle: Oracle, state: Any) -> None:
         super()._end_block(oracle, state)
         if state.due <= state.ledger.steps < state.limit:  # a certificate can share it
-            self.renew(oracle, state)
+            with contextlib.suppress(Halt):  # the next block will meet it, and may recover
+                self.renew(oracle, state)

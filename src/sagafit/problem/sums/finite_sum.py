@@ -1,11 +1,13 @@
 """What the owner of a finite sum declares about it."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any
 
+from sagafit.penalties import Penalty
 from sagafit.theory.guarantee import Number
 
 
@@ -43,7 +45,7 @@ class FiniteSum:
     batched: bool = False
 
     def __post_init__(self) -> None:
-        prox = getattr(self.penalty, "prox", self.penalty)
+        prox = None if isinstance(self.penalty, Penalty) else getattr(self.penalty, "prox", self.penalty)
         for name, function in {
             "gradient": self.gradient,
             "value": self.value,
@@ -57,7 +59,7 @@ class FiniteSum:
         for name in ("L", "mu", "L_mean", "mu_each"):
             check_positive(name, getattr(self, name))
         rising = [name for name in ("mu_each", "mu", "L_mean", "L") if getattr(self, name)]
-        for low, high in zip(rising, rising[1:], strict=False):
+        for low, high in itertools.pairwise(rising):
             if getattr(self, low) > getattr(self, high):
                 raise ValueError(
                     f"{low} cannot exceed {high}: {getattr(self, low)} > {getattr(self, high)}."

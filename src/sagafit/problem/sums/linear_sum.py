@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sagafit.jit import Array, Formulas, inline, kernel
+from sagafit.jit.factory import piece
 from sagafit.problem.linear import LinearProblem
 from sagafit.problem.linear.curvature import Hessians
 from sagafit.problem.linear.duality import dual_point, duality_gap
@@ -101,10 +102,10 @@ def _entries(rows: Formulas, classes: Formulas) -> Formulas:
     def fetch(data: Any, i: int) -> None:
         rows.fetch(data[0], i)
 
-    return Formulas(add=add, fetch=fetch)
+    return Formulas(add=add, fetch=fetch, whole=0)
 
 
-@kernel
+@piece
 def _query(rows: Formulas, loss: Formulas) -> Any:
     def query(data: Any, indices: Array, x: Array, out: Array, count: Array) -> None:
         (X, intercept), y, factors, offset, value, terms = data

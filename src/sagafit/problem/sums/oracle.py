@@ -21,7 +21,7 @@ from sagafit.theory.guarantee import Number
 from sagafit.theory.update import add_change
 
 _EPSILON = 2.0**-52
-_GRADIENTS = Formulas(add=inline(add_change))
+_GRADIENTS = Formulas(add=inline(add_change), whole=1)
 
 
 class Whole(NamedTuple):
@@ -169,4 +169,4 @@ def _compiled_query(gradient: Any, scalar: bool) -> Any:
             for j in range(len(x)):
                 out[row, j] = numbers[j]
 
-    return compiled(query)
+    return compiled(query, forceinline=True)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sagafit.jit import Array, Formulas, kernel
-from sagafit.jit.factory import compiled, is_compiled, plain
+from sagafit.jit import Array, Formulas
+from sagafit.jit.factory import compiled, is_compiled, piece, plain
 from sagafit.penalties import Penalty
 from sagafit.problem.sums.space import Space
 from sagafit.theory.guarantee import Number
@@ -82,7 +82,7 @@ class _Given(Prox):
         return None if last is None else gradient + last
 
 
-@kernel
+@piece
 def _shrink(penalty: Formulas) -> Any:
     def apply(data: Any, u: Array, step: Number, out: Array) -> None:
         corner, l2, penalised = data

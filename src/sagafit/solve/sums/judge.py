@@ -18,7 +18,7 @@ class SumJudge:
     oracle: Oracle
     tol: Number
     look_at: float = 0.0  # the method's estimate at which a look is likely to pass
-    look_by: float = 0.0  # the queries after which to look anyway
+    look_by: float = 0.0  # the steps' queries after which to look anyway
     value_by: float = 0.0  # the steps after which to record the objective
     least: float = math.inf  # of the gradients seen
     idle: int = 0
@@ -45,12 +45,12 @@ class SumJudge:
 
     def _worth_a_look(self, state: SumState) -> bool:
         promising = state.estimate is not None and state.estimate <= self.look_at
-        return promising or state.ledger.bill.total() >= self.look_by or state.is_fresh()
+        return promising or state.ledger.bill["steps"] >= self.look_by or state.is_fresh()
 
     def _look(self, state: SumState) -> tuple[Status | None, Number, float | None]:
         oracle, (subgradient, blur) = self.oracle, state.subgradient()
         whole = state.fresh(oracle, "certificates")
-        self.look_by = 1.5 * state.ledger.bill.total() + 8 * oracle.n
+        self.look_by = 1.5 * state.ledger.bill["steps"] + 8 * oracle.n
         residual = oracle.prox.residual(state.x, whole.gradient, subgradient)
         if residual is None:
             self.look_at = math.inf

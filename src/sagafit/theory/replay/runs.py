@@ -127,7 +127,7 @@ def _stochastic(run: Description, objective: Objective) -> Replay:
     )
     guarantee = Guarantee.none("sampling", "the draws are given, not independent and uniform")
     done, zero = Replay(step, guarantee), run.x0 * 0
-    propose, commit = update.update_rule(SimpleNamespace(add=update.add_change))
+    propose, commit = update.update_rule(SimpleNamespace(add=update.add_change, whole=1))
     vectors = [list(run.x0 if row == update.X else zero) for row in update.ROWS]
 
     def query(i: int, x: Any, purpose: str) -> Vector:
