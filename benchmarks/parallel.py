@@ -141,7 +141,7 @@ def dask_glm_time(client, problem, limit):
         with_ones = np.hstack([problem.X, ones])
     X, y = held_by_workers(client, problems.Problem("", with_ones, problem.y, "", 0, 0, None))
     family = families.Logistic if problem.loss == "logistic" else families.Poisson
-    options = {"family": family, "regularizer": Ridge(), "lamduh": len(problem.y) * problem.l2}
+    options = {"normalize": False, "family": family, "regularizer": Ridge(), "lamduh": len(problem.y) * problem.l2}
     # Its newton and gradient_descent take no penalty, and one round of admm exceeds the limit.
     for solver, tolerance in {"lbfgs": {"tol": 1e-14}, "proximal_grad": {"tol": 1e-14}}.items():
         for iterations in 2 ** np.arange(3, 14):

@@ -96,14 +96,15 @@ def test_a_reused_buffer_and_writes_to_the_arguments_do_no_harm(method, batched)
 def test_a_mean_that_no_longer_matches_is_found_by_the_next_audit():
     ridge = Ridge()
     run = Stepper(ridge.problem(), ridge.x0)
-    for _ in range(330):
+    for _ in range(900):
         run.step()
+    state_step = run.state.audits[-1].step
     assert run.audit().passed
     run.state.old[3, 0] += 1e-6
     with pytest.raises(Halt, match="table_mismatch"):
-        for _ in range(1000):
+        for _ in range(5000):
             run.step()
-    assert_array_equal(run.x, clean(320).x)
+    assert_array_equal(run.x, clean(state_step).x)
 
 
 def test_the_last_audit_takes_a_certificate_away(monkeypatch):
@@ -118,7 +119,7 @@ def test_the_last_audit_takes_a_certificate_away(monkeypatch):
 def test_rounding_alone_passes_the_audits_of_a_long_run_from_far_away():
     ridge = Ridge()
     result = minimize(ridge.problem(), np.full(5, 1e12), steps=60_000)
-    assert result.status == "budget_finished" and len(result.audits) > 5
+    assert result.status == "budget_finished" and len(result.audits) > 2
     assert ridge.excess(result.x) < 1e-25 and result.guarantee
 
 
@@ -187,3 +188,12 @@ def test_float32_gradients_do_not_contradict_tight_constants():
 def test_bad_arguments(call, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         call()
+
+
+@pytest.mark.parametrize("gradient", [lambda i, x: x, lambda i, x: x[::-1][::-1]])
+def test_a_long_compiled_gradient_that_is_a_view_of_x(gradient):
+    compiled, plain = (
+        minimize(FiniteSum(function, n=3, L=1), np.arange(300.0), steps=40).x
+        for function in (numba.njit(gradient), gradient)
+    )
+    assert_array_equal(compiled, plain)

@@ -63,11 +63,11 @@ def test_s4_each_wrong_order_of_updates_shows_as_bias(
     def too_early(entries):
         propose, commit = update.update_rule(entries)
 
-        def wrong(data, batch, weights, rate, fresh, old, tabled, vectors):
+        def wrong(data, batch, weights, rate, fresh, old, tabled, vectors, keep):
             table, mean = old.copy(), vectors[update.MEAN].copy()
             vectors[update.MEAN] += update_mean * (fresh[0] - old[batch[0]]) / 2
             table[batch[0]] = fresh[0] if replace_entry else old[batch[0]]
-            length = propose(data, batch, weights, rate, fresh, table, tabled, vectors)
+            length = propose(data, batch, weights, rate, fresh, table, tabled, vectors, keep)
             vectors[update.MEAN] = mean
             return length
 

@@ -35,6 +35,11 @@ def exact(function: Function) -> Function:
     return register_jitable(fastmath={"contract"}, forceinline=True, **_OPTIONS)(function)
 
 
+def strict(function: Function) -> Function:
+    """Like `exact`, with every operation rounded as Python rounds it."""
+    return register_jitable(fastmath=False, forceinline=True, **_OPTIONS)(function)
+
+
 class Formulas(ModuleType):
     """Inline functions and constants that a kernel is specialised on.
 
@@ -58,7 +63,9 @@ def kernel(build: Callable[..., Any], **options: Any) -> Callable[..., Callable[
     def specialised(*formulas: Formulas) -> Callable[..., Any]:
         loop = build(*formulas)
         # A cache file for each variant: processes that compile at once cannot mix up its entries.
-        loop.__qualname__ = loop.__name__ = f"{build.__name__}_{digest(loop.__module__, repr(options), loop, *formulas)}"
+        loop.__qualname__ = loop.__name__ = (
+            f"{build.__name__}_{digest(loop.__module__, repr(options), loop, *formulas)}"
+        )
         try:
             return compiled(loop, cache=True, **options)
         except RuntimeError:  # no writable folder for the cache
@@ -120,7 +127,7 @@ class _CompileNotice(event.Listener):
 
     def on_start(self, started: Any) -> None:
         dispatcher = started.data["dispatcher"]
-        ours = dispatcher.__module__.startswith("sagafit.") and dispatcher.stats.cache_path
+        ours = str(dispatcher.__module__).startswith("sagafit.") and dispatcher.stats.cache_path
         if ours and not self.given:
             self.given = True
             logging.getLogger("sagafit").warning(

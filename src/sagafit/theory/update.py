@@ -14,57 +14,79 @@ from typing import Any
 X, MEAN, DIRECTION, PROPOSAL, LANDING, TOTAL = ROWS = range(6)
 
 
+def nudged(base: Any, factor: Any, fresh: Any, old: Any) -> Any:
+    """All of the rule's arithmetic. It is compiled as written, so every speed gives the same bits."""
+    return base + factor * (fresh - old)
+
+
 def add_change(data: Any, i: int, factor: Any, fresh: Any, old: Any, out: Any) -> None:
     """out += factor·(fresh − old), for table entries that are whole gradients."""
     for j in range(len(out)):
-        out[j] += factor * (fresh[j] - old[j])
+        out[j] = nudged(out[j], factor, fresh[j], old[j])
 
 
 def update_rule(entries: Any) -> tuple[Any, Any]:
     """`propose` and `commit`, with the prox to come between them.
 
-    `entries.add` is like `add_change`. `entries.whole` is 1 if entries are whole gradients: the
-    last draw then shares the one pass over x, which is what a long x costs. If `tabled`, component
+    `entries.add` is like `add_change`. `entries.whole` is 1 if entries are whole gradients: their
+    additions then share a pass with other work, as passes are what a long x costs. If `tabled`, component
     i's old gradient is old[i]. Otherwise `old` has a row for each draw.
     """
 
     def propose(
-        data: Any, batch: Any, weights: Any, rate: Any, fresh: Any, old: Any, tabled: bool, vectors: Any
+        data: Any,
+        batch: Any,
+        weights: Any,
+        rate: Any,
+        fresh: Any,
+        old: Any,
+        tabled: bool,
+        vectors: Any,
+        keep: bool,
     ) -> tuple[Any, Any]:
-        """Changes nothing that lasts. Returns ‖v‖₁, and the distance to the proposal."""
+        """Changes nothing that lasts. Returns ‖v‖₁, and the distance to the proposal.
+
+        v itself is stored only if `keep`.
+        """
         x, mean, v, proposal = vectors[X], vectors[MEAN], vectors[DIRECTION], vectors[PROPOSAL]
         apart, last = len(batch) - entries.whole, len(batch) - 1
-        for j in range(len(x) if apart else 0):
+        for j in range(len(x) if apart or keep else 0):
             v[j] = mean[j]
         for b in range(apart):
             entries.add(data, batch[b], weights[b], fresh[b], old[batch[b] if tabled else b], v)
         weight, new, entry = weights[last], fresh[last], old[batch[last] if tabled else last]
-        length = reach = rate * 0
+        base, length, reach = vectors[DIRECTION if apart else MEAN], rate * 0, rate * 0
         for j in range(len(x)):
-            direction = v[j] if apart else mean[j]
-            if entries.whole:
-                v[j] = direction = direction + weight * (new[j] - entry[j])
-            proposal[j] = proposed = x[j] - rate * direction
+            direction = nudged(base[j], weight, new[j], entry[j]) if entries.whole else base[j]
+            proposal[j] = proposed = nudged(x[j], rate, 0, direction)
             length, reach = length + abs(direction), reach + abs(proposed - x[j])
+        if keep and entries.whole:
+            entries.add(data, batch[last], weight, new, entry, v)
         return length, reach
 
     def commit(
-        data: Any, batch: Any, share: Any, fresh: Any, old: Any, tabled: bool, vectors: Any, row: int
+        data: Any,
+        batch: Any,
+        share: Any,
+        fresh: Any,
+        old: Any,
+        tabled: bool,
+        vectors: Any,
+        row: int,
     ) -> None:
         """Move to vectors[row], and update the table. `share` is 1/n."""
         x, mean, landing, total = vectors[X], vectors[MEAN], vectors[row], vectors[TOTAL]
-        for b in range(len(batch) - entries.whole if tabled else 0):
-            new, entry = fresh[b], old[batch[b]]
-            entries.add(data, batch[b], share, new, entry, mean)
-            for j in range(len(entry)):
-                entry[j] = new[j]
-        new, entry = fresh[len(batch) - 1], old[batch[len(batch) - 1] if tabled else 0]
         for j in range(len(x)):
             x[j] = moved = landing[j]
             total[j] += moved
-            if entries.whole and tabled:
+        for b in range(len(batch) if tabled else 0):
+            new, entry = fresh[b], old[batch[b]]
+            if not entries.whole:
+                entries.add(data, batch[b], share, new, entry, mean)
+            for j in range(len(entry)):
                 gradient = new[j]
-                mean[j] += share * (gradient - entry[j])
+                if entries.whole:
+                    mean[j] = nudged(mean[j], share, gradient, entry[j])
                 entry[j] = gradient
 
     return propose, commit

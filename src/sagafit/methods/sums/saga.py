@@ -17,7 +17,7 @@ from sagafit.theory.guarantee import Guarantee, Number
 from sagafit.theory.status import Halt, Status
 from sagafit.theory.update import MEAN
 
-_AUDIT_EVERY = 8  # blocks
+_AUDIT_EVERY = 16  # blocks
 
 
 @dataclass(kw_only=True)

@@ -25,7 +25,13 @@ def rule_for(oracle: Oracle) -> tuple[Any, Any]:
 def loop_for(oracle: Oracle, query: Any) -> Any:
     entries, prox, (propose, commit) = oracle.entries, oracle.prox, rule_for(oracle)
     watcher, measure = (_EXACT_WATCH, distance) if oracle.space.exact else (watch(), _distance())
-    parts = {"query": query, "propose": propose, "commit": commit, "watch": watcher, "distance": measure}
+    parts = {
+        "query": query,
+        "propose": propose,
+        "commit": commit,
+        "watch": watcher,
+        "distance": measure,
+    }
     parts |= {"prox": prox.apply or _skip, "row": LANDING if prox.apply else PROPOSAL}
     if not (oracle.compiled and prox.compiled):
         return plain(_steps, SimpleNamespace(**parts, ahead=0, borrow=lambda value: value))
@@ -66,9 +72,10 @@ def _steps(parts: Any) -> Any:
         data, plan, memory, evidence, count = parts.borrow((data, plan, memory, evidence, count))
         source, rows, penalty = data
         draws, weights, rates, share = plan
-        vectors, fresh, old, tabled, snapshot = memory
+        vectors, room, old, tabled, snapshot = memory
         points, known, seen = evidence
         x, single, effort, travel = vectors[X], draws.shape[1] == 1, 0.0, 0.0
+        once = single and not snapshot
         for t in range(len(rates)):
             batch, rate = draws[t], rates[t]
             if parts.ahead:
@@ -77,10 +84,14 @@ def _steps(parts: Any) -> Any:
                 prefetch(known, coming)
                 for j in range(0, min(old.shape[1], 32) + 7, 8):
                     prefetch(old, coming * old.shape[1] + j)
-            parts.query(source, batch, x, fresh, count)
+            # Without a prox the last proposal is a spare copy of x, which one call may spoil.
+            at = vectors[PROPOSAL] if once and t and parts.row == PROPOSAL else x
+            fresh = parts.query(source, batch, at, room, count, once)
             if snapshot:
-                parts.query(source, batch, points[0], old, count)
-            length, moved = parts.propose(rows, batch, weights[t], rate, fresh, old, tabled, vectors)
+                parts.query(source, batch, points[0], old, count, False)
+            length, moved = parts.propose(
+                rows, batch, weights[t], rate, fresh, old, tabled, vectors, t + 1 == len(rates)
+            )
             if parts.row == LANDING and moved < math.inf:
                 parts.prox(penalty, vectors[PROPOSAL], rate, vectors[LANDING])
                 moved = parts.distance(vectors)

@@ -203,7 +203,7 @@ class Stochastic(SumMethod):
             draws = state.draws.between(ledger.steps * size, (ledger.steps + steps) * size)
         draws = draws.reshape(steps, size)
         rates, evidence = self.rates(oracle, state, steps), state.evidence
-        query, source = oracle.query()
+        query, source = oracle.query(state.vectors[PROPOSAL])
         fresh, done = np.empty((size, oracle.width), oracle.space.dtype), np.zeros(1, np.int64)
         try:
             with state.billing("steps") as count:
@@ -243,7 +243,9 @@ class Stochastic(SumMethod):
 
     def _end_block(self, oracle: Oracle, state: Any) -> None:
         state.estimate = self._estimate(oracle, state)
-        if state.search and state.search.review(oracle, state, state.origin, state.travel / state.block_time):
+        if state.search and state.search.review(
+            oracle, state, state.origin, state.travel / state.block_time
+        ):
             state.x[:], state.moved, state.estimate = state.search.best, False, None
             self._restart(oracle, state)
 

@@ -45,7 +45,11 @@ class FiniteSum:
     batched: bool = False
 
     def __post_init__(self) -> None:
-        prox = None if isinstance(self.penalty, Penalty) else getattr(self.penalty, "prox", self.penalty)
+        prox = (
+            None
+            if isinstance(self.penalty, Penalty)
+            else getattr(self.penalty, "prox", self.penalty)
+        )
         for name, function in {
             "gradient": self.gradient,
             "value": self.value,

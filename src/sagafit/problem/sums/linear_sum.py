@@ -36,7 +36,7 @@ class LinearSum(Oracle):
         self.entries = _entries(design.matrix.formulas(), _ONE if K == 1 else _SEVERAL)
         self.rows = design.matrix.arrays, float(design.fit_intercept)
 
-    def query(self) -> tuple[Any, Any]:
+    def query(self, spare: Array | None = None) -> tuple[Any, Any]:
         problem = self.problem
         query = _query(problem.design.matrix.formulas(), problem.loss.formulas)
         terms = np.empty(1), np.empty((3, 1, self.width))
@@ -107,7 +107,7 @@ def _entries(rows: Formulas, classes: Formulas) -> Formulas:
 
 @piece
 def _query(rows: Formulas, loss: Formulas) -> Any:
-    def query(data: Any, indices: Array, x: Array, out: Array, count: Array) -> None:
+    def query(data: Any, indices: Array, x: Array, out: Array, count: Array, lend: bool) -> Array:
         (X, intercept), y, factors, offset, value, terms = data
         z, slopes, K = terms[0], terms[1], np.uint64(out.shape[1])
         count[0] += len(indices)
@@ -125,6 +125,7 @@ def _query(rows: Formulas, loss: Formulas) -> Any:
             loss.evaluate(z, y[i : i + 1], value, slopes, terms[2])
             for k in range(K):
                 out[row, k] = factors[i] * slopes[0, k] if factors[i] > 0 else 0.0
+        return out
 
     return query
 

@@ -12,15 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sagafit.jit import Array, Formulas, inline
-from sagafit.jit.factory import compiled, is_compiled
+from sagafit.jit.factory import compiled, is_compiled, strict
 from sagafit.jit.intrinsics import flat
 from sagafit.problem.sums.finite_sum import FiniteSum
 from sagafit.problem.sums.prox import Prox
 from sagafit.problem.sums.space import Space, norm
 from sagafit.theory.guarantee import Number
-from sagafit.theory.update import add_change
+from sagafit.theory.update import add_change, nudged
 
 _EPSILON = 2.0**-52
+strict(nudged)
 _GRADIENTS = Formulas(add=inline(add_change), whole=1)
 
 
@@ -52,12 +53,19 @@ class Oracle:
         self.first_call = self.chunk if declared.batched else 1  # how many queries it can be
         self.compiled = is_compiled(declared.gradient) and not (space.exact or declared.batched)
 
-    def query(self) -> tuple[Any, Any]:
-        """A function(data, indices, x, out, count) that writes table entries, and its `data`."""
+    def query(self, spare: Array | None = None) -> tuple[Any, Any]:
+        """A function(data, indices, x, out, count, lend) that returns table entries, and its data.
+
+        They are in `out`, unless it may `lend` the user's own array until the next call. A `spare`
+        vector may be overwritten.
+        """
         declared, space = self.declared, self.space
         if self.compiled:
-            data = declared.args, np.empty(space.shape or 1)
-            return _compiled_query(declared.gradient, not space.shape), data
+            data = (
+                declared.args,
+                (np.empty(space.size) if spare is None else spare).reshape(space.shape or 1),
+            )
+            return _compiled_query(declared.gradient, not space.shape, space.size > 256), data
         parts = SimpleNamespace(function=declared.gradient, args=declared.args, space=space)
         return _query_together if declared.batched else _query_each, parts
 
@@ -68,7 +76,7 @@ class Oracle:
         for start in range(0, self.n, self.chunk):
             indices = np.arange(start, min(start + self.chunk, self.n))
             out = spare[: len(indices)] if table is None else table[start : start + self.chunk]
-            query(data, indices, x, out, count)
+            query(data, indices, x, out, count, False)
             yield out
 
     def whole(self, x: Array, count: Array, table: Array | None = None) -> Whole:
@@ -76,12 +84,12 @@ class Oracle:
         total: Any = 0
         squares = 0.0
         for gradients in self.chunks(x, count, table):
-            total = total + gradients.sum(axis=0)
+            total = total + _sum(gradients)
             squares += norm(gradients.ravel()) ** 2
         return Whole(x.copy(), total / self.n, (squares / self.n) ** 0.5)
 
     def mean_of(self, table: Array) -> Array:
-        return table.sum(axis=0) / self.n
+        return _sum(table) / self.n
 
     def show_table(self, table: Array) -> Array:
         return table.reshape(self.n, *self.entry_shape)
@@ -94,7 +102,7 @@ class Oracle:
         """A table entry for each index."""
         query, data = self.query()
         out = np.empty((len(indices), self.width), self.space.dtype)
-        query(data, indices, x, out, count)
+        query(data, indices, x, out, count, False)
         return out
 
     def signature(self, x: Array, count: Array) -> str:
@@ -133,7 +141,11 @@ class Oracle:
         return (norm(residual) + 4 * _EPSILON * (whole.size + blur)) ** 2 / (2 * self.mu)
 
 
-def _query_each(data: Any, indices: Array, x: Array, out: Array, count: Array) -> None:
+def _sum(rows: Array) -> Array:
+    return np.einsum("ij->j", rows)  # several times quicker than `sum` on short rows
+
+
+def _query_each(data: Any, indices: Array, x: Array, out: Array, count: Array, lend: bool) -> Array:
     space = data.space
     for row, i in enumerate(indices.tolist()):
         count[0] += 1
@@ -142,21 +154,25 @@ def _query_each(data: Any, indices: Array, x: Array, out: Array, count: Array) -
         if not (usual and answer.shape == space.shape == x.shape):
             answer = space.read(answer, f"The gradient of component {i}")
         out[row] = answer
+    return out
 
 
-def _query_together(data: Any, indices: Array, x: Array, out: Array, count: Array) -> None:
+def _query_together(
+    data: Any, indices: Array, x: Array, out: Array, count: Array, lend: bool
+) -> Array:
     count[0] += len(indices)
     answer = data.function(indices.copy(), data.space.show(x), *data.args)
     out[:] = data.space.read(answer, "The batch of gradients", len(indices))
+    return out
 
 
 @functools.lru_cache(maxsize=64)
-def _compiled_query(gradient: Any, scalar: bool) -> Any:
-    def query(data: Any, indices: Array, x: Array, out: Array, count: Array) -> None:
+def _compiled_query(gradient: Any, scalar: bool, long: bool) -> Any:
+    def query(data: Any, indices: Array, x: Array, out: Array, count: Array, lend: bool) -> Array:
         args, point = data
         copy = flat(point)
         for row in range(len(indices)):
-            for j in range(len(x)):
+            for j in range(len(x) * (x.ctypes.data != point.ctypes.data)):
                 copy[j] = x[j]
             count[0] += 1
             if scalar:
@@ -165,8 +181,16 @@ def _compiled_query(gradient: Any, scalar: bool) -> Any:
                 answer = np.asarray(gradient(indices[row], point, *args))
             if answer.size != len(x) or (len(x) > 1 and answer.shape != point.shape):
                 raise ValueError("A gradient does not have the shape of x.")
+            # Lending saves a long copy. It is safe unless the answer is a view of the point.
+            if (
+                long
+                and lend
+                and abs(np.intp(answer.ctypes.data - point.ctypes.data)) >= point.nbytes
+            ):
+                return np.asarray(answer, np.float64).ravel().reshape((1, len(x)))
             numbers = answer.flat
             for j in range(len(x)):
                 out[row, j] = numbers[j]
+        return out
 
     return compiled(query, forceinline=True)

@@ -136,7 +136,7 @@ class Stepper:
                     if method.snapshot
                     else old
                 )
-            propose(oracle.rows, batch, one, one[0], fresh, old, method.tabled, vectors)
+            propose(oracle.rows, batch, one, one[0], fresh, old, method.tabled, vectors, True)
             yield vectors[DIRECTION]
 
     def _advance(self) -> None:

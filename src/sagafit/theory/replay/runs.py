@@ -157,7 +157,17 @@ def _stochastic(run: Description, objective: Objective) -> Replay:
                 )
             old = [query(i, snapshot, "steps")]
         fresh, share = [query(i, vectors[update.X], "steps")], Fraction(1, n)
-        propose(None, [i], [share if run.method == "sag" else 1], step, fresh, old, tabled, vectors)
+        propose(
+            None,
+            [i],
+            [share if run.method == "sag" else 1],
+            step,
+            fresh,
+            old,
+            tabled,
+            vectors,
+            True,
+        )
         commit(None, [i], share, fresh, old, tabled, vectors, update.PROPOSAL)
         record(draw=i, direction=Vector(vectors[update.DIRECTION]))
     return done
