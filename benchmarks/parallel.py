@@ -117,19 +117,25 @@ def timed_fit(problem, X, y, repeats=3, **options):
 
 
 def dask_glm_time(client, problem, limit):
-    """Its best solver's time to the target, from doubling max_iter. None if all pass `limit`."""
+    """Its best solver's time to the target, from raising max_iter. None if all pass `limit`."""
     from dask_glm import algorithms, families, regularizers
+
+    def check_the_clock():
+        if time.perf_counter() - started > best[0]:
+            raise TimeoutError
 
     class Ridge(regularizers.L2):
         """The last column is the intercept's, which is left unpenalised."""
 
         def f(self, beta):
+            check_the_clock()
             return (beta[:-1] ** 2).sum() / 2
 
         def gradient(self, beta):
             return np.append(beta[:-1], 0)
 
         def proximal_operator(self, beta, t):
+            check_the_clock()
             return np.append(beta[:-1] / (1 + t), beta[-1])
 
     ones, best = np.ones((len(problem.y), 1)), (limit, None)
@@ -141,21 +147,24 @@ def dask_glm_time(client, problem, limit):
         with_ones = np.hstack([problem.X, ones])
     X, y = held_by_workers(client, problems.Problem("", with_ones, problem.y, "", 0, 0, None))
     family = families.Logistic if problem.loss == "logistic" else families.Poisson
-    options = {"normalize": False, "family": family, "regularizer": Ridge(), "lamduh": len(problem.y) * problem.l2}
+    options = {
+        "normalize": False,
+        "family": family,
+        "regularizer": Ridge(),
+        "lamduh": len(problem.y) * problem.l2,
+    }
     # Its newton and gradient_descent take no penalty, and one round of admm exceeds the limit.
-    for solver, tolerance in {"lbfgs": {"tol": 1e-14}, "proximal_grad": {"tol": 1e-14}}.items():
-        for iterations in 2 ** np.arange(3, 14):
-            started = time.perf_counter()
-            with warnings.catch_warnings(action="ignore"):
+    for solver in ("lbfgs", "proximal_grad"):
+        with contextlib.suppress(TimeoutError), warnings.catch_warnings(action="ignore"):
+            for iterations in (8, 32, 128, 512, 2048):
+                started = time.perf_counter()
                 x = np.asarray(
-                    getattr(algorithms, solver)(X, y, max_iter=iterations, **options, **tolerance)
+                    getattr(algorithms, solver)(X, y, max_iter=iterations, tol=1e-14, **options)
                 )
-            seconds = time.perf_counter() - started
-            if problem.objective(x[:-1], x[-1]) <= problem.optimum * (1 + TARGET):
-                best = min(best, (seconds, solver), key=lambda entry: entry[0])
-                break
-            if seconds > best[0]:
-                break
+                seconds = time.perf_counter() - started
+                if problem.objective(x[:-1], x[-1]) <= problem.optimum * (1 + TARGET):
+                    best = seconds, solver
+                    break
     return best
 
 

@@ -1,110 +1,141 @@
 """An epoch on a cluster: each shard works from the version that it was sent, and commits at once."""
 
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sagafit.backends.sharded import ShardedProblem
 from sagafit.jit import Array
 from sagafit.methods.ledger import Ledger
-from sagafit.problem.linear import Point
+from sagafit.problem.linear import LinearProblem, Point
 from sagafit.theory.versions import Versions
 
 _COMMITS_A_THREAD = 3  # the default tau
 
 
-def run_epoch(
-    problem: ShardedProblem, ledger: Ledger, point: Point, x: Array, work: Any, *settings: Any
-) -> Array:
-    """Every shard runs work(rows, point, x, seed, *settings) once, with its table filled at `point`.
+class _Flight(NamedTuple):
+    shard: int
+    version: int
+    sent: float
+    extra: bool  # the shard has had its turn in this epoch
 
-    That returns where its steps led, and how many there were. While a slow shard holds the epoch
-    up, the others go round again, for as long as the slow one's reply can still be accepted.
+
+class Epoch:
+    """Every shard runs work(rows, point, x, seed, *settings), with its table filled at `point`.
+
+    That returns where its steps led, how many there were, and its part in each column. While a
+    slow shard holds the epoch up, the others go round again, as long as the slow one's reply can
+    still be accepted.
     """
-    shards, design = problem.design.shards, problem.design
-    workers, count = shards.workers, len(shards.parts)
-    tau = _COMMITS_A_THREAD * max(len(workers.places()), 1) if shards.tau is None else shards.tau
-    versions, first = Versions(tau, [x]), len(ledger.reads)
-    waiting, flying = ledger.rng.permutation(count).tolist(), {}  # type: ignore[var-annotated]
 
-    def dispatch(shard: int, needed: bool) -> None:
-        busy = min(len(workers.places()), count, tau + 1)
-        overlap = (max(busy, 1) - 1) / max(count - 1, 1)
-        arguments = (
-            work,
-            overlap,
-            point,
-            versions.current,
-            int(ledger.rng.integers(2**63)),
-            *settings,
+    def __init__(
+        self, problem: ShardedProblem, ledger: Ledger, point: Point, work: Any, *settings: Any
+    ) -> None:
+        self.problem, self.ledger, self.shards = problem, ledger, problem.design.shards
+        self.task, self.places = (work, point, *settings), self.shards.workers.places()
+        given = self.shards.tau
+        self.tau = _COMMITS_A_THREAD * max(len(self.places), 1) if given is None else given
+        self.waiting: list[int] = ledger.rng.permutation(len(self.shards.parts)).tolist()
+        self.flying: dict[Any, _Flight] = {}
+
+    def run(self, x: Array) -> Array:
+        versions, first, workers = (
+            Versions(self.tau, [x]),
+            len(self.ledger.reads),
+            self.shards.workers,
         )
-        future = shards.submit(shard, problem.target, design.kept, _pass, *arguments)
-        flying[future] = shard, versions.commits, time.perf_counter(), needed
-        workers.traffic.snapshot_copies += 1
+        while self.waiting or not all(flight.extra for flight in self.flying.values()):
+            self._dispatch(versions)
+            # An idle shard should not wait longer than its own pass before it is offered more.
+            for future in workers.wait(
+                self.flying, min(filter(None, self.shards.seconds), default=None)
+            ):
+                self._commit(versions, future, first)
+        for flight in self.flying.values():  # their replies are dropped
+            workers.traffic.unused += 1
+            self.ledger.bill["unused"] += self.shards.rows[flight.shard]
+        x = versions.current.copy()
+        x[:-1] = self.problem.penalty.project(x[:-1])
+        return x
 
-    def has_room() -> bool:
-        """Whether one more commit would still let every reply in flight be accepted."""
-        oldest = min((version for _, version, _, _ in flying.values()), default=versions.commits)
-        return versions.commits - oldest + len(flying) <= tau
-
-    def is_free(shard: int) -> bool:
-        home, busy = shards.homes[shard], [other for other, *_ in flying.values()]
-        threads = max(workers.places().count(home), 1)
-        return shard not in busy and sum(shards.homes[other] == home for other in busy) < threads
-
-    while waiting or any(needed for *_, needed in flying.values()):
-        for shard in list(waiting):
-            if has_room() and is_free(shard):
-                waiting.remove(shard)
-                dispatch(shard, needed=True)
-        now, idle = (
-            time.perf_counter(),
-            [s for s in range(count) if shards.seconds[s] and is_free(s)],
-        )
+    def _dispatch(self, versions: Versions) -> None:
+        shards, now, chosen = self.shards, time.perf_counter(), []
+        busy = [flight.shard for flight in self.flying.values()]
+        # Each reply in flight may be overtaken by all the others, and must still be accepted.
+        oldest = min((flight.version for flight in self.flying.values()), default=versions.commits)
+        room = self.tau + 1 - (versions.commits - oldest) - len(busy)
         # A reply is expected after its usual time. Once it is late, it may be as late again.
-        delay = max(
-            abs(shards.seconds[s] - (now - sent)) * needed for s, _, sent, needed in flying.values()
+        delays = [
+            abs(shards.seconds[f.shard] - (now - f.sent))
+            for f in self.flying.values()
+            if not f.extra
+        ]
+        spare = [
+            s
+            for s in range(len(shards.parts))
+            if 0 < 1.5 * shards.seconds[s] < max(delays, default=0)
+        ]
+        for shard in [*self.waiting, *self.ledger.rng.permutation(spare).tolist()]:
+            home, taken = shards.homes[shard], busy + chosen
+            crowded = sum(shards.homes[other] == home for other in taken) >= max(
+                self.places.count(home), 1
+            )
+            if len(chosen) < room and shard not in taken and not crowded:
+                chosen.append(shard)
+        together = min(max(len(self.places), 1), len(shards.parts), self.tau + 1)
+        overlap, seed = (
+            (together - 1) / max(len(shards.parts) - 1, 1),
+            int(self.ledger.rng.integers(2**62)),
         )
-        for shard in ledger.rng.permutation(idle).tolist():
-            if delay > 1.5 * shards.seconds[shard] and has_room() and is_free(shard):
-                dispatch(shard, needed=False)
+        call = (
+            self.problem.target,
+            self.problem.design.kept,
+            _pass,
+            overlap,
+            versions.current,
+            seed,
+            *self.task,
+        )
+        for shard, future in zip(chosen, shards.submit(chosen, *call), strict=True):
+            self.flying[future] = _Flight(shard, versions.commits, now, shard not in self.waiting)
+        self.waiting = [shard for shard in self.waiting if shard not in chosen]
+        shards.workers.traffic.snapshot_copies += len(chosen)
 
-        for future in workers.wait(flying, min((shards.seconds[s] for s in idle), default=None)):
-            shard, version, sent, _ = flying.pop(future)
-            change, zeros, steps, queries = shards.receive(shard, future.result())
-            shards.seconds[shard] = time.perf_counter() - sent
-            if zeros is not None:  # a weighted mean of changes would never land on zero exactly
-                change = np.where(zeros, -versions.current, change)
-            age, accepted = versions.commits - version, versions.commit(version, change)
-            workers.traffic.count(accepted, age)
-            ledger.record("saga", steps * accepted, queries)
-            ledger.reads += [first + version] * accepted
-
-    for shard, *_ in flying.values():  # their replies are dropped
-        workers.traffic.unused += 1
-        ledger.bill["unused"] += shards.rows[shard]
-    x = versions.current.copy()
-    x[:-1] = problem.penalty.project(x[:-1])
-    return x
+    def _commit(self, versions: Versions, future: Any, first: int) -> None:
+        shard, version, sent, _ = self.flying.pop(future)
+        change, zeros, steps = self.shards.receive(shard, future.result())
+        self.shards.seconds[shard] = time.perf_counter() - sent
+        if zeros is not None:  # a weighted mean of changes would never land on zero exactly
+            change = np.where(zeros, -versions.current, change)
+        age, accepted = versions.commits - version, versions.commit(version, change)
+        self.shards.workers.traffic.count(accepted, age)
+        self.ledger.record("saga", steps * accepted, self.shards.rows[shard])
+        self.ledger.reads += [first + version] * accepted
 
 
 def _pass(
-    rows: Any, work: Any, overlap: float, point: Point, x: Array, seed: int, *settings: Any
+    rows: LinearProblem,
+    overlap: float,
+    x: Array,
+    seed: int,
+    work: Any,
+    point: Point,
+    *settings: Any,
 ) -> tuple[Any, ...]:
     """`overlap` is the share of the other shards that are at work at the same time."""
-    end, steps, mass = work(rows, point, np.array(x), seed, *settings)
+    end, steps, part = work(rows, point, np.array(x), seed, *settings)
     # Shards that move a column at once each count by their part in it. Sums would overshoot.
-    weight = mass / np.maximum(mass + overlap * (1 - mass), 1e-300)
-    change, zeros = end - x, None
-    centre = rows.design.centre
+    weight = part / np.maximum(part + overlap * (1 - part), 1e-300)
+    change, zeros, centre = end - x, None, rows.design.centre
     change[-1] += centre @ change[:-1]
     change *= np.reshape(weight, (-1, 1))
     change[-1] -= centre @ change[:-1]
     if not rows.penalty.smooth:
-        pull = -point.gradient[:-1]
-        zeros = np.zeros(x.shape, bool)
-        zeros[:-1] = (
-            (end[:-1] == 0) & (rows.penalty.corner[0] <= pull) & (pull <= rows.penalty.corner[1])
+        (low, high), pull, zeros = (
+            rows.penalty.corner,
+            -point.gradient[:-1],
+            np.zeros(x.shape, bool),
         )
-    return change, zeros, steps, rows.n
+        zeros[:-1] = (end[:-1] == 0) & (low <= pull) & (pull <= high)
+    return change, zeros, steps

@@ -12,6 +12,7 @@ import pickle
 import time
 import uuid
 import warnings
+from collections import deque
 from collections.abc import Collection, Iterator
 from concurrent import futures
 from dataclasses import dataclass
@@ -91,6 +92,7 @@ class DaskWorkers:
         )
         self._owned: dict[str, Any] = {}  # Dask's futures
         self._fetches: set[futures.Future[Any]] = set()
+        self._spent: deque[Any] = deque()
         self._places: list[Any] = []
         self._looked = -_POLL
 
@@ -164,7 +166,7 @@ class DaskWorkers:
             except (Exception, asyncio.CancelledError) as error:
                 raise self._explained(error) from None
             self.traffic.bytes_received += _size(result)
-            self.release(started if isinstance(started, list) else [started])
+            self._spent.extend(started if isinstance(started, list) else [started])
             return result
 
         return self._spawn(gather())
@@ -174,6 +176,8 @@ class DaskWorkers:
 
     def wait(self, pending: Collection[Any], seconds: float | None = None) -> set[Any]:
         """With `seconds`, it may give up after that long."""
+        # Dask pauses after each message to the scheduler, so these go after the next tasks.
+        self.release([self._spent.popleft() for _ in range(len(self._spent))])
         pause = min(seconds or _POLL, _POLL)
         while not (done := futures.wait(pending, pause, futures.FIRST_COMPLETED).done):
             if not self.places() and time.perf_counter() - self._seen > self.timeout:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from sagafit.backends.commits import run_epoch
+from sagafit.backends.commits import Epoch
+from sagafit.backends.dealing import deal_if_unlike
 from sagafit.jit import Array
 from sagafit.methods.ledger import Ledger
 from sagafit.methods.linear import anderson, batch_saga, column_steps, row_saga
@@ -17,15 +18,19 @@ from sagafit.methods.linear.base import State
 from sagafit.methods.linear.line_search import shorten
 from sagafit.problem.linear import LinearProblem, Point
 
-_FIRST_RATE, _LARGEST_RATE, _SMALLEST_RATE = 0.5, 0.7, 1e-4
+_LARGEST_RATE, _SMALLEST_RATE = 0.4, 1e-4
 
 
 class ShardBatchSAGA(batch_saga.BatchSAGA):
     """For narrow data. The Hessian is sampled from all shards."""
 
+    def start(self, problem: Any, point: Point, ledger: Ledger) -> batch_saga.BatchState:
+        deal_if_unlike(problem, point, ledger.rng)
+        return super().start(problem, point, ledger)
+
     def visit_rows(self, problem: Any, state: batch_saga.BatchState, x: Array) -> Array:
         hessian = problem.design.shards.shared(state.hessian)
-        return run_epoch(problem, state.ledger, state.point, x, _batches, hessian, state.length)
+        return Epoch(problem, state.ledger, state.point, _batches, hessian, state.length).run(x)
 
 
 def _batches(
@@ -43,7 +48,7 @@ class ShardRowState(State):
     point: Point
     scales: Array
     bends: Array | None = None
-    rate: float = _FIRST_RATE
+    rate: float = _LARGEST_RATE
     epochs: int = 0
     past: list[tuple[Array, ...]] = field(default_factory=list)  # x and its gradient
 
@@ -51,7 +56,8 @@ class ShardRowState(State):
 class ShardRowSAGA:
     """For wide sparse data. The columns' steps come from all shards."""
 
-    def start(self, problem: LinearProblem, point: Point, ledger: Ledger) -> ShardRowState:
+    def start(self, problem: Any, point: Point, ledger: Ledger) -> ShardRowState:
+        deal_if_unlike(problem, point, ledger.rng)
         return ShardRowState(
             ledger=ledger, x=point.x, point=point, scales=column_steps.column_scales(problem)
         )
@@ -62,7 +68,7 @@ class ShardRowSAGA:
             state.bends = problem.total(_curvatures, start)
         steps = state.rate * column_steps.unit_steps(problem, state.bends, state.scales)
         state.past = [*state.past[-anderson.MEMORY :], (start.x, start.gradient)]
-        x = run_epoch(problem, ledger, start, _best_mix(problem, state.past), _rows, steps)
+        x = Epoch(problem, ledger, start, _rows, steps).run(_best_mix(problem, state.past))
         end = problem.evaluate(x)
         ledger.bill["table"] += problem.n
         if end.objective <= start.objective + start.rounding:

@@ -1,6 +1,7 @@
 """A linear problem whose rows are on a Dask cluster. The client holds only vectors like x."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, cast
@@ -24,25 +25,18 @@ class Shards:
     def __init__(
         self, workers: DaskWorkers, blocks: list[Any], columns: list[Any], tau: int | None
     ) -> None:
-        self.workers, self.tau, self.refilled = workers, tau, 0
-        self.parts = [
-            (block, workers.start(None, Shard, *others))
-            for block, others in zip(blocks, columns, strict=True)
-        ]
-        self.homes: list[str | None] = [None] * len(blocks)
-        self.seconds = [0.0] * len(blocks)  # that each one's last pass took
-        self.rows: list[int] = []
-        self._kept: list[Any] = [None]
+        self.workers, self.tau, self.refilled, self.dealt = workers, tau, 0, False
         self.plan: Any = None  # the workers' handle on what makes a problem of a block
+        self._kept: list[Any] = [None]
+        self.replace(
+            list(zip(blocks, workers.start_each(Shard, columns), strict=True)), [1] * len(blocks)
+        )
 
-    def drop_empty(self, rows: list[int]) -> None:
-        self.rows = rows
-        for name in ("parts", "homes", "seconds", "rows"):
-            setattr(
-                self,
-                name,
-                [item for item, keep in zip(getattr(self, name), rows, strict=True) if keep],
-            )
+    def replace(self, parts: list[tuple[Any, Any]], rows: list[int]) -> None:
+        """Each part is a block of X and its `Shard`. Those without rows are left out."""
+        self.parts, self.rows = list(itertools.compress(parts, rows)), list(filter(None, rows))
+        self.homes: list[str | None] = [None] * len(self.parts)
+        self.seconds = [0.0] * len(self.parts)  # that each one's last pass took
 
     def of_blocks(self, check: Any, function: Any, *arguments: Any) -> Iterator[Any]:
         return self._round(on_block, check, function, *arguments)
@@ -52,10 +46,11 @@ class Shards:
     ) -> Iterator[Any]:
         return self._round(on_rows, self.plan, target, kept, function, *arguments)
 
-    def submit(self, shard: int, *arguments: Any) -> Any:
-        """Like `of_rows`, on one shard and without waiting. Pass the reply to `receive`."""
-        return self.workers.submit(
-            self.homes[shard], on_rows, *self.parts[shard], self.plan, *arguments
+    def submit(self, shards: list[int], *arguments: Any) -> list[Any]:
+        """Like `of_rows`, on some shards and without waiting. Pass each reply to `receive`."""
+        calls = [(*self.parts[shard], self.plan, *arguments) for shard in shards]
+        return list(
+            map(self.workers.fetch, self.workers.start_each(on_rows, calls) if calls else [])
         )
 
     def shared(self, value: Any) -> Any:
@@ -66,8 +61,9 @@ class Shards:
         return self._kept[1]
 
     def receive(self, shard: int, reply: Reply) -> Any:
+        known = self.homes[shard] is not None
         self.homes[shard], self.refilled = reply.home, self.refilled + reply.refilled
-        self.workers.traffic.rebuilt += reply.rebuilt
+        self.workers.traffic.rebuilt += reply.rebuilt and known
         return reply.value
 
     def _round(self, task: Any, *arguments: Any) -> Iterator[Any]:

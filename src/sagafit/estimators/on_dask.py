@@ -65,7 +65,7 @@ def sharded_problems(
     shards = Shards(workers, blocks, others, tau)
     check = functools.partial(_check, clone(model).set_params(backend=None))
     summaries = list(shards.of_blocks(check, _summary))
-    shards.drop_empty([summary[0].shape[0] if summary else 0 for summary in summaries])
+    shards.replace(shards.parts, [summary[0].shape[0] if summary else 0 for summary in summaries])
     if not shards.parts:
         raise ValueError("X has 0 samples: every block is empty.")
     outlines, pooled, totals = zip(*filter(None, summaries), strict=True)
