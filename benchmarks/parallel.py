@@ -205,7 +205,7 @@ def fits(client, folder, names):
 def slow_down(dask_worker):
     """From now on this worker takes five times as long over every task."""
 
-    class Slow(ThreadPoolExecutor):
+    class SlowThreadPoolExecutor(ThreadPoolExecutor):
         def submit(self, function, *arguments, **options):
             def slowly():
                 started = time.perf_counter()
@@ -215,7 +215,7 @@ def slow_down(dask_worker):
 
             return super().submit(slowly)
 
-    dask_worker.executors["default"] = Slow(1)
+    dask_worker.executors["default"] = SlowThreadPoolExecutor(1)  # Dask goes by that name
 
 
 def slowed(client, folder, name):

@@ -13,6 +13,7 @@ import pytest
 from reference import assert_solved, make, make_text
 
 import sagafit
+from sagafit.backends.commits import Epoch
 from sagafit.backends.dask import DaskWorkers
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="signals worker processes")
@@ -62,20 +63,21 @@ def test_a_killed_worker(name, client, at_wait):
     assert model.result_.bill["refills"] >= 1500 and model.result_.traffic.rebuilt >= 1
 
 
-def test_a_paused_worker_does_not_stall_the_other_and_its_late_reply_still_counts(client, at_wait):
-    def pause():
-        pid = pids(client)[0]
-        os.kill(pid, signal.SIGSTOP)
-        threading.Timer(1.5, os.kill, (pid, signal.SIGCONT)).start()
+def test_a_paused_worker_does_not_stall_the_other_and_its_late_reply_counts(client, monkeypatch):
+    run, epochs = Epoch.run, itertools.count()
 
-    submit, sent = DaskWorkers.submit, itertools.count()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            DaskWorkers, "submit", lambda *given: (next(sent) == 8 and pause(), submit(*given))[1]
-        )
-        model = fit(client, tau=6)
-    assert_solved(CASES["sparse"][0], model)
-    assert 4 <= max(model.result_.traffic.delays) <= 6 and model.result_.traffic.refused == 0
+    def run_with_a_pause(epoch, x):
+        if next(epochs) == 2:
+            pid = client.run(os.getpid)[epoch.shards.homes[0]]
+            os.kill(pid, signal.SIGSTOP)
+            threading.Timer(3, os.kill, (pid, signal.SIGCONT)).start()
+        return run(epoch, x)
+
+    monkeypatch.setattr(Epoch, "run", run_with_a_pause)
+    case = make_text("logistic", 0, 1e-4, n=60_000, d=3000)
+    model = case.fit(solver="saga", backend=sagafit.Dask(client, tau=6))
+    assert_solved(case, model)
+    assert max(model.result_.traffic.delays) == 6 and model.result_.traffic.refused == 0
 
 
 def test_every_task_may_run_twice(client, monkeypatch):

@@ -112,7 +112,8 @@ KILLED = """
 import sys, time, sagafit
 from quadratics import Ridge
 ridge, checkpoint = Ridge(), sagafit.Checkpoint(sys.argv[1], every=0)
-sagafit.minimize(ridge.problem(), ridge.x0, steps=10**5, checkpoint=checkpoint, callback=lambda *_: time.sleep(0.01))
+slowly = lambda x, record: time.sleep(0.01)
+sagafit.minimize(ridge.problem(), ridge.x0, steps=10**5, checkpoint=checkpoint, callback=slowly)
 """
 
 

@@ -1,4 +1,4 @@
-"""An epoch on a cluster: each shard works from the version that it was sent, and commits at once."""
+"""An epoch on a cluster: each shard works from the version it was sent, and commits at once."""
 
 import time
 from typing import Any, NamedTuple
@@ -60,7 +60,8 @@ class Epoch:
         return x
 
     def _dispatch(self, versions: Versions) -> None:
-        shards, now, chosen = self.shards, time.perf_counter(), []
+        shards, now = self.shards, time.perf_counter()
+        chosen: list[int] = []
         busy = [flight.shard for flight in self.flying.values()]
         # Each reply in flight may be overtaken by all the others, and must still be accepted.
         oldest = min((flight.version for flight in self.flying.values()), default=versions.commits)

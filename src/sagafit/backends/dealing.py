@@ -62,8 +62,10 @@ def _unlikeness(rows: LinearProblem, point: Point) -> float:
 def _piece(X: Any, shard: Shard, seed: int, hand: int, hands: int) -> tuple[Any, ...]:
     rows = np.sort(np.random.default_rng(seed).permutation(X.shape[0])[hand::hands])
     X = X.tocsr() if scipy.sparse.issparse(X) else np.asarray(X)
-    return X[rows], *(
-        np.asarray(column)[rows] if np.ndim(column) else column for column in shard.columns
+    return (
+        X[rows],
+        shard.plan,
+        *(np.asarray(column)[rows] if np.ndim(column) else column for column in shard.columns),
     )
 
 
@@ -77,5 +79,7 @@ def _joined_rows(*pieces: tuple[Any, ...]) -> Any:
 
 
 def _joined_rest(*pieces: tuple[Any, ...]) -> Shard:
-    columns = list(zip(*pieces, strict=True))[1:]
-    return Shard(*(np.concatenate(parts) if np.ndim(parts[0]) else parts[0] for parts in columns))
+    _, plans, *columns = zip(*pieces, strict=True)
+    return Shard(
+        plans[0], *(np.concatenate(parts) if np.ndim(parts[0]) else parts[0] for parts in columns)
+    )

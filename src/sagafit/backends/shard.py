@@ -60,22 +60,24 @@ class ShardProblem(LinearProblem):
 
 
 class Shard:
-    """The targets, weights and offsets of a block of X. A copy of it starts with an empty cache."""
+    """All that goes with a block of X: its targets, weights and offsets, and the `plan` that
+    makes a problem of them. A copy starts with an empty cache."""
 
-    def __init__(self, *columns: Any) -> None:
-        self.columns, self.lock = columns, threading.Lock()
+    def __init__(self, plan: Any, *columns: Any) -> None:
+        self.plan, self.columns, self.lock = plan, columns, threading.Lock()
         self.block: Any = None
         self.problems: list[ShardProblem] = []
         self.restricted: tuple[Any, ShardProblem] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shard, self.columns
+        return Shard, (self.plan, *self.columns)
 
     def checked(self, X: Any, check: Callable[..., Any]) -> Any:
         self.block = self.block or check(X, *self.columns)
         return self.block
 
-    def problem(self, X: Any, plan: Any, target: int, kept: Array | None) -> ShardProblem:
+    def problem(self, X: Any, target: int, kept: Array | None) -> ShardProblem:
+        plan = self.plan
         self.problems = self.problems or plan.problems(self.checked(X, plan.check), ShardProblem)
         if kept is None:
             return self.problems[target]
@@ -86,6 +88,18 @@ class Shard:
         return self.restricted[1]
 
 
+def beside(X: Any, *columns: Any) -> Shard:
+    """A task that takes X only so as to run where X is."""
+    return Shard(None, *columns)
+
+
+def planned(X: Any, shard: Shard, plan: Any) -> Shard:
+    """Each shard has its own copy of the plan, so that no worker's tasks need another worker."""
+    new = Shard(plan, *shard.columns)
+    new.block = shard.block
+    return new
+
+
 def on_block(
     X: Any, shard: Shard, check: Callable[..., Any], function: Any, *arguments: Any
 ) -> Reply:
@@ -94,12 +108,10 @@ def on_block(
         return Reply(function(shard.checked(X, check), *arguments), 0, _home())
 
 
-def on_rows(
-    X: Any, shard: Shard, plan: Any, target: int, kept: Any, function: Any, *arguments: Any
-) -> Reply:
+def on_rows(X: Any, shard: Shard, target: int, kept: Any, function: Any, *arguments: Any) -> Reply:
     """A task: function(the shard's problem, *arguments)."""
     with shard.lock, Team(1), np.errstate(over="ignore", invalid="ignore"):
-        rebuilt, rows = shard.block is None, shard.problem(X, plan, target, kept)
+        rebuilt, rows = shard.block is None, shard.problem(X, target, kept)
         rows.refills.clear()
         return Reply(function(rows, *arguments), sum(rows.refills), _home(), rebuilt)
 

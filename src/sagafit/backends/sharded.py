@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from sagafit.backends.dask import DaskWorkers
-from sagafit.backends.shard import Reply, Shard, on_block, on_rows
+from sagafit.backends.shard import Reply, beside, on_block, on_rows, planned
 from sagafit.jit import Array
 from sagafit.matrix.outline import Outline
 from sagafit.problem.linear import Design, LinearProblem, Point
@@ -26,11 +26,17 @@ class Shards:
         self, workers: DaskWorkers, blocks: list[Any], columns: list[Any], tau: int | None
     ) -> None:
         self.workers, self.tau, self.refilled, self.dealt = workers, tau, 0, False
-        self.plan: Any = None  # the workers' handle on what makes a problem of a block
         self._kept: list[Any] = [None]
-        self.replace(
-            list(zip(blocks, workers.start_each(Shard, columns), strict=True)), [1] * len(blocks)
+        shards = workers.start_each(
+            beside, [(X, *rest) for X, rest in zip(blocks, columns, strict=True)]
         )
+        self.replace(list(zip(blocks, shards, strict=True)), [1] * len(blocks))
+
+    def adopt(self, plan: Any) -> None:
+        blocks, old = zip(*self.parts, strict=True)
+        new = self.workers.start_each(planned, [(*part, plan) for part in self.parts])
+        self.workers.release(list(old))
+        self.parts = list(zip(blocks, new, strict=True))
 
     def replace(self, parts: list[tuple[Any, Any]], rows: list[int]) -> None:
         """Each part is a block of X and its `Shard`. Those without rows are left out."""
@@ -44,11 +50,11 @@ class Shards:
     def of_rows(
         self, target: int, kept: Array | None, function: Any, *arguments: Any
     ) -> Iterator[Any]:
-        return self._round(on_rows, self.plan, target, kept, function, *arguments)
+        return self._round(on_rows, target, kept, function, *arguments)
 
     def submit(self, shards: list[int], *arguments: Any) -> list[Any]:
         """Like `of_rows`, on some shards and without waiting. Pass each reply to `receive`."""
-        calls = [(*self.parts[shard], self.plan, *arguments) for shard in shards]
+        calls = [(*self.parts[shard], *arguments) for shard in shards]
         return list(
             map(self.workers.fetch, self.workers.start_each(on_rows, calls) if calls else [])
         )

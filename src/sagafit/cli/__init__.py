@@ -49,7 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     replay = commands.add_parser(
         "replay",
         help="print each step of a run on quadratics, in exact fractions",
-        epilog="Exit codes: 0 done, 1 an illegal read, a wrong constant or tol not met, 2 bad input.",
+        epilog="Exit codes: 0 done, 1 illegal read, wrong constant or tol not met, 2 bad input.",
     )
     replay.add_argument("file", metavar="FILE", help="a JSON description, or - for standard input")
     replay.add_argument(

@@ -62,7 +62,7 @@ def _lines(report: dict[str, Any]) -> list[str]:
             "",
             f"Trusting the gradient of version {stop['read']} would have stopped the run at "
             f"x{stop['commit']} = {_text(stop['x'])}, and claimed Δ ≤ {stop['claim']}. "
-            f"In truth Δ = {stop['excess']}, so the claim {'happens to hold' if holds else 'is false'}.",
+            f"In truth Δ = {stop['excess']}, so the claim {'holds' if holds else 'is false'}.",
         ]
     elif "stale_stop" in report:
         lines += ["", "No gradient that was read is small enough to have stopped the run."]

@@ -148,7 +148,8 @@ class LinearModel(BaseEstimator, ABC):
             )
         else:
             with Team(backend.n if backend else self.n_jobs) as team:
-                yield self._problems(X, *computed(y, sample_weight, offset), team)
+                y, sample_weight, offset = computed(y, sample_weight, offset)
+                yield self._problems(X, y, sample_weight, offset, team)
 
     def _for_workers(self) -> Self:
         """A shallow copy that can only predict, and is small enough to send to workers."""

@@ -117,7 +117,8 @@ def _cut(data: Any, name: str, lengths: tuple[Any, ...]) -> list[Any]:
     own = _measured(data) if np.isnan(sum(own)) else own
     if sum(own) != sum(lengths):
         raise ValueError(
-            f"Found inconsistent numbers of samples: X has {sum(lengths)} rows, but {name} has length {sum(own)}."
+            f"Found inconsistent numbers of samples: X has {sum(lengths)} rows, but "
+            f"{name} has length {sum(own)}."
         )
     edges = np.cumsum([0, *lengths]).tolist()
     if not is_lazy(data):

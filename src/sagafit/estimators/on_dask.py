@@ -59,7 +59,7 @@ class Plan:
 def sharded_problems(
     model: Any, workers: DaskWorkers, tau: int | None, X: Any, **columns: Any
 ) -> Any:
-    """Like the estimator's own `_problems`. The targets that it returns only stand for the real ones."""
+    """Like the estimator's own `_problems`. Its targets only stand for the real ones."""
     blocks, others, _ = row_blocks(X, columns, max(len(workers.places()), 1))
     blocks, others = workers.compute(blocks, others)
     shards = Shards(workers, blocks, others, tau)
@@ -86,7 +86,7 @@ def sharded_problems(
         check, classes, factors / total, targets.loss, penalties, intercept, outline.shape[0]
     )
     moments = add_up(shards.of_blocks(check, _moments, plan))
-    shards.plan = workers.share(replace(plan, moments=moments))
+    shards.adopt(replace(plan, moments=moments))
 
     design = ShardedDesign(shards, outline, intercept, moments)
     offset = np.empty((int(columns["offset"] is not None), targets.loss.width))

@@ -56,7 +56,7 @@ def encode(value: Any, classes: Iterable[type], given: dict[str, Any]) -> tuple[
             raise TypeError(f"A {kind.__name__} cannot be stored.")
         if isinstance(value, Enum):
             return kind.__name__, value.value
-        fields = value._asdict() if isinstance(value, tuple) else value
+        fields = value._asdict() if hasattr(value, "_asdict") else value
         fields = fields if isinstance(fields, dict) else getattr(value, "arguments", vars(value))
         return kind.__name__, [[name, node(field)] for name, field in fields.items()]
 

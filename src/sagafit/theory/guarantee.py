@@ -50,7 +50,7 @@ def ratio(top: Number, bottom: Number) -> Number:
 def decayed(start: Number, decay: Number, steps: int) -> Number:
     """start·(1 − decay)^steps."""
     if isinstance(decay, Rational) and steps <= _EXACT_POWERS:
-        return start * (1 - decay) ** steps
+        return start * (1 - Fraction(decay)) ** steps
     return float(start) * math.exp(steps * math.log1p(-decay))
 
 

@@ -15,7 +15,7 @@ X, MEAN, DIRECTION, PROPOSAL, LANDING, TOTAL = ROWS = range(6)
 
 
 def nudged(base: Any, factor: Any, fresh: Any, old: Any) -> Any:
-    """All of the rule's arithmetic. It is compiled as written, so every speed gives the same bits."""
+    """All of the rule's arithmetic. It is compiled as written, so its bits never vary."""
     return base + factor * (fresh - old)
 
 
@@ -29,8 +29,8 @@ def update_rule(entries: Any) -> tuple[Any, Any]:
     """`propose` and `commit`, with the prox to come between them.
 
     `entries.add` is like `add_change`. `entries.whole` is 1 if entries are whole gradients: their
-    additions then share a pass with other work, as passes are what a long x costs. If `tabled`, component
-    i's old gradient is old[i]. Otherwise `old` has a row for each draw.
+    additions then share a pass with other work, as passes are what a long x costs. If `tabled`,
+    component i's old gradient is old[i]. Otherwise `old` has a row for each draw.
     """
 
     def propose(

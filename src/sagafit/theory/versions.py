@@ -29,7 +29,7 @@ class Versions:
         return self.points[version - self.commits - 1]
 
     def commit(self, version: int, change: Any) -> bool:
-        """Add a change that was computed from `version` to the current point, unless it is stale."""
+        """Add a change computed from `version` to the current point, unless it is too old."""
         if not self.admits(version):
             return False
         self.points.append(self.current + change)

@@ -107,7 +107,7 @@ class SumMethod(ABC):
     def guarantee(
         self, oracle: Oracle, state: Any, start: tuple[Number, Number], fixed: bool, tol: Number
     ) -> Guarantee:
-        """`start` is (R2, D0), each None if unknown. `fixed` tells whether the steps were fixed in advance."""
+        """`start` is (R2, D0), each None if unknown. `fixed`: the steps were set in advance."""
 
     @abstractmethod
     def finish(self, oracle: Oracle, state: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Gradient descent with bounded delay: workers read old versions, and commits add to the current."""
+"""Gradient descent with bounded delay: workers read old versions; commits add to the current."""
 
 import itertools
 import time

@@ -32,7 +32,7 @@ class StepSearch:
 
     @staticmethod
     def start(oracle: Oracle, state: SumState, batch: int) -> "StepSearch":
-        """Power iteration on a sample finds the curvature of the mean, and on the way each one's."""
+        """Power iteration on a sample finds the mean's curvature, and on the way each one's."""
         space, x = oracle.space, state.x
         size = min(oracle.n, _SAMPLE, max(2**22 // len(x), 1))
         sample = np.sort(state.ledger.rng.choice(oracle.n, size, replace=False))

@@ -53,7 +53,8 @@ class Design:
     @functools.cached_property
     def identity(self) -> str:
         arrays = self.matrix.arrays
-        return f"{self.matrix.shape} {digest(*arrays) if isinstance(arrays, tuple) else digest(arrays)}"
+        parts = arrays if isinstance(arrays, tuple) else [arrays]
+        return f"{self.matrix.shape} {digest(*parts)}"
 
     @functools.cached_property
     def shares(self) -> Array:

@@ -163,7 +163,7 @@ class LinearProblem:
 
 
 class Columns(LinearProblem):
-    """A problem on some of another's columns. It is known by those two alone, as in a checkpoint."""
+    """A problem on some of another's columns. A checkpoint knows it by those two alone."""
 
     arguments: Any = None
 

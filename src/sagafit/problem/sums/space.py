@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 from numbers import Rational
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Space:
         return math.prod(self.shape)
 
     @property
-    def dtype(self) -> type:
+    def dtype(self) -> Any:
         return object if self.exact else np.float64
 
     def number(self, value: Number) -> Number:
@@ -77,4 +77,4 @@ def finite(values: Array) -> bool:
 
 
 def norm(vector: Array) -> float:
-    return math.sqrt(min(vector @ vector, 10**300))
+    return math.sqrt(float(min(cast(Any, vector @ vector), 10**300)))

@@ -95,7 +95,9 @@ def minimize(
     with contextlib.ExitStack() as stack:
         if backend is not None:
             state.employ(oracle, stack.enter_context(contextlib.closing(backend.start())))
-        result = run(oracle, method, current, limit, callback and report, keeper and keeper.offer)
+        result = run(
+            oracle, method, current, limit, callback and report, keeper.offer if keeper else None
+        )
         result = _conclude(oracle, method, state, result, (R2, D0), tol)
     # A status alone could hide a bug in the user's function, or a broken cluster.
     if result.error is not None or result.status is Status.WORKERS_LOST:
@@ -140,7 +142,8 @@ def bind(problem: Any, x0: Any, method: Any, seed: int) -> tuple[Oracle, Array]:
         x0 = oracle.space.zeros(*oracle.space.shape) if x0 is None else x0
     else:
         raise TypeError(
-            f"problem must be a FiniteSum or an estimator's finite_sum(X, y), not {type(problem).__name__}."
+            "problem must be a FiniteSum or an estimator's finite_sum(X, y), "
+            f"not {type(problem).__name__}."
         )
     x = oracle.space.numbers(oracle.space.read(x0, "x0"))
     if not finite(x):

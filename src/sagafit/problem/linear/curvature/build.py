@@ -79,7 +79,7 @@ def least_squares_hessian(design: Design, penalty: Penalty) -> Explicit:
 
 
 def _joint_root(upper: Array, lower: Array) -> Array:
-    return np.linalg.qr(np.vstack([upper, lower]), mode="r")
+    return np.asarray(np.linalg.qr(np.vstack([upper, lower]), mode="r"))
 
 
 # Sums over rows, for `LinearProblem.total`.
