@@ -153,9 +153,12 @@ def dask_glm_time(client, problem, limit):
         "regularizer": Ridge(),
         "lamduh": len(problem.y) * problem.l2,
     }
-    # Its newton and gradient_descent take no penalty, and one round of admm exceeds the limit.
-    for solver in ("lbfgs", "proximal_grad"):
-        with contextlib.suppress(TimeoutError), warnings.catch_warnings(action="ignore"):
+    # Its newton takes no penalty, and cannot be stopped, so it gets its chance on narrow data only.
+    for solver in ["newton"] * (X.shape[1] <= 100) + ["lbfgs", "proximal_grad", "admm"]:
+        with (
+            contextlib.suppress(TimeoutError, np.linalg.LinAlgError),
+            warnings.catch_warnings(action="ignore"),
+        ):
             for iterations in (8, 32, 128, 512, 2048):
                 started = time.perf_counter()
                 x = np.asarray(
@@ -163,8 +166,9 @@ def dask_glm_time(client, problem, limit):
                 )
                 seconds = time.perf_counter() - started
                 if problem.objective(x[:-1], x[-1]) <= problem.optimum * (1 + TARGET):
-                    best = seconds, solver
+                    best = min(best, (seconds, solver), key=lambda entry: entry[0])
                     break
+                check_the_clock()
     return best
 
 
@@ -172,7 +176,7 @@ def fits(client, folder, names):
     rows = []
     for name in names:
         problem = problems.load(folder, name)
-        local, _ = timed_fit(problem, problem.X, problem.y)
+        local, _ = timed_fit(problem, problem.X, problem.y, n_jobs=os.cpu_count())
         ours, result = timed_fit(problem, *held_by_workers(client, problem))
         theirs, solver = (
             dask_glm_time(client, problem, 10 * ours)

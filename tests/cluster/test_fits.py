@@ -152,3 +152,13 @@ def test_delayed_descent_on_any_function_replays_to_the_same_bits(client):
     assert result.traffic.delays[1] > 0 and result.traffic.bytes_sent > ridge.A.nbytes
     replayed = sagafit.minimize(problem, ridge.x0, sagafit.DelayedGD(1, reads=result.version_log))
     assert_array_equal(replayed.x, result.x)
+
+
+def test_shards_that_differ_are_dealt_out_afresh(client):
+    """Each of 40 days has its own column and its own shard."""
+    case = make_text("logistic", 0, 1e-5)
+    days = scipy.sparse.csr_array(np.eye(40).repeat(150, axis=0))
+    case = by_label(case).but(X=scipy.sparse.hstack([by_label(case).X, days], "csr"))
+    model = case.fit(lambda X: sharded(X, 150), solver="saga", backend=sagafit.Dask(client))
+    assert_solved(case, model)
+    assert model.n_iter_[0] < 40

@@ -38,6 +38,8 @@ class Epoch:
         self.tau = _COMMITS_A_THREAD * max(len(self.places), 1) if given is None else given
         self.waiting: list[int] = ledger.rng.permutation(len(self.shards.parts)).tolist()
         self.flying: dict[Any, _Flight] = {}
+        # What weighting held back of a shard's moves. Without it, a second turn would repeat them.
+        self.ahead: dict[int, Array] = {}
 
     def run(self, x: Array) -> Array:
         versions, first, workers = (
@@ -72,11 +74,7 @@ class Epoch:
             for f in self.flying.values()
             if not f.extra
         ]
-        spare = [
-            s
-            for s in range(len(shards.parts))
-            if 0 < 1.5 * shards.seconds[s] < max(delays, default=0)
-        ]
+        spare = [s for s in self.ahead if 1.5 * shards.seconds[s] < max(delays, default=0)]
         for shard in [*self.waiting, *self.ledger.rng.permutation(spare).tolist()]:
             home, taken = shards.homes[shard], busy + chosen
             crowded = sum(shards.homes[other] == home for other in taken) >= max(
@@ -89,23 +87,22 @@ class Epoch:
             (together - 1) / max(len(shards.parts) - 1, 1),
             int(self.ledger.rng.integers(2**62)),
         )
-        call = (
-            self.problem.target,
-            self.problem.design.kept,
-            _pass,
-            overlap,
-            versions.current,
-            seed,
-            *self.task,
-        )
-        for shard, future in zip(chosen, shards.submit(chosen, *call), strict=True):
+        where, starts = (self.problem.target, self.problem.design.kept), self.ahead
+        calls = {
+            s: (*where, _pass, overlap, versions.current + starts.get(s, 0), seed, *self.task)
+            for s in chosen
+        }
+        for shard, future in zip(chosen, shards.submit(calls), strict=True):
             self.flying[future] = _Flight(shard, versions.commits, now, shard not in self.waiting)
         self.waiting = [shard for shard in self.waiting if shard not in chosen]
         shards.workers.traffic.snapshot_copies += len(chosen)
 
     def _commit(self, versions: Versions, future: Any, first: int) -> None:
         shard, version, sent, _ = self.flying.pop(future)
-        change, zeros, steps = self.shards.receive(shard, future.result())
+        change, held_back, zeros, steps = self.shards.receive(shard, future.result())
+        self.ahead[shard] = self.ahead.pop(shard, 0) + held_back
+        for other in list(self.ahead)[: -2 * len(self.places) - 1]:  # so memory stays bounded
+            del self.ahead[other]
         self.shards.seconds[shard] = time.perf_counter() - sent
         if zeros is not None:  # a weighted mean of changes would never land on zero exactly
             change = np.where(zeros, -versions.current, change)
@@ -139,4 +136,4 @@ def _pass(
             np.zeros(x.shape, bool),
         )
         zeros[:-1] = (end[:-1] == 0) & (low <= pull) & (pull <= high)
-    return change, zeros, steps
+    return change, end - x - change, zeros, steps

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from sagafit.backends.shard import Shard
-from sagafit.backends.sharded import ShardedProblem
+from sagafit.backends.sharded import ShardedProblem, Shards
 from sagafit.problem.linear import LinearProblem, Point
 
 _UNLIKE = 60  # squared standard deviations from what a random deal would give
@@ -23,6 +23,13 @@ def deal_if_unlike(problem: ShardedProblem, point: Point, rng: np.random.Generat
     shards = problem.design.shards
     if shards.dealt or len(shards.parts) == 1 or max(problem.each(_unlikeness, point)) < _UNLIKE:
         return
+    # A deal mixes groups of shards, so it takes another to mix the groups.
+    for _ in range(math.ceil(math.log(len(shards.parts), _GROUP))):
+        _deal(shards, problem.design.matrix.row_nonzeros, rng)
+    shards.dealt = True
+
+
+def _deal(shards: Shards, row_nonzeros: float, rng: np.random.Generator) -> None:
     workers, old, places = shards.workers, shards.parts, shards.workers.places() or [None]
     groups = np.array_split(rng.permutation(len(old)), math.ceil(len(old) / _GROUP))
     parts, sizes, pieces = [], [], []  # type: ignore[var-annotated]
@@ -30,7 +37,7 @@ def deal_if_unlike(problem: ShardedProblem, point: Point, rng: np.random.Generat
         rows = [shards.rows[shard] for shard in group]
         count = max(
             len(places) / len(groups),
-            sum(rows) * problem.design.matrix.row_nonzeros / _ENTRIES_A_SHARD,
+            sum(rows) * row_nonzeros / _ENTRIES_A_SHARD,
         )
         count = min(math.ceil(count), max(rows))
         dealt = workers.start_each(
@@ -46,7 +53,6 @@ def deal_if_unlike(problem: ShardedProblem, point: Point, rng: np.random.Generat
     # Dask frees these once they have been used, and can still rebuild the new shards from them.
     workers.release([*pieces, *(future for part in old for future in part)])
     shards.replace(parts, sizes)
-    shards.dealt = True
 
 
 def _unlikeness(rows: LinearProblem, point: Point) -> float:

@@ -52,9 +52,9 @@ class Shards:
     ) -> Iterator[Any]:
         return self._round(on_rows, target, kept, function, *arguments)
 
-    def submit(self, shards: list[int], *arguments: Any) -> list[Any]:
+    def submit(self, arguments: dict[int, tuple[Any, ...]]) -> list[Any]:
         """Like `of_rows`, on some shards and without waiting. Pass each reply to `receive`."""
-        calls = [(*self.parts[shard], *arguments) for shard in shards]
+        calls = [(*self.parts[shard], *own) for shard, own in arguments.items()]
         return list(
             map(self.workers.fetch, self.workers.start_each(on_rows, calls) if calls else [])
         )
