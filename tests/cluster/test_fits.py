@@ -162,3 +162,20 @@ def test_shards_that_differ_are_dealt_out_afresh(client):
     model = case.fit(lambda X: sharded(X, 150), solver="saga", backend=sagafit.Dask(client))
     assert_solved(case, model)
     assert model.n_iter_[0] < 40
+
+
+def test_parquet_files_and_a_mix_of_series_and_arrays(client, tmp_path):
+    case = make("squared", weights=True, offset=True)
+    table = pd.DataFrame(case.X).add_prefix("x").assign(y=case.y, w=case.weights, o=case.offset)
+    dd.from_pandas(table, npartitions=4).to_parquet(tmp_path)
+    frame, names = dd.read_parquet(tmp_path), list(table.columns[:6])
+    local = sagafit.Ridge().fit(table[names], case.y, **case.data)
+    with client.as_current():
+        model = sagafit.Ridge().fit(frame[names], frame.y, frame.w, frame.o)
+    assert_allclose(coefficients(model), coefficients(local))
+    expected = local.score(table[names], case.y, **case.data)
+    assert model.score(frame[names], frame.y, frame.w, frame.o) == pytest.approx(expected)
+    mixed = sagafit.Ridge().fit(case.X, frame.y, da.from_array(case.weights), frame.o)
+    assert_allclose(coefficients(mixed), coefficients(local))
+    with client.as_current(), pytest.raises(ValueError, match="paired in order"):
+        model.fit(frame[frame.x0 > 1][names], frame.y)

@@ -1,3 +1,4 @@
+import gzip
 import json
 
 import pytest
@@ -31,3 +32,21 @@ def test_bad_files(text, cause, tmp_path, capsys):
     (tmp_path / "data").write_text(text)
     assert main(["fit", str(tmp_path / "data")]) == 2
     assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "saved"),
+    [
+        ("mac", lambda text: text.replace("\n", "\r").encode()),
+        ("windows", lambda text: text.replace("\n", "\r\n\r\n").encode("utf-8-sig")),
+        ("latin", lambda text: f"# données\n{text}".encode("latin-1")),
+        ("data.GZ", lambda text: gzip.compress(text.encode())),
+    ],
+)
+def test_a_file_as_it_was_saved_gives_the_clean_result(name, saved, tmp_path, capsys):
+    text, reports = "1 1:1 2:3\n-1 1:2\n1 2:0.5\n", []
+    for path, content in {tmp_path / "clean": text.encode(), tmp_path / name: saved(text)}.items():
+        path.write_bytes(content)
+        assert main(["fit", str(path)]) == 0
+        reports.append(capsys.readouterr().out)
+    assert reports[0] == reports[1]

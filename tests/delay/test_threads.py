@@ -93,3 +93,30 @@ def test_a_workers_exception_ends_the_run_and_its_threads():
 def test_what_cannot_run_on_a_backend(options, cause):
     with pytest.raises(ValueError, match=cause):
         minimize(Ridge().problem(), np.zeros(5), backend=Threads(2), **options)
+
+
+def test_a_buffer_that_threads_share_is_refused():
+    buffer, meeting, calls = np.empty(3), threading.Barrier(2, timeout=10), itertools.count()
+
+    def gradient(i, x):
+        if next(calls) < 2:
+            meeting.wait()
+        return np.multiply(x, 1, out=buffer)
+
+    with pytest.warns(RuntimeWarning, match="one buffer from several threads"):
+        result = minimize(
+            FiniteSum(gradient, L=1, mu=1), np.ones(3), DelayedGD(2), backend=Threads(2)
+        )
+    assert result.gap is None
+
+
+def test_after_a_failure_the_workers_stop_and_the_bill_is_exact():
+    calls = itertools.count()
+
+    def gradient(i, x):
+        time.sleep(0.001)
+        return x if next(calls) != 45 else 1 / 0
+
+    with pytest.warns(RuntimeWarning, match="ZeroDivisionError"):
+        result = minimize(FiniteSum(gradient, 2000, L=1), 1.0, DelayedGD(2), backend=Threads(3))
+    assert result.queries == next(calls) < 2000

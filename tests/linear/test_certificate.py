@@ -1,5 +1,7 @@
 """The gap is a bound at any point, and a tight one near the optimum."""
 
+import warnings
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -155,3 +157,11 @@ def test_no_optimum_is_named(case, cause, solver):
         model = case.fit(solver=solver)
     assert model.result_.status == "no_optimum"
     assert np.isfinite(coefficients(model)).all() and np.max(model.n_iter_) < 200
+
+
+def test_a_column_that_only_rounding_sets_apart_ends_quickly():
+    case = make("squared", "none", n=2000)
+    wider = case.but(X=np.column_stack([case.X, case.X[:, 1] * 1e-3 + 1e6]))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = wider.fit()
+    assert model.n_iter_ < 50 and model.result_.objective <= 1.001 * case.optimum()

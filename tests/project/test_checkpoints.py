@@ -208,3 +208,16 @@ def test_a_failed_save_leaves_the_last_one(saved, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         minimize(Ridge().problem(), np.zeros(5), steps=99, checkpoint=path)
     assert path.read_bytes() == saved and list(tmp_path.iterdir()) == [path]
+
+
+def test_a_schedule_must_match_on_the_steps_taken(tmp_path):
+    def run(drop, steps):
+        schedule = [0.1] * drop + [0.01] * (steps - drop)
+        return minimize(
+            S1, 0.0, SGD(schedule.__getitem__), steps=steps, checkpoint=tmp_path / "run"
+        )
+
+    run(200, 500)
+    with pytest.raises(ValueError, match="schedule of steps differs"):
+        run(400, 600)
+    assert run(200, 600).steps == 600

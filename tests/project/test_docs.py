@@ -27,3 +27,11 @@ def test_the_readme_s_first_command(capsys):
     script = re.search(r"python (examples/\S+)", (ROOT / "README.md").read_text("utf-8"))[1]
     exec((ROOT / script).read_text("utf-8"), {})
     assert "certified: objective 0.0945" in capsys.readouterr().out
+
+
+def test_the_jax_example():
+    pytest.importorskip("jax")
+    page, names = (ROOT / "docs" / "finite-sums.md").read_text("utf-8"), {}
+    exec("import sagafit, numpy as np; points = np.arange(15000.0).reshape(-1, 3) % 7", names)
+    exec(re.search(r"```python\n(import jax.*?)```", page, re.DOTALL)[1], names)
+    assert names["result"].status == "certified"

@@ -1,12 +1,14 @@
 """Nothing that the user's function does can corrupt a run or earn a false certificate."""
 
+from fractions import Fraction
+
 import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from quadratics import S1, Ridge, s1_gradient
 
-from sagafit import SAGA, SGD, SVRG, FiniteSum, Halt, Penalty, Stepper, minimize
+from sagafit import SAGA, SGD, SVRG, DelayedGD, FiniteSum, Halt, Penalty, Stepper, minimize
 
 
 def failing_at(call, answer):
@@ -197,3 +199,41 @@ def test_a_long_compiled_gradient_that_is_a_view_of_x(gradient):
         for function in (numba.njit(gradient), gradient)
     )
     assert_array_equal(compiled, plain)
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        FiniteSum(
+            lambda i, x: 1 / (1 + np.exp(-x.astype("f4"))) - 0.5 + 0.1 * x, 3, L=0.35, mu=0.1
+        ),
+        FiniteSum(
+            lambda i, x: np.float32(100) + np.float32(x) - np.float32(100 + i / 7), 9, L=1, mu=1
+        ),
+    ],
+)
+def test_cancellation_in_float32_is_not_a_contradiction(problem):
+    assert minimize(problem, np.full(2, 0.1), tol=1e-9).status == "certified"
+
+
+def test_a_flat_component_contradicts_mu_each():
+    problem = FiniteSum(lambda i, x: 2 * i * (x - 1), 2, L=2, mu_each=1)
+    assert minimize(problem, 0.0, steps=20).cause.startswith("mu_each = 1")
+
+
+def test_an_exact_run_has_no_allowance_for_float32():
+    problem = FiniteSum(lambda i, x: x, L=2, mu=1 + Fraction(1, 10**7))
+    assert minimize(problem, Fraction(1), tol=0.01).status == "contradicted"
+
+
+@pytest.mark.parametrize("method", [SAGA(100), DelayedGD(1, 100)])
+def test_fractions_may_outgrow_floats(method):
+    result = minimize(S1, Fraction(0), method, steps=600, tol=0.01)
+    assert result.steps == 600 and result.gap == (result.x + Fraction(1, 2)) ** 2 > 10**400
+
+
+def test_the_gap_of_a_diverged_run_is_still_a_bound():
+    result = minimize(
+        FiniteSum(lambda i, x: x - i, 10, L=1, mu=1), 0.0, SAGA(10), steps=200, tol=1e-8
+    )
+    assert abs(result.x) > 1e160 and result.gap == np.inf

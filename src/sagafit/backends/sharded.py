@@ -27,6 +27,7 @@ class Shards:
     ) -> None:
         self.workers, self.tau, self.refilled, self.dealt = workers, tau, 0, False
         self._kept: list[Any] = [None]
+        self.parts: list[tuple[Any, Any]]
         shards = workers.start_each(
             beside, [(X, *rest) for X, rest in zip(blocks, columns, strict=True)]
         )

@@ -80,7 +80,13 @@ def lazily(method: Any) -> Any:
 
 
 def computed(*data: Any) -> tuple[Any, ...]:
-    return sys.modules["dask"].compute(*data) if any(map(is_lazy, data)) else data
+    """In memory, with lazy ones as arrays. They go by blocks: `dask.compute` can reorder a mix."""
+    if not any(map(is_lazy, data)):
+        return data
+    (blocks,) = sys.modules["dask"].compute([_delayed(one) if is_lazy(one) else [] for one in data])
+    return tuple(
+        np.concatenate(parts) if parts else one for one, parts in zip(data, blocks, strict=True)
+    )
 
 
 def _predict_block(model: Any, method: str, empty: Any, X: Any, offset: Any) -> Any:
@@ -101,9 +107,10 @@ def _measured(data: Any) -> tuple[int, ...]:
 
 
 def _delayed(data: Any) -> list[Any]:
-    if hasattr(data, "chunks"):
-        return list((data.rechunk({1: -1}) if data.ndim == 2 else data).to_delayed().ravel())
-    return data.to_delayed()
+    # Optimised apart, X and y could get other partitions, or each a shuffle of its own.
+    data = data.rechunk({1: -1}) if hasattr(data, "chunks") and data.ndim == 2 else data
+    blocks = data.to_delayed(optimize_graph=False)
+    return blocks if isinstance(blocks, list) else list(blocks.ravel())
 
 
 def _cut(data: Any, name: str, lengths: tuple[Any, ...]) -> list[Any]:

@@ -98,7 +98,13 @@ def sharded_problems(
 
 def _check(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> Block | None:
     n, team, classes = np.shape(X)[0], Team(1), None
-    if n == 0 and not np.size(y):
+    for name, column in {"y": y, "sample_weight": sample_weight, "offset": offset}.items():
+        if np.ndim(column) and len(column) != n:
+            raise ValueError(
+                f"Partitions are paired in order, but one has {n} rows of X and {len(column)} of "
+                f"{name}. Take both from one data frame, or pass {name} as an array."
+            )
+    if n == 0:
         return None
     X, weights = (
         inputs.check_features(X, team),

@@ -14,6 +14,7 @@ class Matrix(ABC):
     shape: tuple[int, int]
     stored: int  # how many entries it holds
     arrays: Any  # what kernels receive as X
+    layout: str  # how they are stored, which affects the last bits of a fit
     team: Team
 
     @abstractmethod

@@ -46,9 +46,10 @@ class Newton:
         _plan(problem, state, state.hessian)
 
         rate = state.excess / before if before > 0 else 1.0
-        state.refining = rate < 0.1 and _worth_refining(problem, state)
+        state.refining = rate < 0.1 and end is not start and _worth_refining(problem, state)
         cost = hessians.cost(state.rows) / (problem.pass_cost + _OVERHEAD) if hessians.fits else 0
-        if rate > 0.5 and start.objective - end.objective <= start.rounding:
+        unmoved = (end.x == start.x).all()
+        if unmoved or (rate > 0.5 and start.objective - end.objective <= start.rounding):
             state.idle += state.rows >= problem.n
             state.stalled = state.idle > 3
             state.hessian, state.rows = None, min(4 * state.rows, problem.n)

@@ -1,7 +1,9 @@
 """Gradient descent with bounded delay: workers read old versions; commits add to the current."""
 
+import contextlib
 import itertools
 import time
+from collections.abc import Iterator
 from concurrent import futures
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral
@@ -16,6 +18,7 @@ from sagafit.methods.traffic import Traffic, Workers
 from sagafit.problem.sums.evidence import Evidence
 from sagafit.problem.sums.finite_sum import check_count, check_positive
 from sagafit.problem.sums.oracle import Oracle, Whole
+from sagafit.problem.sums.shared import SharedOracle
 from sagafit.problem.sums.space import finite, norm
 from sagafit.theory import delay
 from sagafit.theory.guarantee import Guarantee, Number
@@ -32,19 +35,42 @@ class DelayedState(SumState):
     trajectory: list[Array] | None = None
     traffic: Traffic = field(default_factory=Traffic)
     workers: Workers | None = None
-    shared: Any = None  # the workers' handle on the problem
+    handle: Any = None  # the workers' on the problem
     flying: dict[Any, tuple[int, Any]] = field(default_factory=dict)  # future: version and place
 
-    def employ(self, oracle: Oracle, workers: Workers) -> None:
-        self.workers, self.traffic, self.shared = workers, workers.traffic, workers.share(oracle)
+    @contextlib.contextmanager
+    def employing(self, oracle: Oracle, workers: Workers) -> Iterator[None]:
+        shared = SharedOracle(oracle)
+        try:
+            self.workers, self.traffic, self.handle = (
+                workers,
+                workers.traffic,
+                workers.share(shared),
+            )
+            yield
+            shared.dismissed = True
+            self._bill_the_rest(oracle)
+        finally:
+            shared.dismissed = True
+            workers.close()
+
+    def _bill_the_rest(self, oracle: Oracle) -> None:
+        """A gradient that does not come back in time is billed in full."""
+        self.traffic.unused = len(self.flying)
+        self.traffic.in_flight = sum(not future.done() for future in self.flying)
+        futures.wait(self.flying, 0 if self.ending is Status.WORKERS_LOST else _DRAIN_SECONDS)
+        for future in self.flying:
+            answered = future.done() and not future.cancelled() and not future.exception()
+            self.ledger.bill["unused"] += future.result().queries if answered else oracle.n
 
     def compute(self, oracle: Oracle, count: Array, table: Array | None) -> Whole:
         if self.workers is None:
             return super().compute(oracle, count, table)
         self.traffic.snapshot_copies += 1
-        (future,) = self.workers.wait([self.workers.submit(None, _gradient, self.shared, self.x)])
-        count[0] += oracle.n
-        return Whole(self.x, *future.result())
+        future = self.workers.submit(None, SharedOracle.whole, self.handle, self.x)
+        self.workers.wait([future])
+        count[0] += future.result().queries
+        return future.result().unwrap()._replace(x=self.x)
 
 
 @dataclass(frozen=True)
@@ -73,7 +99,7 @@ class DelayedGD(SumMethod):
     def __post_init__(self) -> None:
         check_count("tau", self.tau)
         check_positive("step", self.step)
-        if not (self.delay is None or self.delay == "random" or callable(self.delay)):
+        if not (self.delay is None or str(self.delay) == "random" or callable(self.delay)):
             check_count('delay, unless it is "random" or a function,', self.delay)
         if self.reads is not None:
             reads = tuple(
@@ -136,10 +162,6 @@ class DelayedGD(SumMethod):
         return delay.guarantee(*constants, start[1], state.ledger.steps, tol)
 
     def finish(self, oracle: Oracle, state: Any) -> dict[str, Any]:
-        state.traffic.unused = len(state.flying)
-        state.traffic.in_flight = sum(not future.done() for future in state.flying)
-        state.ledger.bill["unused"] += oracle.n * len(state.flying)
-        futures.wait(state.flying, 0 if state.ending is Status.WORKERS_LOST else _DRAIN_SECONDS)
         step, L = self._step(oracle), oracle.L_mean
         moves = [b - a for a, b in itertools.pairwise(state.versions.points)]
         with np.errstate(over="ignore"):
@@ -161,13 +183,8 @@ class DelayedGD(SumMethod):
             return self.reads[k]
         if self.delay == "random":
             return k - int(state.ledger.rng.integers(min(k, self.tau) + 1))
-        age = (
-            self.delay(k)
-            if callable(self.delay)
-            else self.tau
-            if self.delay is None
-            else self.delay
-        )
+        given = self.tau if self.delay is None else self.delay
+        age = given(k) if callable(given) else given
         if not isinstance(age, Integral):
             raise Halt(Status.INVALID_VERSION, f"Commit {k} has the delay {age!r}, not an integer.")
         return max(0, k - int(age))
@@ -182,13 +199,16 @@ class DelayedGD(SumMethod):
         timely = sum(state.versions.admits(version) for version, _ in state.flying.values())
         wanted = int(min(self.tau + 1 - timely, max(state.limit - state.ledger.steps - timely, 1)))
         for place in (idle or [None] * (not state.flying))[: max(wanted, 0)]:
-            future = workers.submit(place, _gradient, state.shared, state.x)
+            future = workers.submit(place, SharedOracle.whole, state.handle, state.x)
             state.flying[future] = state.ledger.steps, place
             state.traffic.snapshot_copies += 1
         future = min(workers.wait(state.flying), key=lambda done: state.flying[done][0])
         version, _ = state.flying.pop(future)
-        state.ledger.bill["steps" if state.versions.admits(version) else "refused"] += oracle.n
-        return version, *future.result()
+        answer = future.result()
+        state.ledger.bill["steps" if state.versions.admits(version) else "refused"] += (
+            answer.queries
+        )
+        return version, *answer.unwrap()[1:3]
 
     def _commit(
         self, oracle: Oracle, state: DelayedState, version: int, gradient: Array, size: float
@@ -210,8 +230,3 @@ class DelayedGD(SumMethod):
             state.ledger.reads.append(version)
             if state.trajectory is not None:
                 state.trajectory.append(state.x)
-
-
-def _gradient(oracle: Oracle, x: Array) -> tuple[Array, float]:
-    with np.errstate(over="ignore", invalid="ignore"):
-        return oracle.whole(x, np.zeros(1, np.int64))[1:3]

@@ -40,7 +40,8 @@ class Draws:
     def between(self, start: int, stop: int) -> Array:
         if not isinstance(self.order, str):
             return self.order[np.arange(start, stop) % len(self.order)]
-        length = self.n * -(-_LOT // self.n)
+        plain = self.order == "uniform" and self.chances is None  # else a lot costs n anyway
+        length = _LOT if plain else self.n * -(-_LOT // self.n)
         lots = range(start // length, (stop - 1) // length + 1)
         parts = [self._lot(k, length)[max(start - k * length, 0) : stop - k * length] for k in lots]
         return np.concatenate(parts)

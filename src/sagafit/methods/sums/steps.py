@@ -13,8 +13,7 @@ from sagafit.problem.sums.oracle import Oracle
 from sagafit.theory.update import LANDING, PROPOSAL, X, distance, update_rule
 
 _AHEAD = 4  # steps
-_INLINE_DISTANCE = inline(distance)
-_EXACT_WATCH = plain(watch)
+_INLINE_DISTANCE, _PLAIN_WATCH = inline(distance), plain(watch)
 
 
 def rule_for(oracle: Oracle) -> tuple[Any, Any]:
@@ -24,7 +23,7 @@ def rule_for(oracle: Oracle) -> tuple[Any, Any]:
 
 def loop_for(oracle: Oracle, query: Any) -> Any:
     entries, prox, (propose, commit) = oracle.entries, oracle.prox, rule_for(oracle)
-    watcher, measure = (_EXACT_WATCH, distance) if oracle.space.exact else (watch(), _distance())
+    watcher, measure = (_exact_watch, distance) if oracle.space.exact else (watch(), _distance())
     parts = {
         "query": query,
         "propose": propose,
@@ -43,6 +42,13 @@ def _compiled_steps(users: bool, **parts: Any) -> Any:
     formulas = Formulas(**parts, ahead=_AHEAD, borrow=borrow)
     # The user's code may hold data that no digest sees, so it must stay out of the disk cache.
     return compiled(plain(_steps, formulas)) if users else _steps(formulas)
+
+
+def _exact_watch(batch: Array, *arguments: Any) -> None:
+    try:
+        _PLAIN_WATCH(batch, *arguments)
+    except OverflowError:  # fractions beyond the range of floats are not compared
+        arguments[-2][batch] = -1
 
 
 @inline
@@ -74,7 +80,7 @@ def _steps(parts: Any) -> Any:
         draws, weights, rates, share = plan
         vectors, room, old, tabled, snapshot = memory
         points, known, seen = evidence
-        x, single, effort, travel = vectors[X], draws.shape[1] == 1, 0.0, 0.0
+        x, single, effort, travel = vectors[X], draws.shape[1] == 1, share * 0, share * 0
         once = single and not snapshot
         for t in range(len(rates)):
             batch, rate = draws[t], rates[t]

@@ -1,5 +1,6 @@
 """What SAGA, SAG, SVRG and SGD share: settings, state, and blocks of steps."""
 
+import contextlib
 import math
 import time
 from dataclasses import KW_ONLY, dataclass
@@ -16,13 +17,14 @@ from sagafit.methods.sums.steps import loop_for
 from sagafit.problem.sums.evidence import Evidence
 from sagafit.problem.sums.finite_sum import check_count, check_positive
 from sagafit.problem.sums.oracle import Oracle
-from sagafit.problem.sums.space import norm
+from sagafit.problem.sums.space import approximate, norm
 from sagafit.theory import saga
 from sagafit.theory.guarantee import Guarantee, Number
 from sagafit.theory.status import Halt, Status
 from sagafit.theory.update import LANDING, PROPOSAL, ROWS, TOTAL, X
 
 _LONG_BLOCK = 16384  # draws; blocks grow to it if n is small
+_MOST_DRAWS = 2**18  # in one call of the loop
 _CALL_SECONDS = 0.05  # Ctrl-C is not seen inside a compiled loop
 
 
@@ -99,12 +101,11 @@ class Stochastic(SumMethod):
     def limit(self, oracle: Oracle, steps: int | None, parallel: bool) -> int:
         if parallel:
             raise ValueError(f"{type(self).__name__} is serial. A backend runs DelayedGD.")
+        if steps is not None or oracle.space.exact:  # fractions grow longer with every step
+            return 10**4 if steps is None else steps
         conditioning = min(oracle.L / oracle.mu, 10**6) if oracle.L and oracle.mu else 0
-        generous = int(max(10**6, 2000 * oracle.n, 1000 * conditioning)) // math.isqrt(
-            self.batch_size
-        )
-        # Fractions grow longer with every step.
-        return steps if steps is not None else 10**4 if oracle.space.exact else generous
+        draws = max(10**6, 2000 * oracle.n, 1000 * conditioning)
+        return int(draws / math.sqrt(self.batch_size))
 
     def start(self, oracle: Oracle, x0: Array, seed: int) -> Any:
         return StochasticState(**self._first_state(oracle, x0, seed))
@@ -160,12 +161,10 @@ class Stochastic(SumMethod):
                     f"The schedule must give finite steps above 0, but gave {min(rates)}."
                 )
             return space.numbers(rates)
-        if state.search:  # a power of two keeps fractions short
-            rate = state.search.rate
-            return np.full(
-                count, space.number(2.0 ** math.floor(math.log2(rate)) if space.exact else rate)
-            )
-        return np.full(count, space.number(self.step or self.default_step(oracle, state)))
+        rate = state.search.rate if state.search else self.step or self.default_step(oracle, state)
+        if state.search and space.exact:  # a power of two keeps fractions short
+            rate = 2.0 ** math.floor(math.log2(rate))
+        return np.full(count, space.number(rate))
 
     def default_step(self, oracle: Oracle, state: StochasticState) -> Number:
         chances = state.draws.chances
@@ -196,56 +195,49 @@ class Stochastic(SumMethod):
     def _take_steps(self, oracle: Oracle, state: StochasticState) -> None:
         """One call of the loop. It halts at a value that is not finite."""
         ledger, size, started = state.ledger, self.batch_size, time.perf_counter()
-        left = min(state.block_end, state.limit) - ledger.steps
+        first, left = ledger.steps, min(state.block_end, state.limit) - ledger.steps
         steps = int(min(left, state.stride, self._room(oracle, state)))
         draws, state.chosen = state.chosen, None
         if draws is None:
-            draws = state.draws.between(ledger.steps * size, (ledger.steps + steps) * size)
+            draws = state.draws.between(first * size, (first + steps) * size)
         draws = draws.reshape(steps, size)
-        rates, evidence = self.rates(oracle, state, steps), state.evidence
+        # A searched step may overshoot, and Python's floats raise where NumPy's give inf.
+        with contextlib.suppress(*[OverflowError] * bool(state.search)):
+            self._call_loop(oracle, state, draws)
+        if ledger.steps < first + steps:
+            drawn = ", ".join(map(str, draws[ledger.steps - first][:8]))
+            cause = f"A value is not finite in step {ledger.steps + 1}, on component {drawn}."
+            raise Halt(Status.NON_FINITE, cause)
+        affordable = int(steps * _CALL_SECONDS / (time.perf_counter() - started))
+        state.stride = 1 + min(8 * state.stride, affordable, _MOST_DRAWS // size)
+
+    def _call_loop(self, oracle: Oracle, state: StochasticState, draws: Array) -> None:
+        space, evidence, done = oracle.space, state.evidence, np.zeros(1, np.int64)
         query, source = oracle.query(state.vectors[PROPOSAL])
-        fresh, done = np.empty((size, oracle.width), oracle.space.dtype), np.zeros(1, np.int64)
+        rates, fresh = (
+            self.rates(oracle, state, len(draws)),
+            space.zeros(self.batch_size, oracle.width),
+        )
         try:
             with state.billing("steps") as count:
                 effort, travel = loop_for(oracle, query)(
                     (source, oracle.rows, oracle.prox.data),
-                    (
-                        draws,
-                        self.weights(oracle, state, draws),
-                        rates,
-                        oracle.space.number(1) / oracle.n,
-                    ),
+                    (draws, self.weights(oracle, state, draws), rates, space.number(1) / oracle.n),
                     (state.vectors, fresh, state.old, self.tabled, self.snapshot),
                     (evidence.points, evidence.rows, evidence.seen),
                     count,
                     done,
                 )
-        except OverflowError:
-            effort = travel = 0.0
-        finally:
-            ledger.steps += int(done[0])
+            state.effort += approximate(effort)
+            state.travel += approximate(travel)
+        finally:  # the steps before an exception stand
+            state.ledger.steps += int(done[0])
             if done[0]:
                 state.rate, state.moved = rates.item(done[0] - 1), True
-        state.effort, state.travel = state.effort + effort, state.travel + travel
-        state.stride = max(
-            1,
-            min(
-                8 * state.stride,
-                int(steps * _CALL_SECONDS / (time.perf_counter() - started)) + 1,
-                2**18 // size,
-            ),
-        )
-        if done[0] < steps:
-            where = (
-                f"step {ledger.steps + 1}, on component {', '.join(map(str, draws[done[0]][:8]))}"
-            )
-            raise Halt(Status.NON_FINITE, f"A value is not finite in {where}.")
 
     def _end_block(self, oracle: Oracle, state: Any) -> None:
-        state.estimate = self._estimate(oracle, state)
-        if state.search and state.search.review(
-            oracle, state, state.origin, state.travel / state.block_time
-        ):
+        state.estimate, pace = self._estimate(oracle, state), state.travel / state.block_time
+        if state.search and state.search.review(oracle, state, state.origin, pace):
             state.x[:], state.moved, state.estimate = state.search.best, False, None
             self._restart(oracle, state)
 

@@ -86,6 +86,7 @@ class LinearProblem:
         """What tells this problem from another, with digests in place of the data."""
         design = self.design
         return {
+            "format of X (dense or sparse, order, types)": design.matrix.layout,
             "X": design.identity,
             "y": digest(self.y),
             "weights": digest(design.weights),

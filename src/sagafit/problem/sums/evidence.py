@@ -15,9 +15,12 @@ from sagafit.problem.sums.oracle import Oracle, Whole
 from sagafit.problem.sums.space import norm
 from sagafit.theory.guarantee import shown
 
-_NOISE = 1e-6  # gradients may have been computed in float32
-# What `seen` holds. STEEPEST ≤ L; CONVEX ≤ L if components are convex; LOCAL is a recent guess.
-STEEPEST, CULPRIT, CONVEX, LOCAL, SCALE, DECLARED = range(6)
+# Gradients may have been computed in float32, and with cancellation.
+_NOISE, _EXACT_NOISE = 1e-5, 1e-13
+_MARGIN = 100  # times the noise, on L. No certificate rests on L.
+# What `seen` holds. STEEPEST ≤ L; CONVEX ≤ L if components are convex; FLATTEST ≥ mu_each; LOCAL is
+# a recent guess at L.
+STEEPEST, CULPRIT, CONVEX, FLATTEST, LOCAL, SCALE, DECLARED, NOISE = range(8)
 
 
 @dataclass
@@ -32,7 +35,8 @@ class Evidence:
     def start(oracle: Oracle, tabled: bool) -> "Evidence":
         n, size = oracle.n, oracle.space.size
         witnesses = min(n, max(n // 32, 8), 2**16 // size + 1) * (tabled and oracle.watchable)
-        seen = np.array([0, 0, 0, -1, 0, oracle.L or 0], float)
+        noise = _EXACT_NOISE if oracle.space.exact else _NOISE
+        seen = np.array([0, 0, 0, math.inf, -1, 1e-9, oracle.L or 0, noise], float)
         return Evidence(oracle.space.zeros(1 + witnesses, size), np.empty(0, np.int32), seen)
 
     def anchor(self, oracle: Oracle, x: Array) -> None:
@@ -44,34 +48,38 @@ class Evidence:
         self.seen[SCALE] = max(self.seen[SCALE], norm(whole.x))
         if not oracle.watchable:
             return
-        scale, mu, L = self.seen[SCALE], float(oracle.mu or 0), float(oracle.L_mean or 0)
+        (scale, noise), mu, L = self.seen[[SCALE, NOISE]], oracle.mu or 0, oracle.L_mean or 0
         for x, gradient, size in self.wholes:
             move, change = whole.x - x, whole.gradient - gradient
-            length, error = norm(move), _NOISE * (whole.size + size) + 1e-14 * L * scale
-            if not length:
+            length, turn = norm(move), norm(change)
+            if not (length and length + turn < math.inf):
                 continue
-            bend = float(change @ move) / length
-            if mu and bend + error < mu * (length - _NOISE * scale):
-                self._contradict("mu", mu, f"the mean has a curvature of {bend / length:.4g}")
-            if L and norm(change) - error > L * (length + _NOISE * scale):
+            bend, error = (
+                float(change @ move) / length,
+                noise * (whole.size + size) + 1e-14 * L * scale,
+            )
+            if mu and bend + error < mu * (length - noise * scale):
+                self._contradict("mu", mu, "the mean has a curvature", bend / length)
+            if L and turn - error > L * (length + noise * scale) * (1 + _MARGIN * noise):
                 name = "L" if oracle.L_mean == oracle.L else "L_mean"
-                self._contradict(
-                    name, L, f"the mean's gradient has a slope of {norm(change) / length:.4g}"
-                )
+                self._contradict(name, L, "the mean's gradient has a slope", turn / length)
         self.wholes = [*self.wholes[:1], *self.wholes[1:][-2:], whole[:3]]
 
     def contradicts(self, oracle: Oracle) -> str:
         """How the gradients contradict the declared constants, if they do."""
-        if oracle.L and self.seen[STEEPEST] > oracle.L:
-            slope = f"has a slope of {self.seen[STEEPEST]:.4g}"
+        seen = self.seen
+        if oracle.L and seen[STEEPEST] > oracle.L * (1 + _MARGIN * seen[NOISE]):
+            found = f"the gradient of component {seen[CULPRIT]:.0f} has a slope"
+            self._contradict("L", oracle.L, found, seen[STEEPEST])
+        if oracle.mu_each and seen[FLATTEST] < oracle.mu_each:
             self._contradict(
-                "L", oracle.L, f"the gradient of component {self.seen[CULPRIT]:.0f} {slope}"
+                "mu_each", oracle.mu_each, "a component has a curvature", seen[FLATTEST]
             )
         return self.contradiction
 
-    def _contradict(self, name: str, value: Any, found: str) -> None:
-        words = f"{name} = {shown(value)} is contradicted: between two points {found}."
-        self.contradiction = self.contradiction or words
+    def _contradict(self, name: str, value: Any, found: str, size: float) -> None:
+        words = f"{name} = {shown(value, 10)} is contradicted: between two points {found}"
+        self.contradiction = self.contradiction or f"{words} of {size:.7g}."
 
 
 @kernel
@@ -93,25 +101,23 @@ def watch() -> Any:
             change = move = overlap = size = reach = 0.0
             for j in range(len(x)):
                 turn, shift = new[j] - entry[j], x[j] - then[j]
-                change, move, overlap = (
-                    change + turn * turn,
-                    move + shift * shift,
-                    overlap + turn * shift,
-                )
+                change, move = change + turn * turn, move + shift * shift
+                overlap += turn * shift
                 size, reach = size + new[j] * new[j] + entry[j] * entry[j], reach + x[j] * x[j]
             if not change + size + move + reach < math.inf:
                 continue
             seen[SCALE] = max(seen[SCALE], math.sqrt(reach))
-            change, move, blur = math.sqrt(change), math.sqrt(move), _NOISE * seen[SCALE] + 1e-150
-            sure = change - _NOISE * math.sqrt(size)
+            change, move, blur = math.sqrt(change), math.sqrt(move), seen[NOISE] * seen[SCALE]
+            sure = change - seen[NOISE] * math.sqrt(size)
             if sure > seen[STEEPEST] * (move + blur):
                 seen[STEEPEST], seen[CULPRIT] = sure / (move + blur), batch[b]
             # A convex function's gradient has ‖change‖² ≤ L·overlap.
             sure = max(sure - max(seen[STEEPEST], seen[DECLARED]) * blur, 0.0)
             overlap += (change - sure) * move
             needed = sure * sure / overlap if overlap > 0 else math.inf if sure else 0.0
-            seen[CONVEX] = max(seen[CONVEX], needed)
-            if move > 100 * blur:
+            seen[CONVEX] = max(seen[CONVEX], needed / (1 + _MARGIN * seen[NOISE]))
+            if move > 30 * blur:
+                seen[FLATTEST] = min(seen[FLATTEST], overlap / move / (move - blur))
                 seen[LOCAL] = max(seen[LOCAL], min(needed, 30 * change / move))
         for i in batch:
             witness = i + 1 < len(points)

@@ -61,6 +61,8 @@ class FiniteSum:
             raise TypeError("args must be a tuple. For one argument, write args=(data,).")
         check_count("n", self.n, least=1)
         for name in ("L", "mu", "L_mean", "mu_each"):
+            if getattr(getattr(self, name), "ndim", None) == 0:  # a scalar of some array library
+                object.__setattr__(self, name, getattr(self, name).item())
             check_positive(name, getattr(self, name))
         rising = [name for name in ("mu_each", "mu", "L_mean", "L") if getattr(self, name)]
         for low, high in itertools.pairwise(rising):

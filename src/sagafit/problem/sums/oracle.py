@@ -17,6 +17,7 @@ from sagafit.jit.intrinsics import flat
 from sagafit.problem.sums.finite_sum import FiniteSum
 from sagafit.problem.sums.prox import Prox
 from sagafit.problem.sums.space import Space, norm
+from sagafit.theory.delay import certificate
 from sagafit.theory.guarantee import Number
 from sagafit.theory.update import add_change, nudged
 
@@ -137,8 +138,9 @@ class Oracle:
         if not self.mu:
             return None
         if self.space.exact:
-            return residual @ residual / (2 * self.mu)
-        return (norm(residual) + 4 * _EPSILON * (whole.size + blur)) ** 2 / (2 * self.mu)
+            return certificate(residual @ residual, self.mu)
+        length = norm(residual) + 4 * _EPSILON * (whole.size + blur)
+        return certificate(length * length, self.mu)
 
 
 def _sum(rows: Array) -> Array:

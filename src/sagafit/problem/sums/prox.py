@@ -96,7 +96,7 @@ def _shrink(penalty: Formulas) -> Any:
 @functools.lru_cache(maxsize=64)
 def _compiled_prox(prox: Any) -> Any:
     def apply(data: None, u: Array, step: float, out: Array) -> None:
-        answer = prox(u.copy(), step)
+        answer = np.asarray(prox(u.copy(), step))
         if answer.shape != u.shape:
             raise ValueError("The prox does not have the shape of x.")
         for j in range(len(u)):

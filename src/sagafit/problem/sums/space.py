@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 from numbers import Rational
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -76,5 +76,10 @@ def finite(values: Array) -> bool:
     return values.dtype == object or bool(np.isfinite(values).all())
 
 
+def approximate(size: Number) -> float:
+    """A size as a float. Fractions can outgrow those."""
+    return float(size) if size < 1e308 else math.inf
+
+
 def norm(vector: Array) -> float:
-    return math.sqrt(float(min(cast(Any, vector @ vector), 10**300)))
+    return math.sqrt(approximate(vector @ vector))

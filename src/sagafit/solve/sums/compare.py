@@ -72,5 +72,6 @@ def _trace(problem: Any, x0: Any, method: SumMethod, queries: int, seed: int) ->
         return at.queries >= queries
 
     curve = [(0, measure(start))]
-    result = minimize(problem, x0, method, steps=queries, random_state=seed, callback=record)
+    steps = min(queries, len(getattr(method, "reads", None) or range(queries)))
+    result = minimize(problem, x0, method, steps=steps, random_state=seed, callback=record)
     return result, curve, "objective" if by_value else "gradient length"

@@ -92,13 +92,10 @@ def minimize(
     def report(x: Array, record: Record) -> Any:
         return callback and callback(oracle.space.show(x), record)
 
-    with contextlib.ExitStack() as stack:
-        if backend is not None:
-            state.employ(oracle, stack.enter_context(contextlib.closing(backend.start())))
-        result = run(
-            oracle, method, current, limit, callback and report, keeper.offer if keeper else None
-        )
-        result = _conclude(oracle, method, state, result, (R2, D0), tol)
+    save = keeper.offer if keeper else None
+    with state.employing(oracle, backend.start()) if backend else contextlib.nullcontext():
+        result = run(oracle, method, current, limit, callback and report, save)
+    result = _conclude(oracle, method, state, result, (R2, D0), tol)
     # A status alone could hide a bug in the user's function, or a broken cluster.
     if result.error is not None or result.status is Status.WORKERS_LOST:
         warnings.warn(f"minimize ended early; its status is {result}", RuntimeWarning, stacklevel=2)
@@ -120,7 +117,7 @@ def budget(
     """
     method = SAGA() if method is None else method
     oracle, x = bind(problem, x0, method, 0)
-    check_positive("tol", tol)
+    check_positive("tol", tol or 0)
     state = method.start(oracle, x, 0)
     if oracle.mu and R2 is None and D0 is None:
         state.fresh(oracle, "bounds")

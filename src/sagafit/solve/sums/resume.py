@@ -60,11 +60,13 @@ class SumKeeper(Keeper):
         saved = self.load(self._room_for)
         if saved is None:
             return None
-        current, self.signed = saved
+        current, self.signed, schedule = saved
         if steps is not None and steps < current.state.ledger.steps:
             raise self.refusal(
                 f"it has taken {current.state.ledger.steps} steps, more than {steps}"
             )
+        if self._schedule(current) != schedule:
+            raise self.refusal("its schedule of steps differs")
         if self._sign(current, saved[1][0])[1] != saved[1][1]:
             raise self.refusal("its gradients differ, so its data or its function do")
         return current
@@ -75,7 +77,13 @@ class SumKeeper(Keeper):
             with current.state.guard(self.oracle):
                 self.signed = self.signed or self._sign(current, current.state.x.copy())
             if self.signed:
-                self.save([current, self.signed])
+                self.save([current, self.signed, self._schedule(current)])
+
+    def _schedule(self, current: Run) -> str:
+        """A schedule is known by its values at up to a thousand of the steps taken."""
+        step, last = self.method.step, current.state.ledger.steps - 1
+        taken = np.linspace(0, last, min(last + 1, 1000)).astype(int).tolist()
+        return _digest([step(k) for k in taken] if callable(step) else [])
 
     def _sign(self, current: Run, x: Array) -> tuple[Array, str]:
         with current.state.billing("checkpoints") as count:
@@ -98,8 +106,7 @@ def _probe(oracle: Oracle, x0: Array) -> Array:
 
 
 def _digest(value: Any) -> str:
-    if callable(value):  # a schedule is known by some of its values
-        value = [value(k) for k in (0, 1, 2, 3, 10, 100)]
+    value = "a function" if callable(value) else value
     array = np.asarray(value)
     numbers = array.dtype.kind in "fiu"
     text = array.astype(float).tobytes() if numbers else repr(array.tolist()).encode()
