@@ -28,6 +28,7 @@ class StepSearch:
     pace: float = 0.0  # the mean length of a step over its rate
     ceiling: float = math.inf
     since_best: int = 0
+    path: float = 0.0  # the sum of the blocks' moves since `best`
     retreats: int = 0
 
     @staticmethod
@@ -65,16 +66,20 @@ class StepSearch:
         local, seen[LOCAL] = seen[LOCAL], -1
         suspect = not pace <= _SUSPECT * self.pace or self.since_best > _PATIENCE
         worse = suspect and (pace == math.inf or self._has_risen(oracle, state))
+        self.path += norm(state.x - origin[0])
+        circling = self.since_best > _PATIENCE and norm(state.x - self.best) < self.path / 4
+        if circling and not worse and self.retreats < _MOST_RETREATS:
+            self.ceiling, self.retreats = self.rate / 2, self.retreats + 1
         if worse:
             self.retreats += 1
             if self.retreats > _MOST_RETREATS and pace == math.inf:
                 raise Halt(
                     Status.NON_FINITE, "Even very short steps lead to values that are not finite."
                 )
-            self.ceiling, self.since_best = self.rate / 2, 0
+            self.ceiling, self.since_best, self.path = self.rate / 2, 0, 0.0
         elif suspect or pace < self.pace:
             self.best, self.slope = origin  # x itself may be outside the function's domain
-            self.pace, self.since_best = pace, 0
+            self.pace, self.since_best, self.path = pace, 0, 0.0
             self.ceiling *= 1.05
         target = self.rate if local < 0 else self.gain / (3 * local + 1e-300)
         self.rate = min(max(target, self.rate / 16), 2 * self.rate, self.ceiling)

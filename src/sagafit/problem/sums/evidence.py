@@ -109,8 +109,8 @@ def watch() -> Any:
             seen[SCALE] = max(seen[SCALE], math.sqrt(reach))
             change, move, blur = math.sqrt(change), math.sqrt(move), seen[NOISE] * seen[SCALE]
             sure = change - seen[NOISE] * math.sqrt(size)
-            if sure > seen[STEEPEST] * (move + blur):
-                seen[STEEPEST], seen[CULPRIT] = sure / (move + blur), batch[b]
+            if sure > seen[STEEPEST] * (move + 10 * blur):
+                seen[STEEPEST], seen[CULPRIT] = sure / (move + 10 * blur), batch[b]
             # A convex function's gradient has ‖change‖² ≤ L·overlap.
             sure = max(sure - max(seen[STEEPEST], seen[DECLARED]) * blur, 0.0)
             overlap += (change - sure) * move

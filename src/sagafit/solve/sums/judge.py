@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sagafit.methods.sums.base import SumState
 from sagafit.problem.sums.oracle import Oracle
-from sagafit.problem.sums.space import norm
+from sagafit.problem.sums.space import approximate, norm
 from sagafit.solve.loop import Verdict
 from sagafit.theory.guarantee import Number
 from sagafit.theory.status import Status
@@ -60,7 +60,9 @@ class SumJudge:
             return Status.CERTIFIED, gap, None
         if gap is None and length <= self.tol:
             return Status.STATIONARY, None, length
-        shortfall = self.tol / length if gap is None else math.sqrt(self.tol / gap)
+        shortfall = (
+            self.tol / length if gap is None else math.sqrt(self.tol / (approximate(gap) or 1))
+        )
         self.look_at = (state.estimate or length) * min(shortfall, 0.7)
 
         first = state.first or whole
