@@ -3,8 +3,30 @@
 Names load on first use, so that `sagafit --help` imports neither numba nor scikit-learn.
 """
 
+# ruff: noqa: F401
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # for editors
+    from sagafit.backends.dask import Dask
+    from sagafit.backends.threads import Threads
+    from sagafit.estimators.certify import certify
+    from sagafit.estimators.least_squares import ElasticNet, Lasso, LinearRegression, Ridge
+    from sagafit.estimators.logistic import LogisticRegression
+    from sagafit.estimators.poisson import PoissonRegressor
+    from sagafit.methods.sums.delayed import DelayedGD
+    from sagafit.methods.sums.saga import SAG, SAGA
+    from sagafit.methods.sums.sgd import SGD
+    from sagafit.methods.sums.svrg import SVRG
+    from sagafit.penalties import Penalty
+    from sagafit.problem.sums.finite_sum import FiniteSum
+    from sagafit.solve.checkpoint import Checkpoint
+    from sagafit.solve.result import Result
+    from sagafit.solve.sums.compare import compare
+    from sagafit.solve.sums.minimize import budget, minimize
+    from sagafit.solve.sums.stepper import Stepper
+    from sagafit.theory.guarantee import Guarantee
+    from sagafit.theory.status import Halt, Status
 
 _HOMES = {
     "backends.dask": ["Dask"],

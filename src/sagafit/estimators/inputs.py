@@ -47,7 +47,7 @@ def as_matrix(X: Any, team: Team) -> Matrix:
 def check_numbers(values: Any, name: str, n: int, *, several: bool = False) -> Array:
     """A float64 copy with a finite number for each row, or `several` of them."""
     if not (type(values) is np.ndarray and values.dtype.kind in "biuf" and values.ndim in (1, 2)):
-        values = _dense(values, name)
+        values = _given(values, name)
         values = check_array(
             values, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, input_name=name
         )
@@ -101,7 +101,7 @@ def problems(
 def check_labels(y: Any, n: int) -> tuple[Array, Array]:
     """The classes in order, and each row's index among them as a float."""
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"):
-        y = column_or_1d(_dense(y, "y"), warn=True)
+        y = column_or_1d(_given(y, "y"), warn=True)
     _check_length(y, "y", n)
     if y.dtype.kind in "biuf":
         classes = np.array([y.min(), y.max()])
@@ -124,7 +124,7 @@ def check_labels(y: Any, n: int) -> tuple[Array, Array]:
     return classes, codes.astype(np.float64)
 
 
-def _dense(values: Any, name: str) -> Any:
+def _given(values: Any, name: str) -> Any:
     if values is None:
         raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
     return values

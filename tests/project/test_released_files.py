@@ -1,0 +1,42 @@
+"""Checkpoints that a release wrote must open in every later one. Never write these files again."""
+
+import shutil
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+from quadratics import S1
+
+from sagafit import SAGA, SVRG, DelayedGD, ElasticNet, LogisticRegression, minimize
+
+X = np.arange(60.0).reshape(20, 3) ** 2 % 11
+Y = np.arange(20) % 3
+
+
+def fit(model, checkpoint, limit):
+    return model.set_params(n_jobs=1, max_iter=limit).fit(X, Y, checkpoint=checkpoint).result_
+
+
+def descend(method, x0, checkpoint, limit):
+    return minimize(S1, x0, method, tol=1e-9, steps=5 * limit, checkpoint=checkpoint)
+
+
+# The files were written with a limit of 1.
+RUNS = {
+    "newton": lambda *given: fit(LogisticRegression(), *given),
+    "batch-saga": lambda *given: fit(ElasticNet(0.01, solver="saga"), *given),
+    "saga": lambda *given: descend(SAGA(), Fraction(0), *given),
+    "svrg": lambda *given: descend(SVRG(), 0.0, *given),
+    "delayed": lambda *given: descend(DelayedGD(2), 0.0, *given),
+}
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_version_1(name, tmp_path):
+    released = Path(__file__).parent / "released" / f"1-{name}.checkpoint"
+    resumed = RUNS[name](shutil.copy(released, tmp_path), 1000)
+    assert resumed.status == "certified"
+    np.testing.assert_allclose(
+        np.float64(resumed.x), np.float64(RUNS[name](None, 1000).x), atol=1e-4
+    )
