@@ -94,7 +94,7 @@ class DaskWorkers:
         self._fetches: set[futures.Future[Any]] = set()
         self._spent: deque[Any] = deque()
         self._places: list[Any] = []
-        self._looked = -_POLL
+        self._looked, self._closed = -_POLL, False
 
     def places(self) -> list[Any]:
         now = time.perf_counter()
@@ -164,6 +164,8 @@ class DaskWorkers:
             try:
                 result = await self.client.gather(started, asynchronous=True)
             except (Exception, asyncio.CancelledError) as error:
+                if self._closed:  # nobody waits for it any more
+                    return None
                 raise self._explained(error) from None
             self.traffic.bytes_received += _size(result)
             self._spent.extend(started if isinstance(started, list) else [started])
@@ -194,6 +196,7 @@ class DaskWorkers:
             future.release()
 
     def close(self) -> None:
+        self._closed = True
         for fetch in list(self._fetches):
             fetch.cancel()
         with contextlib.suppress(Exception):  # the cluster may be gone
