@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sagafit.jit import Array, kernel
+from sagafit.jit.memory import aligned_zeros
 from sagafit.matrix.shuffle import shuffled_rows
 from sagafit.methods.ledger import Ledger
 from sagafit.methods.linear import column_steps
@@ -44,7 +45,7 @@ class RowSAGA:
         state = RowState(
             x=point.x,
             ledger=ledger,
-            columns=_aligned(size, 2 * K + 2),
+            columns=aligned_zeros(size, 2 * K + 2),
             table=_new_table(problem),
             move=np.zeros((size, K)),
             scales=column_steps.column_scales(problem),
@@ -125,7 +126,7 @@ def _roll_back(problem: LinearProblem, state: RowState) -> bool:
 def one_pass(rows: LinearProblem, point: Point, steps: Array, rng: np.random.Generator) -> Array:
     """Where a pass over a shard's rows leads, from a table that is filled at the point."""
     (size, K), design = rows.shape, rows.design
-    columns, table, x = _aligned(size, 2 * K + 2), _new_table(rows), np.empty(rows.shape)
+    columns, table, x = aligned_zeros(size, 2 * K + 2), _new_table(rows), np.empty(rows.shape)
     _load(rows, point, columns, table)
     _write_steps()(columns, steps, 1.0, design.counts, design.rows, rows.penalty.l2)
     _visit_rows(rows, columns, table, rng)
@@ -142,7 +143,7 @@ def _visit_rows(
 
 def _new_table(problem: LinearProblem) -> Array:
     K = problem.loss.width
-    table = _aligned(problem.n, SLOPES + K + K * problem.has_offset)
+    table = aligned_zeros(problem.n, SLOPES + K + K * problem.has_offset)
     table[:, TARGET], table[:, WEIGHT] = problem.y, problem.design.rows * problem.design.weights
     if problem.has_offset:
         table[:, -K:] = problem.offset
@@ -170,13 +171,6 @@ def _fill(problem: LinearProblem, state: RowState, point: Point) -> None:
 def _set_steps(problem: LinearProblem, state: RowState) -> None:
     counts, l2 = problem.design.counts, problem.penalty.l2
     _write_steps()(state.columns, state.unit_steps, state.rate, counts, problem.n, l2)
-
-
-def _aligned(rows: int, width: int) -> Array:
-    """Zeros that start on a cache line."""
-    room = np.zeros(rows * width + 8)
-    skip = -room.ctypes.data // 8 % 8
-    return room[skip : skip + rows * width].reshape(rows, width)
 
 
 @kernel

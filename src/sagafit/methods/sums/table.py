@@ -44,7 +44,7 @@ def allocate(oracle: Oracle, folder: Any, memory_limit: float | None) -> Array:
         with tempfile.TemporaryFile(dir=folder) as file:
             return np.asarray(np.memmap(file, np.float64, "w+", shape=shape))
     try:
-        return np.empty(shape, oracle.space.dtype)
+        return oracle.space.zeros(*shape)
     except MemoryError:  # a limit on this process
         raise Halt(Status.TABLE_TOO_LARGE, f"{words}, which this process may not use.") from None
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sagafit.jit import Array
+from sagafit.jit.memory import aligned_zeros
 from sagafit.theory.guarantee import Number
 
 
@@ -48,7 +49,7 @@ class Space:
         return np.array([self.number(value) for value in values.flat]).reshape(values.shape)
 
     def zeros(self, *shape: int) -> Array:
-        return np.full(shape, Fraction(0)) if self.exact else np.zeros(shape)
+        return np.full(shape, Fraction(0)) if self.exact else aligned_zeros(*shape)
 
     def show(self, x: Array) -> Any:
         """A copy of a flat vector in the user's shape."""
