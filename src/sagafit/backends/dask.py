@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from sagafit.methods.traffic import Traffic
-from sagafit.problem.sums.finite_sum import check_count, check_positive
+from sagafit.theory.arguments import check_count, check_positive
 from sagafit.theory.status import Halt, Status
 
 _POLL = 0.25  # seconds between looks at who is in the cluster

@@ -47,7 +47,7 @@ def _batches(
 class ShardRowState(State):
     point: Point
     scales: Array
-    bends: Array | None = None
+    bends: Array = field(init=False)  # set by the first epoch
     rate: float = _LARGEST_RATE
     epochs: int = 0
     past: list[tuple[Array, ...]] = field(default_factory=list)  # x and its gradient
@@ -64,7 +64,7 @@ class ShardRowSAGA:
 
     def advance(self, problem: Any, state: ShardRowState) -> None:
         start, ledger = state.point, state.ledger
-        if state.bends is None or (state.epochs % 8 == 2 and not problem.loss.quadratic):
+        if column_steps.curvature_is_due(problem, state.epochs):
             state.bends = problem.total(_curvatures, start)
         steps = state.rate * column_steps.unit_steps(problem, state.bends, state.scales)
         state.past = [*state.past[-anderson.MEMORY :], (start.x, start.gradient)]

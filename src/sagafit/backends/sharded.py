@@ -131,7 +131,7 @@ class ShardedProblem(LinearProblem):
 
 
 def _gram(rows: LinearProblem) -> Array:
-    return rows.design.gram.copy()
+    return rows.design.gram
 
 
 def _evaluate(rows: LinearProblem, x: Array) -> tuple[float, Array, float]:

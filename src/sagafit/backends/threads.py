@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sagafit.methods.traffic import Traffic
-from sagafit.problem.sums.finite_sum import check_count
+from sagafit.theory.arguments import check_count
 
 
 @dataclass(frozen=True)

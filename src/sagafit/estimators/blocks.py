@@ -119,7 +119,7 @@ def _cut(data: Any, name: str, lengths: tuple[Any, ...]) -> list[Any]:
     if data is None or np.isscalar(data):
         return [data] * len(lengths)
     own = _lengths(data)
-    if is_lazy(data) and (own == lengths or np.isnan(sum(lengths))):
+    if is_lazy(data) and np.isnan(sum(lengths)):
         return _delayed(data)
     own = _measured(data) if np.isnan(sum(own)) else own
     if sum(own) != sum(lengths):

@@ -10,7 +10,8 @@ from typing import IO, Any
 
 import numpy as np
 
-Array = np.ndarray[Any, Any]
+from sagafit.jit import Array
+
 ReadArray = Callable[[int, Array | None], Array]  # by its number, into this room if there is one
 
 _CHUNK = 2**24  # bytes

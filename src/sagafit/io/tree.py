@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from sagafit.io.archive import Array, ReadArray
+from sagafit.io.archive import ReadArray
+from sagafit.jit import Array
 
 
 def encode(value: Any, classes: Iterable[type], given: dict[str, Any]) -> tuple[Any, list[Array]]:

@@ -9,9 +9,9 @@ from typing import Any
 from sagafit.io.archive import Refusal, read_archive, write_archive
 from sagafit.io.tree import decode, encode
 from sagafit.methods.ledger import Ledger
-from sagafit.problem.sums.finite_sum import check_positive
 from sagafit.solve.loop import Run
 from sagafit.solve.result import Record, Result
+from sagafit.theory.arguments import check_positive
 from sagafit.theory.guarantee import Guarantee
 from sagafit.theory.status import Status
 

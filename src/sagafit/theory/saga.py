@@ -7,6 +7,7 @@ that was fixed in advance: it certifies no single run.
 import math
 from collections.abc import Sequence
 
+from sagafit.theory.delay import certificate
 from sagafit.theory.guarantee import Guarantee, Number, decayed, ratio, same, shown, steps_to_reach
 
 
@@ -27,7 +28,7 @@ def potential(distance: Number, table_errors: Sequence[Number], step: Number) ->
 
 def start_bounds(squared_gradient: Number, mu: Number) -> tuple[Number, Number]:
     """R2 and D0, from ‖∇f(x0)‖²."""
-    return ratio(squared_gradient, mu**2), ratio(squared_gradient, 2 * mu)
+    return ratio(squared_gradient, mu**2), certificate(squared_gradient, mu)
 
 
 def strongly_convex_bound(

@@ -33,7 +33,7 @@ class BatchState(State):
 
 class BatchSAGA:
     def start(self, problem: LinearProblem, point: Point, ledger: Ledger) -> BatchState:
-        rows = min(max(4 * Hessians(problem).order, 3000), problem.n)
+        rows = min(Hessians(problem).first_sample, problem.n)
         return BatchState(ledger=ledger, x=point.x, point=point, rows=rows)
 
     def advance(self, problem: LinearProblem, state: BatchState) -> None:

@@ -26,6 +26,10 @@ def column_scales(problem: LinearProblem) -> Array:
     return squares / np.clip(squares, median / 8, median * 8) if median else squares
 
 
+def curvature_is_due(problem: LinearProblem, epochs: int) -> bool:
+    return epochs == 0 or (epochs % 8 == 2 and not problem.loss.quadratic)
+
+
 def row_curvatures(rows: LinearProblem, z: Array) -> Array:
     """A bound on each row's Hessian, times its weight."""
     curvatures = rows.terms_at(z).curvature

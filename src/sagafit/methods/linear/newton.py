@@ -65,7 +65,7 @@ class Newton:
 
     def _first_rows(self, problem: LinearProblem) -> int:
         hessians = Hessians(problem)
-        sample = max(4 * hessians.order, 3000)
+        sample = hessians.first_sample
         if not hessians.fits:
             return problem.n
         if problem.loss.quadratic:  # one exact Hessian ends the fit

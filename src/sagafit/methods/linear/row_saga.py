@@ -63,7 +63,7 @@ class RowSAGA:
 
     def advance(self, problem: LinearProblem, state: RowState) -> None:
         design, n = problem.design, problem.n
-        if state.epochs == 0 or (state.epochs % 8 == 2 and not problem.loss.quadratic):
+        if column_steps.curvature_is_due(problem, state.epochs):
             bends = column_steps.column_curvatures(problem, state.table[:, CURVATURE] / n)
             state.unit_steps = column_steps.unit_steps(problem, bends, state.scales)
             _set_steps(problem, state)

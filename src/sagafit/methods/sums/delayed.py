@@ -16,11 +16,11 @@ from sagafit.methods.ledger import Ledger
 from sagafit.methods.sums.base import SumMethod, SumState
 from sagafit.methods.traffic import Traffic, Workers
 from sagafit.problem.sums.evidence import Evidence
-from sagafit.problem.sums.finite_sum import check_count, check_positive
 from sagafit.problem.sums.oracle import Oracle, Whole
 from sagafit.problem.sums.shared import SharedOracle
 from sagafit.problem.sums.space import finite, norm
 from sagafit.theory import delay
+from sagafit.theory.arguments import check_count, check_positive
 from sagafit.theory.guarantee import Guarantee, Number
 from sagafit.theory.status import Halt, Status
 from sagafit.theory.versions import Versions

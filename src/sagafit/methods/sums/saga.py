@@ -9,10 +9,10 @@ from sagafit.jit import Array
 from sagafit.methods.sums import table
 from sagafit.methods.sums.stochastic import Stochastic, StochasticState
 from sagafit.problem.sums.evidence import CONVEX
-from sagafit.problem.sums.finite_sum import check_positive
 from sagafit.problem.sums.oracle import Oracle
 from sagafit.problem.sums.space import Space, finite, norm
 from sagafit.theory import saga
+from sagafit.theory.arguments import check_positive
 from sagafit.theory.guarantee import Guarantee, Number
 from sagafit.theory.status import Halt, Status
 from sagafit.theory.update import MEAN

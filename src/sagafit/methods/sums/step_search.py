@@ -90,12 +90,11 @@ class StepSearch:
         move = state.x - self.best
         with state.billing("step search") as count:
             now = oracle.whole(state.x, count).gradient
-            known = state.first is not None and np.array_equal(state.first.x, self.best)
-            then = (
-                state.first if known and state.first else oracle.whole(self.best, count)
-            ).gradient
+            then = state.first
+            if then is None or not np.array_equal(then.x, self.best):
+                then = oracle.whole(self.best, count)
         slopes = [slope for slope in (self.slope, state.subgradient()[0]) if slope is not None]
-        return not (now + then + sum(slopes)) @ move <= 0
+        return not (now + then.gradient + sum(slopes)) @ move <= 0
 
 
 def batch_smoothness(L: float, L_mean: float, batch: int) -> float:

@@ -15,10 +15,10 @@ from sagafit.methods.sums.draws import Draws
 from sagafit.methods.sums.step_search import StepSearch, batch_smoothness
 from sagafit.methods.sums.steps import loop_for
 from sagafit.problem.sums.evidence import Evidence
-from sagafit.problem.sums.finite_sum import check_count, check_positive
 from sagafit.problem.sums.oracle import Oracle
 from sagafit.problem.sums.space import approximate, norm
 from sagafit.theory import saga
+from sagafit.theory.arguments import check_count, check_positive
 from sagafit.theory.guarantee import Guarantee, Number
 from sagafit.theory.status import Halt, Status
 from sagafit.theory.update import LANDING, PROPOSAL, ROWS, TOTAL, X

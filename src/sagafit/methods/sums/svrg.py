@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 from sagafit.jit import Array
 from sagafit.methods.sums.stochastic import Stochastic, StochasticState
-from sagafit.problem.sums.finite_sum import check_count
 from sagafit.problem.sums.oracle import Oracle
+from sagafit.theory.arguments import check_count
 from sagafit.theory.status import Halt
 from sagafit.theory.update import MEAN
 

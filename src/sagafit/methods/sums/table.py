@@ -8,6 +8,7 @@ import numpy as np
 import psutil
 
 from sagafit.jit import Array
+from sagafit.problem.linear.objective import EPSILON
 from sagafit.problem.sums.oracle import Oracle
 from sagafit.theory.guarantee import Number
 from sagafit.theory.status import Halt, Status
@@ -55,4 +56,4 @@ def audit(
     """Also returns the table's own mean. `handled` adds up the sizes of all that was rounded."""
     true = oracle.mean_of(table)
     error = oracle.space.number(abs(true - mean).max())
-    return Audit(step, error, 0 if oracle.space.exact else 16 * 2.0**-52 * handled), true
+    return Audit(step, error, 0 if oracle.space.exact else 16 * EPSILON * handled), true

@@ -1,13 +1,12 @@
 """What the owner of a finite sum declares about it."""
 
 import itertools
-import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from numbers import Integral, Real
 from typing import Any
 
 from sagafit.penalties import Penalty
+from sagafit.theory.arguments import check_count, check_positive
 from sagafit.theory.guarantee import Number
 
 
@@ -70,16 +69,3 @@ class FiniteSum:
                 raise ValueError(
                     f"{low} cannot exceed {high}: {getattr(self, low)} > {getattr(self, high)}."
                 )
-
-
-def check_count(name: str, value: Any, least: int = 0) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
-
-
-def check_positive(name: str, value: Any, or_zero: bool = False) -> None:
-    """None passes."""
-    number: Any = value if isinstance(value, Real) else math.nan
-    if value is not None and not (0 < number < math.inf or (or_zero and number == 0)):
-        kind = "at least 0" if or_zero else "above 0"
-        raise ValueError(f"{name} must be a finite number {kind}, not {value!r}.")

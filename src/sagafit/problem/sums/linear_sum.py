@@ -33,7 +33,7 @@ class LinearSum(Oracle):
         self._norms += design.fit_intercept
         steepest = problem.loss.largest_curvature * float((self._factors * self._norms).max())
         self.L = self.L_mean = steepest if 0 < steepest < np.inf else None
-        self.entries = _entries(design.matrix.formulas(), _ONE if K == 1 else _SEVERAL)
+        self.entries = _entries(design.matrix.formulas(K))
         self.rows = design.matrix.arrays, float(design.fit_intercept)
 
     def query(self, spare: Array | None = None) -> tuple[Any, Any]:
@@ -63,10 +63,8 @@ class LinearSum(Oracle):
 
     def objective(self, x: Array) -> Number:
         problem, x = self.problem, self._coefficients(x)
-        z = problem.design.predict(x) + (problem.offset if len(problem.offset) else 0)
-        return float(problem.design.weights @ problem.terms_at(z).value) + self.prox.value(
-            x.ravel()
-        )
+        z = problem.design.predict(x) + (problem.offset if problem.has_offset else 0)
+        return float(problem.design.weights @ problem.terms_at(z).value) + problem.penalty_value(x)
 
     def gap(self, whole: Whole, residual: Array, blur: float) -> Number:
         problem, point, hessians = self.problem, whole.point, Hessians(self.problem)
@@ -81,15 +79,12 @@ class LinearSum(Oracle):
         return x
 
 
-_ONE, _SEVERAL = Formulas(count=1), Formulas(count=0)
-
-
 @functools.cache
-def _entries(rows: Formulas, classes: Formulas) -> Formulas:
+def _entries(rows: Formulas) -> Formulas:
     @inline
     def add(data: Any, i: int, factor: float, fresh: Array, old: Array, out: Array) -> None:
         X, intercept = data
-        K = np.uint64(classes.count or len(fresh))
+        K = np.uint64(rows.width or len(fresh))
         first, last = rows.span(X, i)
         for k in range(K):
             change = factor * (fresh[k] - old[k])

@@ -14,6 +14,7 @@ import numpy as np
 from sagafit.jit import Array, Formulas, inline
 from sagafit.jit.factory import compiled, is_compiled, strict
 from sagafit.jit.intrinsics import flat
+from sagafit.problem.linear.objective import EPSILON
 from sagafit.problem.sums.finite_sum import FiniteSum
 from sagafit.problem.sums.prox import Prox
 from sagafit.problem.sums.space import Space, norm
@@ -21,7 +22,6 @@ from sagafit.theory.delay import certificate
 from sagafit.theory.guarantee import Number
 from sagafit.theory.update import add_change, nudged
 
-_EPSILON = 2.0**-52
 strict(nudged)
 _GRADIENTS = Formulas(add=inline(add_change), whole=1)
 
@@ -139,7 +139,7 @@ class Oracle:
             return None
         if self.space.exact:
             return certificate(residual @ residual, self.mu)
-        length = norm(residual) + 4 * _EPSILON * (whole.size + blur)
+        length = norm(residual) + 4 * EPSILON * (whole.size + blur)
         return certificate(length * length, self.mu)
 
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from sagafit.jit import Array
 from sagafit.methods.sums.base import SumMethod
-from sagafit.problem.sums.finite_sum import check_count
 from sagafit.problem.sums.space import norm
 from sagafit.solve.plots import Curve, above_lowest, plot_curves
 from sagafit.solve.result import Record, Result
 from sagafit.solve.sums.minimize import bind, minimize
+from sagafit.theory.arguments import check_count
 from sagafit.theory.guarantee import Number
 
 
@@ -56,7 +56,8 @@ def compare(
 
 def _trace(problem: Any, x0: Any, method: SumMethod, queries: int, seed: int) -> tuple[Any, ...]:
     oracle, start = bind(problem, x0, method, seed)
-    by_value = oracle.objective(start) is not None
+    first = oracle.objective(start)
+    by_value = first is not None
 
     def measure(x: Array) -> Number:
         if by_value:
@@ -71,7 +72,7 @@ def _trace(problem: Any, x0: Any, method: SumMethod, queries: int, seed: int) ->
         curve.append((at.queries, measure(oracle.space.numbers(x).ravel())))
         return at.queries >= queries
 
-    curve = [(0, measure(start))]
+    curve = [(0, first if by_value else measure(start))]
     steps = min(queries, len(getattr(method, "reads", None) or range(queries)))
     result = minimize(problem, x0, method, steps=steps, random_state=seed, callback=record)
     return result, curve, "objective" if by_value else "gradient length"

@@ -12,7 +12,7 @@ from sagafit.backends.threads import Threads
 from sagafit.jit import Array
 from sagafit.methods.sums.base import SumMethod, SumState
 from sagafit.methods.sums.saga import SAGA
-from sagafit.problem.sums.finite_sum import FiniteSum, check_count, check_positive
+from sagafit.problem.sums.finite_sum import FiniteSum
 from sagafit.problem.sums.oracle import Oracle
 from sagafit.problem.sums.space import Space, finite
 from sagafit.solve.loop import Run, run
@@ -20,6 +20,7 @@ from sagafit.solve.result import Record, Result
 from sagafit.solve.sums.judge import SumJudge
 from sagafit.solve.sums.resume import SumKeeper
 from sagafit.theory import saga
+from sagafit.theory.arguments import check_count, check_positive
 from sagafit.theory.guarantee import Guarantee, Number
 from sagafit.theory.status import Status
 

@@ -1,4 +1,4 @@
-"""Reads the JSON description of a run. docs/replay.md gives the format."""
+"""Reads the JSON description of a run. docs/command.md gives the format."""
 
 import json
 import re

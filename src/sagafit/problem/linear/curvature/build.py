@@ -12,7 +12,7 @@ from sagafit.problem.linear.curvature.explicit import ByClass, Explicit
 from sagafit.problem.linear.curvature.implicit import Implicit
 from sagafit.problem.linear.curvature.sampling import draw
 from sagafit.problem.linear.design import Design
-from sagafit.problem.linear.objective import LinearProblem, Point
+from sagafit.problem.linear.objective import LinearProblem, Point, add_up
 
 LARGEST_MATRIX = 4200  # its factorisation takes about half a second
 _MOST_ENTRIES = 2 * LARGEST_MATRIX**2
@@ -26,6 +26,11 @@ class Hessians:
         self.whole = size * K <= LARGEST_MATRIX
         self.fits = size <= LARGEST_MATRIX and K * size**2 <= _MOST_ENTRIES
         self.order = size * K if self.whole else size  # of each matrix
+
+    @property
+    def first_sample(self) -> int:
+        """How many rows a first estimate needs."""
+        return max(4 * self.order, 3000)
 
     def cost(self, rows: int) -> float:
         """The work of building one from so many rows, and of factorising it."""
@@ -127,4 +132,4 @@ def _grams(problem: LinearProblem, point: Point, rows: Array, weights: Array) ->
         entries *= weights[start : start + length, None]
         return gram(problem.design.matrix, some, entries, problem.design.shift)
 
-    return functools.reduce(np.add, map(part, range(0, max(len(rows), 1), length)))
+    return add_up(map(part, range(0, max(len(rows), 1), length)))
