@@ -8,6 +8,7 @@ import numpy as np
 from sagafit.backends.sharded import ShardedProblem
 from sagafit.jit import Array
 from sagafit.methods.ledger import Ledger
+from sagafit.penalties import Penalty
 from sagafit.problem.linear import LinearProblem, Point
 from sagafit.theory.versions import Versions
 
@@ -33,7 +34,8 @@ class Epoch:
         self, problem: ShardedProblem, ledger: Ledger, point: Point, work: Any, *settings: Any
     ) -> None:
         self.problem, self.ledger, self.shards = problem, ledger, problem.design.shards
-        self.task, self.places = (work, point, *settings), self.shards.workers.places()
+        self.task = problem.penalty, work, point, *settings
+        self.places = self.shards.workers.places()
         given = self.shards.tau
         self.tau = _COMMITS_A_THREAD * max(len(self.places), 1) if given is None else given
         self.waiting: list[int] = ledger.rng.permutation(len(self.shards.parts)).tolist()
@@ -57,9 +59,7 @@ class Epoch:
         for flight in self.flying.values():  # their replies are dropped
             workers.traffic.unused += 1
             self.ledger.bill["unused"] += self.shards.rows[flight.shard]
-        x = versions.current.copy()
-        x[:-1] = self.problem.penalty.project(x[:-1])
-        return x
+        return self.problem.moved(versions.current, np.zeros_like(x))
 
     def _dispatch(self, versions: Versions) -> None:
         shards, now = self.shards, time.perf_counter()
@@ -99,13 +99,13 @@ class Epoch:
 
     def _commit(self, versions: Versions, future: Any, first: int) -> None:
         shard, version, sent, _ = self.flying.pop(future)
-        change, held_back, zeros, steps = self.shards.receive(shard, future.result())
+        change, held_back, rests, steps = self.shards.receive(shard, future.result())
         self.ahead[shard] = self.ahead.pop(shard, 0) + held_back
         for other in list(self.ahead)[: -2 * len(self.places) - 1]:  # so memory stays bounded
             del self.ahead[other]
         self.shards.seconds[shard] = time.perf_counter() - sent
-        if zeros is not None:  # a weighted mean of changes would never land on zero exactly
-            change = np.where(zeros, -versions.current, change)
+        if rests is not None:  # a weighted mean of changes would never land on a kink exactly
+            change = np.where(np.isnan(rests), change, rests - versions.current)
         age, accepted = versions.commits - version, versions.commit(version, change)
         self.shards.workers.traffic.count(accepted, age)
         self.ledger.record("saga", steps * accepted, self.shards.rows[shard])
@@ -117,23 +117,21 @@ def _pass(
     overlap: float,
     x: Array,
     seed: int,
+    penalty: Penalty,
     work: Any,
     point: Point,
     *settings: Any,
 ) -> tuple[Any, ...]:
     """`overlap` is the share of the other shards that are at work at the same time."""
-    end, steps, part = work(rows, point, np.array(x), seed, *settings)
+    end, steps, part = work(rows.under(penalty), point, np.array(x), seed, *settings)
     # Shards that move a column at once each count by their part in it. Sums would overshoot.
     weight = part / np.maximum(part + overlap * (1 - part), 1e-300)
-    change, zeros, centre = end - x, None, rows.design.centre
+    change, rests, centre = end - x, None, rows.design.centre
     change[-1] += centre @ change[:-1]
     change *= np.reshape(weight, (-1, 1))
     change[-1] -= centre @ change[:-1]
-    if not rows.penalty.smooth:
-        (low, high), pull, zeros = (
-            rows.penalty.corner,
-            -point.gradient[:-1],
-            np.zeros(x.shape, bool),
-        )
-        zeros[:-1] = (end[:-1] == 0) & (low <= pull) & (pull <= high)
-    return change, end - x - change, zeros, steps
+    if not penalty.smooth:
+        w, rests = end[:-1], np.full(x.shape, np.nan)
+        resting = ~penalty.face(w)[0] & (penalty.residual(w, point.gradient[:-1]) == 0)
+        rests[:-1][resting] = w[resting]
+    return change, end - x - change, rests, steps

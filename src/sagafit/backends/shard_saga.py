@@ -62,6 +62,11 @@ class ShardRowSAGA:
             ledger=ledger, x=point.x, point=point, scales=column_steps.column_scales(problem)
         )
 
+    def carry(
+        self, problem: Any, old: ShardRowState, point: Point, ledger: Ledger
+    ) -> ShardRowState:
+        return ShardRowState(ledger=ledger, x=point.x, point=point, scales=old.scales)
+
     def advance(self, problem: Any, state: ShardRowState) -> None:
         start, ledger = state.point, state.ledger
         if column_steps.curvature_is_due(problem, state.epochs):
@@ -83,7 +88,7 @@ class ShardRowSAGA:
 
 
 def _best_mix(problem: LinearProblem, past: list[tuple[Array, ...]]) -> Array:
-    """The minimum of the quadratic through the past points, keeping the signs of the latest."""
+    """The minimum of the quadratic through the past points, on the face of the latest."""
     (x, gradient), penalty = past[-1], problem.penalty
     if len(past) < 2:
         return x
@@ -94,7 +99,7 @@ def _best_mix(problem: LinearProblem, past: list[tuple[Array, ...]]) -> Array:
     mix = anderson.solve_scaled((curvature + curvature.T) / 2, -moves @ slope.ravel(), scale)
     mixed = x + (mix @ moves).reshape(x.shape)
     if not penalty.smooth:
-        mixed[:-1] *= mixed[:-1] * x[:-1] > 0
+        mixed[:-1] = np.where(penalty.face(x[:-1])[0], penalty.stop(x[:-1], mixed[:-1]), x[:-1])
     return mixed if np.vdot(slope, mixed - x) < 0 else x
 
 

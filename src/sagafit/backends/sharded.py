@@ -119,7 +119,7 @@ class ShardedProblem(LinearProblem):
         return super().pass_cost + _ROUND * max(len(set(self.design.shards.homes)), 1)
 
     def columns(self, kept: Array) -> "ShardedProblem":
-        return replace(self, design=self.design.columns(kept))
+        return replace(self, design=self.design.columns(kept), penalty=self.penalty.columns(kept))
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
         return self.design.shards.of_rows(self.target, self.design.kept, function, *arguments)

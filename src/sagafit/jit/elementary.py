@@ -58,6 +58,13 @@ def log1p(x: float) -> float:
 
 
 @exact
+def above_tangent(base: float, t: float, grown: float) -> float:
+    """base·(eᵗ − 1 − t), where `grown` is base·eᵗ. For a small t that would be all cancellation."""
+    series = base * t * t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120))))
+    return series if abs(t) < 2e-3 and base > 0 else grown - base - base * t
+
+
+@exact
 def entropy_change(x: float, change: float) -> float:
     """(x + change)·log(x + change) − x·log x, precise for a small change. Infinite below zero."""
     moved = x + change

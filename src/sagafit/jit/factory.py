@@ -118,6 +118,8 @@ def _describe(part: Any, seen: set[Any]) -> Iterator[str]:
         yield part.__name__
     elif isinstance(part, int | float | str):
         yield repr(part)
+    elif isinstance(part, np.ndarray | np.generic):
+        yield part.tobytes().hex()
 
 
 class _CompileNotice(event.Listener):

@@ -1,9 +1,11 @@
 """What the solvers need from a loss."""
 
+import dataclasses
 import functools
 import math
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -22,21 +24,54 @@ class Terms(NamedTuple):
 
 
 class Loss(ABC):
-    """A convex function of a row's `width` predictions."""
+    """A convex function of a row's `width` predictions. It is never negative."""
 
-    width = 1
-    quadratic = False
-    largest_curvature = math.inf  # of a row's Hessian, anywhere
-    no_optimum = ""  # what it means if the loss falls for ever along some direction
+    quadratic: ClassVar[bool] = False
+    largest_curvature: ClassVar[float] = math.inf  # of a row's Hessian, anywhere
+    straightens: ClassVar[bool] = False  # its curvature can vanish where its slope does not
+    # What it means if the objective falls for ever. Empty if that cannot happen.
+    no_optimum: ClassVar[str] = "the loss falls for ever along some direction"
+
+    @property
+    def name(self) -> str:
+        words = (f"_{c.lower()}" if c.isupper() else c for c in type(self).__name__)
+        return "".join(words).lstrip("_")
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def reach(self) -> float:
+        """How far a prediction can move before its curvature says little."""
+        return math.inf if self.quadratic else 1.5
+
+    @property
+    def parameters(self) -> tuple[float, ...]:
+        return ()
 
     @property
     @abstractmethod
     def formulas(self) -> Formulas:
-        """`evaluate(z, y, value, slope, curvature)` and `conjugate(u, y, out)` on some rows."""
+        """Operations on some rows, for kernels.
+
+        evaluate(z, y, value, slope, curvature, parameters, damping)
+        conjugate(u, y, out, parameters)
+
+        If the loss `straightens`, the curvature is at least `damping` times that of the parabola
+        that has the row's value and slope and bottoms out at zero.
+        """
 
     @abstractmethod
     def null_intercept(self, y: Array, weights: Array) -> Array | float:
-        """The best constant prediction."""
+        """The best constant prediction, or one near it."""
+
+    def mean(self, z: Array) -> Array:
+        """What a model predicts when its linear prediction is z: the inverse of the link."""
+        return z
+
+    def check_targets(self, y: Array) -> None:  # noqa: B027
+        """Raise a ValueError if the loss is not defined for some target."""
 
     def pooled(self, y: Array, weights: Array) -> tuple[Array, Array]:
         """A few targets and weights with the same best constant. Pools can be joined end to end."""
@@ -59,82 +94,134 @@ class Loss(ABC):
         """The upper triangle of each row's Hessian, in the order of `numpy.triu_indices`."""
         return terms.curvature
 
-    def terms(self, z: Array, y: Array, team: Team = _ALONE) -> Terms:
+    def terms(self, z: Array, y: Array, team: Team = _ALONE, damping: float = 0.0) -> Terms:
         terms = Terms(np.empty(len(z)), np.empty(z.shape), np.empty(z.shape))
-        _by_rows(team, _evaluate(self.formulas), z, y, *terms)
+        _by_rows(team, _evaluate(self.formulas), (z, y, *terms), self.parameters, damping)
         return terms
 
     def conjugates(self, u: Array, y: Array, team: Team = _ALONE) -> Array:
         """Each row's convex conjugate at the slopes u: infinite outside its domain."""
         out = np.empty(len(u))
-        _by_rows(team, _conjugate(self.formulas), u, y, out)
+        _by_rows(team, _conjugate(self.formulas), (u, y, out), self.parameters)
         return out
 
 
 class ScalarLoss(Loss):
-    """A loss of one prediction. Subclasses give four static functions that numba can compile."""
+    """The base class of a loss of one prediction z and a target y.
 
-    @staticmethod
-    @abstractmethod
-    def value(z: float, y: float) -> float: ...
+    A subclass gives four static functions of floats, which numba compiles. If it is a dataclass,
+    its fields are passed to them as further arguments.
 
-    @staticmethod
-    @abstractmethod
-    def slope(z: float, y: float) -> float: ...
+    Attributes:
+        value: `value(z, y)`, convex in z and never negative.
+        slope: `slope(z, y)`, its derivative in z.
+        curvature: `curvature(z, y)`, its second derivative.
+        conjugate: `conjugate(u, y)`, the largest u·z − value(z, y) over all z. It may be infinite.
+    """
 
-    @staticmethod
-    @abstractmethod
-    def curvature(z: float, y: float) -> float: ...
+    straightens = True
 
-    @staticmethod
-    @abstractmethod
-    def conjugate(u: float, y: float) -> float: ...
+    value: ClassVar[Callable[..., float]]
+    slope: ClassVar[Callable[..., float]]
+    curvature: ClassVar[Callable[..., float]]
+    conjugate: ClassVar[Callable[..., float]]
+
+    @functools.cached_property
+    def parameters(self) -> tuple[float, ...]:
+        return (
+            tuple(map(float, dataclasses.astuple(self))) if dataclasses.is_dataclass(self) else ()
+        )
 
     @property
     def formulas(self) -> Formulas:
-        return _over_rows(self.value, self.slope, self.curvature, self.conjugate)
+        return _over_rows(self.straightens, self.value, self.slope, self.curvature, self.conjugate)
+
+    def null_intercept(self, y: Array, weights: Array) -> float:
+        """The best of a coarse grid about zero and the mean of y, then of finer ones."""
+        centre, best = float(weights @ y), 0.0
+        candidates = np.append(np.linspace(-32, 32, 17), centre)
+        for spacing in (1.0, 0.25, 0.0):
+            z = np.repeat(candidates, len(y))[:, None]
+            values = self.terms(z, np.tile(y, len(candidates))).value.reshape(-1, len(y)) @ weights
+            best = float(candidates[np.argmin(np.nan_to_num(values, nan=math.inf))])
+            candidates = best + spacing * np.arange(-3.0, 4.0)
+        return best
 
 
-def _by_rows(team: Team, loop: Any, *arrays: Array) -> None:
+class LogLinked(ScalarLoss):
+    """A loss whose best prediction for a target is its logarithm."""
+
+    straightens = False
+
+    def mean(self, z: Array) -> Array:
+        return np.exp(z)
+
+    def check_targets(self, y: Array) -> None:
+        require(y, y >= 0, f"A target of the {self.name} loss cannot be negative")
+
+    def null_intercept(self, y: Array, weights: Array) -> float:
+        mean = weights @ y
+        return math.log(mean) if mean > 0 else 0.0
+
+    def typical_offset(self, offset: Array, weights: Array) -> Array:
+        top = offset[weights > 0].max(axis=0)
+        return top + np.log(weights @ np.exp(np.minimum(offset - top, 0)))
+
+
+def require(y: Array, legal: Array, rule: str) -> None:
+    if not legal.all():
+        row = int(legal.argmin())
+        raise ValueError(f"{rule}, but y is {y.flat[row]:g} in row {row}.")
+
+
+def _by_rows(team: Team, loop: Any, arrays: tuple[Array, ...], *settings: Any) -> None:
     def part(start: int, stop: int) -> None:
-        loop(*(array[start:stop] for array in arrays))
+        loop(*(array[start:stop] for array in arrays), *settings)
 
     team.run(part, len(arrays[0]), 6 * arrays[0].size)
 
 
 @functools.cache
-def _over_rows(*scalar_formulas: Any) -> Formulas:
+def _over_rows(straightens: bool, *scalar_formulas: Any) -> Formulas:
     value_at, slope_at, curvature_at, conjugate_at = map(exact, scalar_formulas)
 
     @inline
-    def evaluate(z: Array, y: Array, value: Array, slope: Array, curvature: Array) -> None:
+    def evaluate(
+        z: Array, y: Array, value: Array, slope: Array, curvature: Array, more: Any, damping: float
+    ) -> None:
         zs, slopes, curvatures = flat(z), flat(slope), flat(curvature)
         for i in range(len(y)):
             prediction, target = zs[i], y[i]
-            value[i] = value_at(prediction, target)
-            slopes[i] = slope_at(prediction, target)
-            curvatures[i] = curvature_at(prediction, target)
+            value[i] = cost = value_at(prediction, target, *more)
+            slopes[i] = pull = slope_at(prediction, target, *more)
+            bend = curvature_at(prediction, target, *more)
+            if straightens:
+                least = damping * pull * pull / (2 * cost) if cost > 0 else 0.0
+                bend = least if least > bend else bend
+            curvatures[i] = bend
 
     @inline
-    def conjugate(u: Array, y: Array, out: Array) -> None:
+    def conjugate(u: Array, y: Array, out: Array, more: Any) -> None:
         us = flat(u)
         for i in range(len(y)):
-            out[i] = conjugate_at(us[i], y[i])
+            out[i] = conjugate_at(us[i], y[i], *more)
 
     return Formulas(evaluate=evaluate, conjugate=conjugate)
 
 
 @kernel
 def _evaluate(loss: Formulas) -> Any:
-    def loop(z: Array, y: Array, value: Array, slope: Array, curvature: Array) -> None:
-        loss.evaluate(z, y, value, slope, curvature)
+    def loop(
+        z: Array, y: Array, value: Array, slope: Array, curvature: Array, more: Any, damping: float
+    ) -> None:
+        loss.evaluate(z, y, value, slope, curvature, more, damping)
 
     return loop
 
 
 @kernel
 def _conjugate(loss: Formulas) -> Any:
-    def loop(u: Array, y: Array, out: Array) -> None:
-        loss.conjugate(u, y, out)
+    def loop(u: Array, y: Array, out: Array, more: Any) -> None:
+        loss.conjugate(u, y, out, more)
 
     return loop

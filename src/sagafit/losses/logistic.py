@@ -1,21 +1,28 @@
-"""log(1 + eᶻ) − yz, for y equal to 0 or 1."""
+"""log(1 + eᶻ) − yz, less its least value if y is a proportion."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from sagafit.jit import Array
-from sagafit.jit.elementary import entropy_change, exp, log1p
-from sagafit.losses.base import ScalarLoss
+from sagafit.jit import Array, exact
+from sagafit.jit.elementary import entropy_change, exp, log, log1p
+from sagafit.losses.base import ScalarLoss, require
 
 
+@exact
+def _log_loss(z: float, y: float) -> float:
+    return log1p(exp(-abs(z))) + ((1.0 - y) * z if z > 0 else -y * z)
+
+
+@dataclass(frozen=True)
 class Logistic(ScalarLoss):
+    """For two classes."""
+
+    straightens = False
     largest_curvature = 0.25
     no_optimum = "the classes are separable, wholly or in some category"
-
-    @staticmethod
-    def value(z: float, y: float) -> float:
-        return log1p(exp(-abs(z))) + ((1.0 - y) * z if z > 0 else -y * z)
+    value = staticmethod(_log_loss)
 
     @staticmethod
     def slope(z: float, y: float) -> float:
@@ -33,8 +40,36 @@ class Logistic(ScalarLoss):
     def conjugate(u: float, y: float) -> float:
         return entropy_change(y, u) + entropy_change(1.0 - y, -u)
 
+    def mean(self, z: Array) -> Array:
+        odds = np.exp(-abs(z))
+        return np.where(z > 0, 1.0, odds) / (1 + odds)
+
+    def check_targets(self, y: Array) -> None:
+        require(y, (y == 0) | (y == 1), "The logistic loss needs targets of 0 or 1")
+
     def pooled(self, y: Array, weights: Array) -> tuple[Array, Array]:
         return np.array([0.0, 1.0]), np.array([weights @ (1 - y), weights @ y])
 
     def null_intercept(self, y: Array, weights: Array) -> float:
-        return math.log(weights @ y) - math.log(weights @ (1 - y))
+        ones, zeros = weights @ y, weights @ (1 - y)
+        return math.log(ones) - math.log(zeros) if ones and zeros else 0.0
+
+
+@dataclass(frozen=True)
+class Binomial(Logistic):
+    """For proportions. The weights are the numbers of trials."""
+
+    no_optimum = "the proportions are all 0, or all 1, in some category or beyond some boundary"
+
+    @staticmethod
+    def value(z: float, y: float) -> float:
+        of_y, of_rest, variance = log(y), log1p(-y) if y < 1 else -709.0, y * (1.0 - y)
+        t, skew = z - (of_y - of_rest), 1.0 - 2.0 * y
+        # Near a perfect fit the plain formula is all cancellation.
+        tail = (1.0 - 6.0 * variance) / 24 + t * skew * (1.0 - 12.0 * variance) / 120
+        series = variance * t * t * (1 / 2 + t * (skew / 6 + t * tail))
+        plain = max(_log_loss(z, y) + (y * of_y + (1.0 - y) * of_rest), 0.0)
+        return series if abs(t) < 2e-3 and variance > 0 else plain
+
+    def check_targets(self, y: Array) -> None:
+        require(y, (y >= 0) & (y <= 1), "The binomial loss needs proportions from 0 to 1")

@@ -1,5 +1,8 @@
 """log Σₖ exp(zₖ) − z_y, for y the index of a class."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
 from sagafit.jit import Array, Formulas, inline
@@ -9,7 +12,9 @@ from sagafit.losses.base import Loss, Terms
 
 
 @inline
-def _evaluate(z: Array, y: Array, value: Array, slope: Array, curvature: Array) -> None:
+def _evaluate(
+    z: Array, y: Array, value: Array, slope: Array, curvature: Array, more: Any, damping: float
+) -> None:
     classes = z.shape[1]
     for i in range(len(y)):
         top = z[i, 0]
@@ -38,7 +43,7 @@ def _evaluate(z: Array, y: Array, value: Array, slope: Array, curvature: Array) 
 
 
 @inline
-def _conjugate(u: Array, y: Array, out: Array) -> None:
+def _conjugate(u: Array, y: Array, out: Array, more: Any) -> None:
     """Each row of u must sum to zero, as slopes and their responses do."""
     for i in range(len(y)):
         total = 0.0
@@ -47,13 +52,23 @@ def _conjugate(u: Array, y: Array, out: Array) -> None:
         out[i] = total
 
 
+@dataclass(frozen=True)
 class Multinomial(Loss):
+    """For three or more classes."""
+
+    classes: int
+
     largest_curvature = 0.5
     no_optimum = "some class is separable from the others, or has no weight"
     formulas = Formulas(evaluate=_evaluate, conjugate=_conjugate)
 
-    def __init__(self, classes: int) -> None:
-        self.width = classes
+    @property
+    def width(self) -> int:
+        return self.classes
+
+    def mean(self, z: Array) -> Array:
+        odds = np.exp(z - z.max(axis=-1, keepdims=True))
+        return odds / odds.sum(axis=-1, keepdims=True)
 
     def pooled(self, y: Array, weights: Array) -> tuple[Array, Array]:
         return np.arange(float(self.width)), np.bincount(y.astype(np.intp), weights, self.width)

@@ -1,11 +1,18 @@
 """(z − y)²/2."""
 
+from dataclasses import dataclass
+
 from sagafit.jit import Array
 from sagafit.losses.base import ScalarLoss
 
 
+@dataclass(frozen=True)
 class Squared(ScalarLoss):
+    """For least squares."""
+
+    straightens = False
     quadratic = True
+    no_optimum = ""
     largest_curvature = 1.0
 
     @staticmethod

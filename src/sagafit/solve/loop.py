@@ -24,6 +24,8 @@ class Verdict:
 Judge = Callable[[Any, Status | None], Verdict]
 """Takes the state and, if the run cannot go on, the reason. Then its verdict must end the run."""
 
+Callback = Callable[[Any, Record], Any]
+
 
 @dataclass
 class Run:
@@ -40,7 +42,7 @@ def run(
     method: Any,
     current: Run,
     limit: Callable[[Run], Status | None],
-    callback: Callable[[Any, Record], Any] | None = None,
+    callback: Callback | None = None,
     save: Callable[[Run, bool], None] | None = None,
 ) -> Result:
     """`save` is told whether the limit has been reached. A true value from `callback` stops."""

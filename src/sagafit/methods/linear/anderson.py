@@ -1,5 +1,7 @@
 """What past points and their gradients tell about the best mix of them."""
 
+from typing import Any
+
 import numpy as np
 
 from sagafit.jit import Array
@@ -15,10 +17,10 @@ def differences(past: list[tuple[Array, ...]]) -> list[Array]:
     ]
 
 
-def bends(moves: Array, turns: Array, l2: float, classes: int) -> tuple[Array, Array]:
+def bends(moves: Array, turns: Array, l2: Any, classes: int) -> tuple[Array, Array]:
     """About the Hessian times each move, with the l2 term, and the scale that makes each a unit."""
     bent = turns.copy()
-    bent[:, :-classes] += l2 * moves[:, :-classes]
+    bent[:, :-classes] += (np.repeat(l2, classes) if np.ndim(l2) else l2) * moves[:, :-classes]
     return bent, 1 / np.sqrt(abs(np.einsum("ij,ij->i", bent, moves)) + 1e-290)
 
 

@@ -41,5 +41,8 @@ class Method(Protocol):
     def start(self, problem: LinearProblem, point: Point, ledger: Ledger) -> Any:
         """A new `State`."""
 
+    def carry(self, problem: LinearProblem, old: Any, point: Point, ledger: Ledger) -> Any:
+        """Like `start`, with what is of use in a state for another strength of the penalty."""
+
     def advance(self, problem: LinearProblem, state: Any) -> None:
         """One outer iteration: about a pass over the data."""

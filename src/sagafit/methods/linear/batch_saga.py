@@ -4,7 +4,7 @@ Every epoch ends with an evaluation. It refills the table, and undoes the epoch 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,17 +36,26 @@ class BatchSAGA:
         rows = min(Hessians(problem).first_sample, problem.n)
         return BatchState(ledger=ledger, x=point.x, point=point, rows=rows)
 
+    def carry(
+        self, problem: LinearProblem, old: BatchState, point: Point, ledger: Ledger
+    ) -> BatchState:
+        hessian = old.hessian and old.hessian.under(problem.penalty)
+        excess = _excess(problem, point, hessian) if hessian else old.excess
+        fresh: Any = {"ledger": ledger, "x": point.x, "point": point, "idle": 0, "stalled": False}
+        return replace(old, hessian=hessian, excess=excess, **fresh)
+
     def advance(self, problem: LinearProblem, state: BatchState) -> None:
         hessians, start = Hessians(problem), state.point
         if state.hessian is None:
             if state.idle > 5 and hessians.whole:
-                state.hessian = hessians.whole_matrix(start, precise=True)
+                state.hessian = hessians.whole_matrix(start, True, state.excess)
             else:
-                state.hessian = hessians.sampled(start, state.rows, state.ledger.rng)
+                state.hessian = hessians.sampled(start, state.rows, state.ledger.rng, state.excess)
             state.age = 0
             state.excess = _excess(problem, start, state.hessian)
         # At the start the table is exact, so the first step needs no batch.
-        x = start.x + state.hessian.step(start.x, start.gradient, ACCURACY, state.length)
+        step = state.hessian.step(start.x, start.gradient, ACCURACY, state.length)
+        x = problem.moved(start.x, step)
         end = problem.evaluate(self.visit_rows(problem, state, x))
         state.ledger.bill["table"] += problem.n
         noise = start.rounding
@@ -87,7 +96,8 @@ def take_batches(
     count = min(max(n // (2 * len(x)), 2), _MOST_BATCHES, len(starts))
     for batch in np.array_split(starts, count):
         _, change = rows.sweep(x, np.sort(batch), length, z, table)
-        x = x + hessian.step(x, mean + count * rows.design.rows / n * change, ACCURACY, rate)
+        estimate = mean + count * rows.design.rows / n * change
+        x = rows.moved(x, hessian.step(x, estimate, ACCURACY, rate))
         mean += change
     return x, count
 

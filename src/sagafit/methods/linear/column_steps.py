@@ -7,6 +7,7 @@ import numpy as np
 from sagafit.jit import Array
 from sagafit.methods.linear.row_steps import GROUP
 from sagafit.problem.linear import LinearProblem
+from sagafit.problem.linear.objective import moments_about
 
 
 def column_scales(problem: LinearProblem) -> Array:
@@ -15,7 +16,7 @@ def column_scales(problem: LinearProblem) -> Array:
     n, counts = design.rows, np.append(design.counts, design.rows)
     spread = design.mean_squares - design.centre**2
     if design.centre.any():  # that difference may be all rounding
-        spread = problem.total(_spread)
+        spread = problem.total(moments_about, design.centre)[2]
     squares = np.append(
         np.where(spread > 1e-26 * design.mean_squares, spread, 0), design.fit_intercept
     )
@@ -32,7 +33,7 @@ def curvature_is_due(problem: LinearProblem, epochs: int) -> bool:
 
 def row_curvatures(rows: LinearProblem, z: Array) -> Array:
     """A bound on each row's Hessian, times its weight."""
-    curvatures = rows.terms_at(z).curvature
+    curvatures = rows.terms_at(z, damping=1.0).curvature
     return rows.design.weights * (
         curvatures[:, 0] if rows.loss.width == 1 else 2 * curvatures.max(axis=1)
     )
@@ -50,12 +51,15 @@ def unit_steps(problem: LinearProblem, bends: Array, scales: Array) -> Array:
     # A column whose rows are all well fitted has no curvature now, but would after a long step.
     floor = 0.03 * bends[-1] * np.append(design.mean_squares * (design.centre == 0), 0)
     bends = np.maximum(bends, floor + 1e-290)
-    roots = np.sqrt((bends + problem.penalty.l2) * scales)
+    roots = np.sqrt((bends + ridge(problem)) * scales)
     steps = np.divide(1, roots, out=np.zeros_like(roots), where=roots > 0)
     steps /= max(steps[:-1] @ bends[:-1], 1e-290)
     steps[-1] = 0.03 * design.fit_intercept / bends[-1]
     return np.minimum(steps, 1 / (GROUP * bends))  # a group's rows must not overshoot together
 
 
-def _spread(rows: LinearProblem) -> Array:
-    return rows.design.matrix.moments(rows.design.weights, rows.design.centre)[2]
+def ridge(problem: LinearProblem) -> Array:
+    """Each column's l2 term, and the intercept's."""
+    terms = np.zeros(problem.shape[0])
+    terms[:-1] = np.ravel(problem.penalty.l2)
+    return terms

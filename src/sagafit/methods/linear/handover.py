@@ -23,6 +23,13 @@ class Handover:
         inner = self.first.start(problem, point, ledger)
         return HandoverState(ledger=ledger, x=point.x, inner=inner, left=self.patience)
 
+    def carry(
+        self, problem: LinearProblem, old: HandoverState, point: Point, ledger: Ledger
+    ) -> HandoverState:
+        method, left = (self.first, self.patience) if old.left >= 0 else (self.second, -1)
+        inner = method.carry(problem, old.inner, point, ledger)
+        return HandoverState(ledger=ledger, x=point.x, inner=inner, left=left)
+
     def advance(self, problem: LinearProblem, state: HandoverState) -> None:
         state.inner.point = state.point or state.inner.point
         if state.left == 0:

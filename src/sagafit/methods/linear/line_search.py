@@ -14,7 +14,7 @@ def decrease(problem: LinearProblem, x: Array, gradient: Array, step: Array) -> 
 
 def descend(problem: LinearProblem, start: Point, step: Array, ledger: Ledger) -> Point:
     """Take the step, or as much of it as lowers the objective."""
-    end = problem.evaluate(start.x + step)
+    end = problem.evaluate(problem.moved(start.x, step))
     ledger.bill["steps"] += problem.n
     enough = 1e-4 * decrease(problem, start.x, start.gradient, step) - start.rounding
     if start.objective - end.objective >= enough:
@@ -36,13 +36,13 @@ def shorten(problem: LinearProblem, start: Point, end: Point) -> Point:
     least, best, length = start.objective - noise, 0.0, 0.5
     while length * slope > noise and length > 1e-40:
         value = problem.total(_loss_between, start, end, length)
-        value += problem.penalty.value(start.x[:-1] + length * step[:-1])
+        value += problem.penalty.value(problem.moved(start.x, length * step)[:-1])
         if value < least:
             least, best = value, length
         elif best:
             break
         length /= 2
-    return problem.evaluate(start.x + best * step) if best else start
+    return problem.evaluate(problem.moved(start.x, best * step)) if best else start
 
 
 def _loss_between(rows: LinearProblem, start: Point, end: Point, length: float) -> float:

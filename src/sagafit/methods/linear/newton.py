@@ -9,7 +9,7 @@ from sagafit.methods.linear import anderson
 from sagafit.methods.linear.base import State
 from sagafit.methods.linear.line_search import decrease, descend
 from sagafit.problem.linear import LinearProblem, Point
-from sagafit.problem.linear.curvature import Curvature, Hessians
+from sagafit.problem.linear.curvature import Hessians, Model
 from sagafit.problem.linear.objective import EPSILON
 from sagafit.problem.linear.precise import precise_gradient
 
@@ -20,7 +20,7 @@ _OVERHEAD = 100_000  # the work that an iteration's Python is worth
 class NewtonState(State):
     point: Point
     rows: int  # how many the next Hessian samples
-    hessian: Curvature | None = None
+    hessian: Model | None = None
     age: int = 0  # steps taken with this Hessian
     idle: int = 0  # exact Hessians that brought no progress
     past: list[tuple[Array, ...]] = field(default_factory=list)  # x, gradient, step
@@ -30,14 +30,22 @@ class Newton:
     def start(self, problem: LinearProblem, point: Point, ledger: Ledger) -> NewtonState:
         return NewtonState(ledger=ledger, x=point.x, point=point, rows=self._first_rows(problem))
 
+    def carry(
+        self, problem: LinearProblem, old: NewtonState, point: Point, ledger: Ledger
+    ) -> NewtonState:
+        state = NewtonState(ledger=ledger, x=point.x, point=point, rows=old.rows, excess=old.excess)
+        state.hessian = old.hessian and old.hessian.under(problem.penalty)
+        return state
+
     def advance(self, problem: LinearProblem, state: NewtonState) -> None:
         hessians, start = Hessians(problem), state.point
         if state.hessian is None:
             if _exact(problem, state):
-                state.hessian = hessians.exact(start, precise=state.idle > 1)
+                state.hessian = hessians.exact(start, state.idle > 1, state.excess)
             else:
-                state.hessian = hessians.sampled(start, state.rows, state.ledger.rng)
+                state.hessian = hessians.sampled(start, state.rows, state.ledger.rng, state.excess)
             state.age, state.past = 0, []
+        if not state.past:
             _plan(problem, state, state.hessian)
         before, step = state.excess, _extrapolate(problem, state, state.hessian)
         end = descend(problem, start, step, state.ledger)
@@ -95,7 +103,7 @@ def _worth_refining(problem: LinearProblem, state: NewtonState) -> bool:
     return bool((abs(step) > (EPSILON if least_squares else 1e-9) * abs(state.x)).any())
 
 
-def _plan(problem: LinearProblem, state: NewtonState, hessian: Curvature) -> None:
+def _plan(problem: LinearProblem, state: NewtonState, hessian: Model) -> None:
     x, gradient = state.point.x, state.point.gradient
     if state.age and _is_least_squares(problem):
         gradient = precise_gradient(problem, x)
@@ -111,7 +119,7 @@ def _accuracy(problem: LinearProblem, state: NewtonState) -> float:
     return 1e-10 if problem.loss.quadratic else 1e-3
 
 
-def _extrapolate(problem: LinearProblem, state: NewtonState, hessian: Curvature) -> Array:
+def _extrapolate(problem: LinearProblem, state: NewtonState, hessian: Model) -> Array:
     """Anderson's method: step from the mix of past points whose own step is shortest."""
     x, gradient, step = state.past[-1]
     if len(state.past) < 2 or state.refining:

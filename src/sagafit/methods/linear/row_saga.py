@@ -1,7 +1,7 @@
 """SAGA on single rows, with a step for each column. A step costs the row's non-zeros."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,13 @@ class RowSAGA:
             state.table[:, SLOPES : SLOPES + K] = state.columns[:, K : 2 * K] = 0
         return state
 
+    def carry(
+        self, problem: LinearProblem, old: RowState, point: Point, ledger: Ledger
+    ) -> RowState:
+        state = replace(old, ledger=ledger, x=point.x, point=None, stalled=False)
+        _fill(problem, state, point)
+        return state
+
     def advance(self, problem: LinearProblem, state: RowState) -> None:
         design, n = problem.design, problem.n
         if column_steps.curvature_is_due(problem, state.epochs):
@@ -97,7 +104,7 @@ def _adapt(problem: LinearProblem, state: RowState, cosine: float, persistence: 
     # A move that is less than the momentum put into it has overshot.
     state.momentum = min(persistence, 0.99) if persistence > max(state.momentum, 0.1) else 0.0
     if state.momentum:
-        _extrapolate()(state.columns, state.move, state.momentum, not problem.penalty.smooth)
+        _extrapolate()(state.columns, state.move, state.momentum, problem.penalty.selects)
     factor = 0.75 if cosine < -0.35 else 1.25 if cosine > 0.4 else 1.0
     rate = min(max(state.rate * factor, state.ceiling / 8), state.ceiling)
     if rate != state.rate:
@@ -128,7 +135,7 @@ def one_pass(rows: LinearProblem, point: Point, steps: Array, rng: np.random.Gen
     (size, K), design = rows.shape, rows.design
     columns, table, x = aligned_zeros(size, 2 * K + 2), _new_table(rows), np.empty(rows.shape)
     _load(rows, point, columns, table)
-    _write_steps()(columns, steps, 1.0, design.counts, design.rows, rows.penalty.l2)
+    _write_steps()(columns, steps, 1.0, design.counts, design.rows, column_steps.ridge(rows))
     _visit_rows(rows, columns, table, rng)
     _record_move()(columns, design.centre, point.x, x, np.zeros(rows.shape))
     return x
@@ -169,18 +176,18 @@ def _fill(problem: LinearProblem, state: RowState, point: Point) -> None:
 
 
 def _set_steps(problem: LinearProblem, state: RowState) -> None:
-    counts, l2 = problem.design.counts, problem.penalty.l2
+    counts, l2 = problem.design.counts, column_steps.ridge(problem)
     _write_steps()(state.columns, state.unit_steps, state.rate, counts, problem.n, l2)
 
 
 @kernel
 def _write_steps() -> Any:
-    def loop(columns: Array, unit: Array, rate: float, counts: Array, n: int, l2: float) -> None:
+    def loop(columns: Array, unit: Array, rate: float, counts: Array, n: int, l2: Array) -> None:
         """A column is stepped only when a row holds it, so its mean and penalty step further."""
         for j in range(len(counts)):
             share, step = max(counts[j], 1.0) * (1 / n), rate * unit[j]
             # The second term makes an explicit step on the l2 penalty equal to its prox.
-            long_step = step / (share + l2 * step)
+            long_step = step / (share + l2[j] * step)
             columns[j, -2], columns[j, -1] = long_step * share, long_step
         columns[-1, -2] = columns[-1, -1] = rate * unit[-1]
 

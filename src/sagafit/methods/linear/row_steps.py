@@ -26,12 +26,9 @@ def take_steps(problem: LinearProblem, chunk: Any, columns: Array, table: Array)
     K, penalty = problem.loss.width, problem.penalty
     width = problem.design.matrix.formulas(K).width
     loop = _steps(_WIDTHS[width], problem.loss.formulas, penalty.formulas)
-    # Newton's method on a loss like eᶻ is safe over short distances only.
-    reach = np.inf if problem.loss.quadratic else 1.5
     work = (*np.zeros((4, GROUP, K)), *np.zeros((3, GROUP)))
-    return loop(
-        chunk, columns, table, penalty.l2, penalty.corner, reach, 1 / problem.design.rows, work
-    )
+    loss = problem.loss.reach, problem.loss.parameters
+    return loop(chunk, columns, table, penalty.data, loss, 1 / problem.design.rows, work)
 
 
 _WIDTHS = [Formulas(width=width) for width in range(33)]
@@ -42,15 +39,15 @@ def _steps(classes: Formulas, loss: Formulas, penalty: Formulas) -> Any:
     width = classes.width
 
     @inline
-    def solve_implicitly(rows: Array, table: Array, reach: float, work: Any) -> None:
+    def solve_implicitly(rows: Array, table: Array, settings: Any, work: Any) -> None:
         """Find each row's change δ = weight·slope(z − stiffness·δ) − its table entry.
 
         A step that allows for its own effect cannot overshoot, however large the row.
         """
         z, changes, slopes, curvatures, y, values, stiffness = work
-        K = width or z.shape[1]
+        K, (reach, more) = width or z.shape[1], settings
         for _ in range(10):
-            loss.evaluate(z, y, values, slopes, curvatures)
+            loss.evaluate(z, y, values, slopes, curvatures, more, 1.0)
             farthest = 0.0
             for m in range(len(rows)):
                 i, total, largest, worst = uint64(rows[m]), 0.0, 0.0, 0.0
@@ -76,9 +73,8 @@ def _steps(classes: Formulas, loss: Formulas, penalty: Formulas) -> Any:
         chunk: Any,
         columns: Array,
         table: Array,
-        l2: float,
-        corner: Any,
-        reach: float,
+        of_penalty: Any,
+        settings: Any,
         share: float,
         work: Any,
     ) -> float:
@@ -106,7 +102,7 @@ def _steps(classes: Formulas, loss: Formulas, penalty: Formulas) -> Any:
                     z[m, k], changes[m, k] = row[k], 0.0
                 y[m], stiffness[m] = table[i, TARGET], total
 
-            solve_implicitly(group, table, reach, work)
+            solve_implicitly(group, table, settings, work)
 
             for m in range(len(group)):
                 for k in range(K):
@@ -120,12 +116,14 @@ def _steps(classes: Formulas, loss: Formulas, penalty: Formulas) -> Any:
                 for position in range(bounds[m], bounds[m + 1]):
                     at, value = uint64(indices[position]) * stride, values[position]
                     push, step = state[at + K + K] * value, state[at + K + K + one]
+                    terms = penalty.terms(of_penalty, indices[position])
                     for k in range(K):
                         w, mean = state[at + k], state[at + K + k]
                         state[at + k] = penalty.prox(
-                            w - push * row[k] - step * (mean + l2 * w), step, corner
+                            w - push * row[k] - step * (mean + terms[0] * w), step, terms
                         )
                         state[at + K + k] = mean + share * value * row[k]
+                    penalty.shrink(state, at, K, step, terms)
         return energy
 
     return loop

@@ -31,6 +31,18 @@ class WorkingSet:
     def start(self, problem: LinearProblem, point: Point, ledger: Ledger) -> WorkingState:
         return self._restrict(problem, point, ledger, self._candidates(problem, point))
 
+    def carry(
+        self, problem: LinearProblem, old: WorkingState, point: Point, ledger: Ledger
+    ) -> WorkingState:
+        if self._missing(problem, old, point):
+            return self.start(problem, point, ledger)
+        whole = len(old.kept) == problem.shape[0]
+        part = problem if whole else old.part.under(problem.penalty.columns(old.kept[:-1]))
+        inner = old.method.carry(part, old.inner, _restricted(point, old.kept), ledger)
+        return WorkingState(
+            ledger=ledger, x=point.x, kept=old.kept, part=part, method=old.method, inner=inner
+        )
+
     def advance(self, problem: LinearProblem, state: WorkingState) -> None:
         if state.point is not None and state.review_at is not None:
             self._review(problem, state, state.point)
@@ -60,19 +72,22 @@ class WorkingSet:
             state.review_at = _REVIEW * state.inner.excess
 
     def _missing(self, problem: LinearProblem, state: WorkingState, point: Point) -> bool:
-        pull = _pull(problem, point)
-        pull[state.kept[:-1]] = 0
-        return bool(pull.max() > problem.penalty.l1)
+        residual = problem.penalty.residual(point.x[:-1], problem.design.centred(point.gradient))
+        residual[state.kept[:-1]] = 0
+        return bool(residual.any())
 
     def _candidates(self, problem: LinearProblem, point: Point) -> Array:
-        design, l1 = problem.design, problem.penalty.l1
-        pull, used = _pull(problem, point), point.x[:-1].any(axis=1)
-        candidates = np.flatnonzero(used | (pull > _CLOSE * l1))
+        design, penalty, w = problem.design, problem.penalty, point.x[:-1]
+        gradient, used = design.centred(point.gradient), np.count_nonzero(w, axis=1) > 0
+        used[penalty.exempt] = True
+        gauge = penalty.gauge(w, gradient)
+        candidates = np.flatnonzero(used | (gauge > _CLOSE))
         room = max(self.room, 2 * int(used.sum()))
         if len(candidates) > room:
-            urgency = np.where(used, np.inf, (pull - l1) / np.sqrt(design.spread + 1e-290))
+            beyond = abs(gradient).max(axis=1) * (1 - 1 / np.maximum(gauge, _CLOSE))
+            urgency = np.where(used, np.inf, beyond / np.sqrt(design.spread + 1e-290))
             candidates = np.sort(candidates[np.argpartition(-urgency[candidates], room)[:room]])
-        return candidates if len(candidates) else np.array([pull.argmax()])
+        return penalty.completed(candidates if len(candidates) else np.array([gauge.argmax()]))
 
     def _restrict(
         self, problem: LinearProblem, point: Point, ledger: Ledger, columns: Array
@@ -83,15 +98,11 @@ class WorkingSet:
         else:
             part = problem.columns(columns)
         kept, method = np.append(columns, len(counts)), self.choose(part)
-        inner = method.start(
-            part, replace(point, x=point.x[kept], gradient=point.gradient[kept]), ledger
-        )
+        inner = method.start(part, _restricted(point, kept), ledger)
         return WorkingState(
             ledger=ledger, x=point.x, kept=kept, part=part, method=method, inner=inner
         )
 
 
-def _pull(problem: LinearProblem, point: Point) -> Array:
-    """How hard the loss pulls each column away from zero, once the intercept has adjusted."""
-    gradient = problem.design.centred(point.gradient)
-    return (-gradient if problem.penalty.positive else abs(gradient)).max(axis=1)
+def _restricted(point: Point, kept: Array) -> Point:
+    return replace(point, x=point.x[kept], gradient=point.gradient[kept])

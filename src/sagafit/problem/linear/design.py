@@ -30,10 +30,17 @@ class Design:
         self.moments = np.ascontiguousarray(matrix.moments(weights) if moments is None else moments)
         self.counts, self.means, self.mean_squares = self.moments
         self.factorised: dict[Any, Any] = {}  # `gram` with a penalty, kept for the next target
+        self._few: dict[bytes, Design] = {}
 
     def columns(self, kept: Array) -> "Design":
         matrix = self.matrix.columns(kept)
         return Design(matrix, self.weights, self.fit_intercept, self.moments[:, kept], self.rows)
+
+    def few_columns(self, kept: Array) -> "Design":
+        """Like `columns`, for those that are asked for again and again."""
+        if kept.tobytes() not in self._few:
+            self._few = {kept.tobytes(): self.columns(kept)}
+        return self._few[kept.tobytes()]
 
     def predict(self, x: Array) -> Array:
         z = self.matrix.times(x[:-1])

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sagafit.jit import Array
-from sagafit.problem.linear.curvature import Curvature
+from sagafit.problem.linear.curvature import Curvature, Hessians
 from sagafit.problem.linear.curvature.explicit import intercept_inverse
 from sagafit.problem.linear.objective import EPSILON, LinearProblem, Point
 
@@ -62,10 +62,13 @@ def dual_point(
     penalty, w = problem.penalty, point.x[:-1]
     slopes, gradient, moved = Slopes(point), point.gradient, w
     squares = problem.total(_squares, slopes) if hessian else 0.0
+    of_exempt = Hessians(problem).of_exempt(point) if len(penalty.exempt) else None
     for _ in range(_CORRECTIONS):
         if hessian:
             slopes.moves.append(_correction(problem, hessian, w, moved, squares, gradient))
             moved = moved + slopes.moves[-1][:-1]
+        if of_exempt:
+            _balance_exempt(problem, slopes, of_exempt)
         mean, squares, bend = problem.total(_imbalance, slopes)
         if (abs(mean) > _allowance(problem, squares)[-1] / 4).any():
             # As if the intercept had taken a Newton step.
@@ -77,9 +80,9 @@ def dual_point(
         if (abs(gradient[-1]) <= allowance[-1]).all():
             residual = penalty.residual(w, gradient[:-1])
             forgiven = gradient[:-1] - np.clip(residual, -allowance[:-1], allowance[:-1])
-            if penalty.coercive or penalty.shrinkage(forgiven) > 0:
+            if (penalty.coercive and not of_exempt) or not penalty.recession(-forgiven).any():
                 return Dual(slopes, forgiven)
-            if not hessian:
+            if not (hessian or of_exempt):
                 break
     return None
 
@@ -90,7 +93,7 @@ def duality_gap(problem: LinearProblem, point: Point, dual: Dual | None) -> floa
     if dual is None or not math.isfinite(point.objective):
         return point.objective
     penalty, gap, rounding = problem.penalty, math.inf, 0.0
-    for scale in (1.0, penalty.shrinkage(dual.gradient)):
+    for scale in dict.fromkeys([1.0, penalty.shrinkage(point.x[:-1], dual.gradient)]):
         of_penalty = penalty.fenchel_gap(point.x[:-1], scale * dual.gradient)
         if scale > 0 and of_penalty < gap / 2:
             of_rows, curvature = problem.total(_gap_of_rows, point, dual.slopes, scale)
@@ -104,9 +107,9 @@ def duality_gap(problem: LinearProblem, point: Point, dual: Dual | None) -> floa
 def estimated_gap(problem: LinearProblem, point: Point) -> float:
     """About the gap without a Hessian, from no pass over the rows. It is not a bound."""
     penalty, w, gradient = problem.penalty, point.x[:-1], problem.design.centred(point.gradient)
+    gradient[penalty.exempt] = 0
     gap = penalty.fenchel_gap(w, gradient)
-    if penalty.l1:
-        scale = penalty.shrinkage(gradient)
+    if (scale := penalty.shrinkage(w, gradient)) < 1:
         gap = min(
             gap, penalty.fenchel_gap(w, scale * gradient) + (1 - scale) ** 2 * point.objective
         )
@@ -127,10 +130,21 @@ def _correction(
     squares: float,
     gradient: Array,
 ) -> Array:
-    penalty, residual, free = problem.penalty, gradient.copy(), (w != 0) | problem.penalty.smooth
-    residual[:-1] = (gradient[:-1] + penalty.l2 * moved + penalty.l1 * np.sign(w)) * free
+    penalty, residual = problem.penalty, gradient.copy()
+    (free, slope), bend = penalty.face(w), penalty.bend(w)
+    slope = slope + bend.times(moved - w) if bend else slope
+    residual[:-1] = (gradient[:-1] + penalty.l2 * moved + slope) * free
     too_large = np.max(abs(residual) / (_allowance(problem, squares) + 1e-290))
-    return hessian.solve(residual, free, accuracy=0.1 / min(max(too_large, 1), 1e8))
+    return hessian.solve(residual, free, 0.1 / min(max(too_large, 1), 1e8), bend)
+
+
+def _balance_exempt(problem: LinearProblem, slopes: Slopes, hessian: Curvature) -> None:
+    """As if the intercept and the unpenalised columns had taken a Newton step."""
+    exempt, move = problem.penalty.exempt, np.zeros(problem.shape)
+    free, _ = problem.penalty.columns(exempt).face(slopes.source.x[exempt])
+    gradient = problem.total(_exempt_gradient, slopes, exempt)
+    move[np.append(exempt, -1)] = hessian.solve(gradient, free, 0.0, None)
+    slopes.moves.append(move)
 
 
 def _allowance(problem: LinearProblem, squares: float) -> Array:
@@ -159,6 +173,10 @@ def _imbalance(rows: LinearProblem, slopes: Slopes) -> tuple[Any, ...]:
 
 def _pulled_back(rows: LinearProblem, slopes: Slopes) -> tuple[Array, float]:
     return rows.design.pull_back(slopes.of_rows(rows)), _squares(rows, slopes)
+
+
+def _exempt_gradient(rows: LinearProblem, slopes: Slopes, exempt: Array) -> Array:
+    return rows.design.few_columns(exempt).pull_back(slopes.of_rows(rows))
 
 
 def _gap_of_rows(

@@ -1,11 +1,12 @@
 """A linear model's objective: Σ weightᵢ·loss(xᵢ·w + b + offsetᵢ, yᵢ) + penalty(w)."""
 
+import copy
 import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -33,6 +34,7 @@ class Point:
     objective: float
     blur: float  # the mean of |slope| × the size of what a prediction adds up
     terms: Terms | None = None  # kept by `LinearProblem.terms`
+    damping: float = 0.0  # of the curvature in those terms
 
     @property
     def rounding(self) -> float:
@@ -71,6 +73,12 @@ class LinearProblem:
     def columns(self, kept: Array) -> "LinearProblem":
         return Columns(self, kept)
 
+    def under(self, penalty: Penalty) -> Self:
+        """The same data, and all that is known of them, with another penalty."""
+        problem = copy.copy(self)
+        vars(problem)["penalty"] = penalty
+        return problem
+
     def each(self, function: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
         """function(rows, *arguments) for each part of the rows, as a problem. Here there is one."""
         yield function(self, *arguments)
@@ -91,8 +99,8 @@ class LinearProblem:
             "y": digest(self.y),
             "weights": digest(design.weights),
             "offset": digest(self.offset),
-            "loss": type(self.loss).__name__,
-            "penalty": repr(self.penalty),
+            "loss": type(self.loss).__name__ + "".join(f" {p!r}" for p in self.loss.parameters),
+            "penalty": self.penalty.identity(),
             "fit_intercept": repr(design.fit_intercept),
         }
 
@@ -104,7 +112,25 @@ class LinearProblem:
             y, weights, offsets, shares = map(np.concatenate, zip(*self.each(_pooled), strict=True))
             x[-1] = self.loss.null_intercept(y, weights)
             x[-1] -= self.loss.typical_offset(offsets, shares) if self.has_offset else 0
-        return self.evaluate(x)
+        return self.under(Penalty()).evaluate(x)
+
+    @functools.cached_property
+    def deviations(self) -> Array:
+        """Each column's weighted standard deviation, or 1 if it is constant."""
+        design = self.design
+        variances = design.mean_squares - design.means**2
+        full, means = design.counts == design.rows, design.means
+        if (full & (variances < 1e-4 * design.mean_squares)).any():  # digits have cancelled
+            _, sums, squares = self.total(moments_about, means * full)
+            variances = np.where(full, squares - sums**2, variances)
+        resolution = np.where(full, 1e-28, 1e-12) * design.mean_squares
+        return np.sqrt(np.where(variances > resolution, variances, 1.0))
+
+    def moved(self, x: Array, step: Array) -> Array:
+        moved = x + step
+        if self.penalty.bounds:
+            moved[:-1] = self.penalty.land(x[:-1], step[:-1])
+        return moved
 
     def evaluate(self, x: Array) -> Point:
         z, slopes = np.empty((self.n, self.loss.width)), np.zeros((self.n, self.loss.width))
@@ -134,7 +160,7 @@ class LinearProblem:
                 matrix.arrays,
                 starts[first:last],
                 x,
-                (self.y, self.design.weights, self.offset),
+                (self.y, self.design.weights, self.offset, self.loss.parameters),
                 (z, table, sums),
                 (np.empty(length), np.empty((length, width)), np.empty((length, width))),
                 *matrix.workspace(length, width),
@@ -146,14 +172,15 @@ class LinearProblem:
         loss = float(sums[-1, 0])
         return math.inf if math.isnan(loss) else loss, sums[:-1]
 
-    def terms(self, point: Point) -> Terms:
+    def terms(self, point: Point, damping: float = 0.0) -> Terms:
         point = self.here(point)
-        point.terms = point.terms or self.terms_at(point.z)
+        if point.terms is None or point.damping != damping:
+            point.terms, point.damping = self.terms_at(point.z, damping), damping
         return point.terms
 
-    def terms_at(self, z: Array) -> Terms:
+    def terms_at(self, z: Array, damping: float = 0.0) -> Terms:
         """The loss at predictions z. Rows without weight get zeros, even if they overflow."""
-        terms = self.loss.terms(z, self.y, self.design.matrix.team)
+        terms = self.loss.terms(z, self.y, self.design.matrix.team, damping)
         for term in terms:
             term[self._weightless] = 0
         return terms
@@ -169,9 +196,8 @@ class Columns(LinearProblem):
     arguments: Any = None
 
     def __init__(self, whole: LinearProblem, kept: Array) -> None:
-        super().__init__(
-            whole.design.columns(kept), whole.y, whole.offset, whole.loss, whole.penalty
-        )
+        design, penalty = whole.design.columns(kept), whole.penalty.columns(kept)
+        super().__init__(design, whole.y, whole.offset, whole.loss, penalty)
         self.arguments = {"whole": whole, "kept": kept}
 
 
@@ -180,6 +206,10 @@ def add_up(parts: Iterable[Any]) -> Any:
     return functools.reduce(
         lambda a, b: tuple(map(operator.add, a, b)) if isinstance(a, tuple) else a + b, parts
     )
+
+
+def moments_about(rows: LinearProblem, centre: Array) -> Array:
+    return rows.design.matrix.moments(rows.design.weights, centre)
 
 
 def _pooled(rows: LinearProblem) -> tuple[Array, ...]:
@@ -203,7 +233,7 @@ def _sweep(rows: Formulas, loss: Formulas) -> Any:
         buffer: Array,
         spare: Array,
     ) -> float:
-        y, weights, offset = data
+        y, weights, offset, more = data
         z, table, sums = out
         values, slopes, curvatures = terms
         d, K = len(x) - 1, rows.width or x.shape[1]
@@ -221,7 +251,7 @@ def _sweep(rows: Formulas, loss: Formulas) -> Any:
                 for m in range(count * K):
                     zs[m] += offsets[m]
 
-            loss.evaluate(z[start:stop], y[start:stop], values, slopes, curvatures)
+            loss.evaluate(z[start:stop], y[start:stop], values, slopes, curvatures, more, 0.0)
             fresh, stored, run_total = flat(slopes), flat(table[start:]), 0.0
             for i in range(count):
                 run_total += weight[i] * (values[i] if weight[i] > 0 else 0.0)

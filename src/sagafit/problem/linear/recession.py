@@ -27,10 +27,11 @@ def receding_column(problem: LinearProblem) -> int | None:
         unopposed = problem.total(_opposition, unit) == 0
         # Entries of one sign make a column's mean large.
         evenness = unopposed * design.means**2 / (design.mean_squares * design.counts + 1e-290)
+        signs = np.sign(design.means)[:, None] * unit
+        evenness *= problem.penalty.recession(signs).any(axis=1)
         column = int(evenness.argmax())
         direction = np.zeros(problem.shape)
-        direction[column] = unit * np.sign(design.means[column]) * unopposed[column]
-        direction[:-1] = problem.penalty.project(direction[:-1])
+        direction[column] = signs[column] * (evenness[column] > 0)
         if direction.any() and follow(problem, direction)[1]:
             return column
     return None

@@ -27,7 +27,8 @@ class LinearSum(Oracle):
         self.n, self.width = problem.n, K
         self.space = Space((size,) if K == 1 else (size, K), exact=False)
         self.entry_shape = self.space.shape[1:]
-        self.prox = Prox.of(problem.penalty, self.space, (size - 1) * K)
+        by_entry = problem.penalty.columns(np.repeat(np.arange(size - 1), K))
+        self.prox = Prox.of(by_entry, self.space, (size - 1) * K)
         self._factors = problem.n * design.weights
         self._norms = design.matrix.row_norms(np.ones(size - 1), np.zeros(size - 1))
         self._norms += design.fit_intercept
@@ -39,8 +40,8 @@ class LinearSum(Oracle):
     def query(self, spare: Array | None = None) -> tuple[Any, Any]:
         problem = self.problem
         query = _query(problem.design.matrix.formulas(), problem.loss.formulas)
-        terms = np.empty(1), np.empty((3, 1, self.width))
-        return query, (self.rows, problem.y, self._factors, problem.offset, *terms)
+        terms, more = (np.empty(1), np.empty((3, 1, self.width))), problem.loss.parameters
+        return query, (self.rows, problem.y, self._factors, problem.offset, more, *terms)
 
     def whole(self, x: Array, count: Array, table: Array | None = None) -> Whole:
         point = self.problem.evaluate(self._coefficients(x))
@@ -103,7 +104,7 @@ def _entries(rows: Formulas) -> Formulas:
 @piece
 def _query(rows: Formulas, loss: Formulas) -> Any:
     def query(data: Any, indices: Array, x: Array, out: Array, count: Array, lend: bool) -> Array:
-        (X, intercept), y, factors, offset, value, terms = data
+        (X, intercept), y, factors, offset, more, value, terms = data
         z, slopes, K = terms[0], terms[1], np.uint64(out.shape[1])
         count[0] += len(indices)
         for row in range(len(indices)):
@@ -117,7 +118,7 @@ def _query(rows: Formulas, loss: Formulas) -> Any:
                     j, entry = rows.entry(X, i, position)
                     total += entry * x[j * K + k]
                 z[0, k] = total
-            loss.evaluate(z, y[i : i + 1], value, slopes, terms[2])
+            loss.evaluate(z, y[i : i + 1], value, slopes, terms[2], more, 0.0)
             for k in range(K):
                 out[row, k] = factors[i] * slopes[0, k] if factors[i] > 0 else 0.0
         return out

@@ -26,7 +26,8 @@ class Prox:
         if penalty is None or penalty == Penalty():
             return Prox()
         if isinstance(penalty, Penalty):
-            penalty = replace(penalty, l1=space.number(penalty.l1), l2=space.number(penalty.l2))
+            if type(penalty) is Penalty:
+                penalty = replace(penalty, l1=space.number(penalty.l1), l2=space.number(penalty.l2))
             return _Known(penalty, space.exact, space.size if penalised is None else penalised)
         return _Given(penalty, space)
 
@@ -51,18 +52,34 @@ class _Known(Prox):
     penalised: int
 
     def __post_init__(self) -> None:
-        formulas, self.compiled = self.penalty.formulas, not self.exact
-        self.apply = plain(_shrink, formulas) if self.exact else _shrink(formulas)
-        self.data = self.penalty.corner, self.penalty.l2, self.penalised
+        penalty = self.penalty
+        self.compiled, self.data = (
+            penalty.separable and not self.exact,
+            (penalty.data, self.penalised),
+        )
+        if not penalty.separable:
+            self.apply = self._apply
+        else:
+            self.apply = (
+                plain(_shrink, penalty.formulas) if self.exact else _shrink(penalty.formulas)
+            )
+
+    def _apply(self, data: Any, u: Array, step: Number, out: Array) -> None:
+        factor, out[:] = 1 / (1 + step * self.penalty.l2), u
+        out[: self.penalised] = self.penalty.prox(factor * self._column(u), factor * step)[:, 0]
 
     def value(self, x: Array) -> Number:
-        return self.penalty.value(x[: self.penalised])
+        return self.penalty.value(self._column(x))
 
     def residual(self, x: Array, gradient: Array, last: Array | None) -> Array | None:
-        w, free = x[: self.penalised], gradient[self.penalised :]
-        if self.penalty.positive and (w < 0).any():
+        w = self._column(x)
+        if (self.penalty.project(w) != w).any():
             return None
-        return np.append(self.penalty.residual(w, gradient[: self.penalised]), free)
+        residual = self.penalty.residual(w, self._column(gradient))
+        return np.append(residual, gradient[self.penalised :])
+
+    def _column(self, x: Array) -> Array:
+        return x[: self.penalised, None]
 
 
 class _Given(Prox):
@@ -85,10 +102,13 @@ class _Given(Prox):
 @piece
 def _shrink(penalty: Formulas) -> Any:
     def apply(data: Any, u: Array, step: Number, out: Array) -> None:
-        corner, l2, penalised = data
-        factor = 1 / (1 + step * l2)
-        for j in range(len(u)):
-            out[j] = factor * penalty.prox(u[j], step, corner) if j < penalised else u[j]
+        of_penalty, penalised = data
+        for j in range(penalised):
+            terms = penalty.terms(of_penalty, j)
+            factor = 1 / (1 + step * terms[0])
+            out[j] = penalty.prox(factor * u[j], factor * step, terms)
+        for j in range(penalised, len(u)):
+            out[j] = u[j]
 
     return apply
 

@@ -21,6 +21,11 @@ _FIRST_WORKING_SET = 100  # columns; of a dense matrix, where each one is costly
 
 def choose(problem: LinearProblem, solver: str) -> Method:
     if solver == "saga":
+        if not (problem.penalty.by_column or Hessians(problem).fits):
+            raise ValueError(
+                "With groups, solver='saga' needs a Hessian, and this one is too large to hold. "
+                "Use solver='auto'."
+            )
         return _within_working_sets(problem, _saga)
     method = _within_working_sets(problem, _quickest)
     if not _suits_row_steps(problem):
@@ -34,7 +39,7 @@ def _within_working_sets(
     problem: LinearProblem, choose_for_part: Callable[[LinearProblem], Method]
 ) -> Method:
     narrow = Newton().cost(problem) < 60 * problem.pass_cost + 2e6
-    if problem.penalty.l1 == 0 or narrow:
+    if narrow or not (problem.penalty.selects and problem.penalty.coercive):
         return choose_for_part(problem)
     room = problem.shape[0] if _suits_row_steps(problem) else _FIRST_WORKING_SET
     return WorkingSet(choose_for_part, room)
@@ -59,6 +64,7 @@ def _suits_row_steps(problem: LinearProblem) -> bool:
     return (
         sparse
         and problem.penalty.coercive
+        and problem.penalty.by_column
         and Newton().cost(problem) > _TYPICAL_EPOCHS * _epoch_cost(problem)
     )
 

@@ -8,12 +8,13 @@ import numpy as np
 from sagafit.jit import Array
 from sagafit.methods.ledger import Ledger
 from sagafit.methods.linear.base import Method
+from sagafit.problem.contracts import check_contracts
 from sagafit.problem.linear import LinearProblem, Point
 from sagafit.problem.linear.duality import dual_point, duality_gap
 from sagafit.solve.linear.choice import choose
 from sagafit.solve.linear.judge import GapJudge, allowed_gap
 from sagafit.solve.linear.resume import FitKeeper
-from sagafit.solve.loop import Run, run
+from sagafit.solve.loop import Callback, Run, run
 from sagafit.solve.result import Result
 from sagafit.theory.status import Halt, Status
 
@@ -29,8 +30,10 @@ def solve(
     max_iter: int,
     seed: int,
     checkpoint: Any = None,
+    callback: Callback | None = None,
 ) -> list[Result]:
-    """Fit each target's problem in turn."""
+    """Fit each target's problem in turn. A true value from `callback(x, record)` stops a fit."""
+    check_contracts(problems[0])
     keeper = None
     if checkpoint is not None:
         threads = problems[0].design.matrix.team.size
@@ -43,12 +46,15 @@ def solve(
     for problem, x0 in list(zip(problems, starts, strict=True))[len(results) :]:
         method = choose(problem, solver)
         current, running = running or _start(GapJudge(problem, tol), method, x0, seed), None
-        results.append(_run(problem, method, current, max_iter, keeper and keeper.offer))
+        results.append(
+            finish(problem, method, current, max_iter, callback, keeper and keeper.offer)
+        )
     return results
 
 
 def certify_point(problem: LinearProblem, x: Array, tol: float) -> Result:
     """The gap at x. If x's own dual point is too weak, solving the problem finds a better one."""
+    check_contracts(problem)
     point = problem.evaluate(x)
     finite = math.isfinite(point.objective)
     goal = allowed_gap(problem, point.objective if finite else 0.0, tol)
@@ -59,7 +65,7 @@ def certify_point(problem: LinearProblem, x: Array, tol: float) -> Result:
         if gap <= goal or not finite:
             break
         judge, method = GapJudge(problem, tighter), choose(problem, "auto")
-        found = _run(problem, method, _start(judge, method, better, seed=0), MAX_ITER)
+        found = finish(problem, method, _start(judge, method, better, seed=0), MAX_ITER)
         gap, queries = min(gap, duality_gap(problem, point, judge.dual)), queries + found.queries
         if found.status is Status.NO_OPTIMUM:
             status, cause = found.status, found.cause
@@ -77,6 +83,8 @@ def _start(judge: GapJudge, method: Method, x0: Array | None, seed: int) -> Run:
     problem = judge.problem
     ledger, start = Ledger(np.random.default_rng(seed)), problem.null_model
     ledger.bill["start"] += problem.n
+    if problem.penalty_value(start.x):  # the bounds exclude zero
+        start = _warm(problem, start.x)
     if x0 is not None:
         start = min(_warm(problem, x0), start, key=lambda point: point.objective)
         ledger.bill["start"] += problem.n
@@ -86,8 +94,13 @@ def _start(judge: GapJudge, method: Method, x0: Array | None, seed: int) -> Run:
         return Run(method.start(problem, start, ledger), judge)
 
 
-def _run(
-    problem: LinearProblem, method: Method, current: Run, max_iter: int, save: Any = None
+def finish(
+    problem: LinearProblem,
+    method: Method,
+    current: Run,
+    max_iter: int,
+    callback: Any = None,
+    save: Any = None,
 ) -> Result:
     def limit(current: Run) -> Status | None:
         return Status.MAX_ITER if current.iteration >= max_iter else None
@@ -95,7 +108,7 @@ def _run(
     # A step that overflows is seen in its objective, and undone.
     with np.errstate(over="ignore", invalid="ignore"):
         try:
-            return run(problem, method, current, limit, save=save)
+            return run(problem, method, current, limit, callback, save)
         except Halt as halt:
             halt.x = current.state.x
             raise

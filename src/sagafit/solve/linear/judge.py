@@ -97,7 +97,7 @@ class GapJudge:
             gap = self._prove(point, dual_point(problem, point))
         if gap > goal:
             # Without an l2 term the gap falls as the square root of the excess.
-            shortfall = (goal / gap) ** (1 if problem.penalty.l2 else 1.7)
+            shortfall = (goal / gap) ** (1 if problem.penalty.strongly_convex else 1.7)
             self.look_at = state.excess * min(max(shortfall, 1e-3), 0.7)
 
     def _worth_a_hessian(self, state: State, close: bool, ending: Status | None) -> bool:

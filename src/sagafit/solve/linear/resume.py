@@ -9,6 +9,9 @@ from sagafit.methods.linear.newton import Newton, NewtonState
 from sagafit.methods.linear.row_saga import RowSAGA, RowState
 from sagafit.methods.linear.working_set import WorkingState
 from sagafit.penalties import Penalty
+from sagafit.penalties.groups import Grouped
+from sagafit.penalties.per_column import PerColumn
+from sagafit.penalties.shaped import Shaped
 from sagafit.problem.linear import LinearProblem, Point
 from sagafit.problem.linear.curvature import Hessians
 from sagafit.problem.linear.curvature.explicit import ByClass, Explicit
@@ -25,7 +28,7 @@ from sagafit.solve.result import Result
 _STORED = (
     *(BatchSAGA, BatchState, ByClass, Columns, Dual, Explicit, Factor, GapJudge, HandoverState),
     *(Hessians, Implicit, Newton, NewtonState, Penalty, Point, RowSAGA, RowState, Runaway, Terms),
-    Slopes,
+    *(Grouped, PerColumn, Shaped, Slopes),
     WorkingState,
 )
 
@@ -39,7 +42,11 @@ class FitKeeper(Keeper):
             name: " ".join(dict.fromkeys(one[name] for one in of_each)) for name in of_each[0]
         }
         identity |= {name: repr(value) for name, value in settings.items()}
-        given = {f"problem {number}": problem for number, problem in enumerate(problems)}
+        given: dict[str, Any] = {
+            f"problem {number}": problem for number, problem in enumerate(problems)
+        }
+        if isinstance(penalty := problems[0].penalty, Shaped):
+            given["shape"] = penalty.shape
         super().__init__(checkpoint, identity, _STORED, given)
         self.finished: list[Result]
         self.running: Run | None

@@ -21,17 +21,19 @@ class Runaway:
     def look(self, point: Point, iteration: int, finishing: bool) -> None:
         """Try the cheap directions: the point itself, and single columns."""
         problem = self.problem
-        if problem.loss.quadratic:
+        if not problem.loss.no_optimum:
             return
-        if problem.penalty.coercive:  # only the intercept can run away
-            if point.objective < 1e-3 * problem.null_model.objective:
-                direction = np.zeros(problem.shape)
-                direction[-1] = point.x[-1]
-                if follow(problem, direction)[1]:
-                    self._found()
-            return
-        if follow(problem, point)[1]:
+        penalty, direction = problem.penalty, point.x.copy()
+        direction[:-1] = penalty.recession(point.x[:-1])
+        if (direction == point.x).all() and not penalty.coercive:
+            recedes = follow(problem, point)[1]
+        else:  # it takes a pass, which is wasted unless the objective vanishes
+            vanishing = point.objective < 1e-3 * problem.null_model.objective
+            recedes = vanishing and follow(problem, direction)[1]
+        if recedes:
             self._found()
+        elif penalty.coercive and not len(penalty.exempt):
+            return
         elif not self._columns_searched and (finishing or iteration >= _SEARCH_COLUMNS_BY):
             self._columns_searched = True
             if (column := receding_column(problem)) is not None:
@@ -40,11 +42,11 @@ class Runaway:
     def suspects(self, point: Point, hessian: Curvature) -> bool:
         """Near an optimum, Newton's steps vanish. Where there is none, they stay at about 1."""
         problem = self.problem
-        if problem.penalty.coercive or problem.loss.quadratic:
+        if problem.penalty.coercive or not problem.loss.no_optimum:
             return False
         direction = newton_direction(problem, point, hessian)
         gain = -float(np.vdot(point.gradient, direction))
-        direction[:-1] = problem.penalty.project(direction[:-1])
+        direction[:-1] = problem.penalty.recession(direction[:-1])
         largest, recedes = follow(problem, direction)
         if largest < 0.5:
             return False

@@ -1,4 +1,4 @@
-"""The non-zero coefficients, with a Cholesky root of their Hessian that follows as they change."""
+"""The free coefficients, with a Cholesky root of their Hessian that follows as they change."""
 
 import math
 from typing import Any
@@ -8,36 +8,38 @@ import scipy.linalg
 from numba import uint64
 
 from sagafit.jit import Array, inline, kernel
+from sagafit.penalties import Penalty
 
 
 class ActiveSet:
     """It moves `w` in place. The root is damped, so that dependent columns get a long step, which
-    ends where one of them reaches zero."""
+    ends where one of them reaches a kink or a bound."""
 
-    def __init__(self, matrix: Array, w: Array) -> None:
-        self.matrix, self.w, self.signs = matrix, w, np.sign(w)
+    def __init__(self, matrix: Array, w: Array, corner: Penalty) -> None:
+        self.matrix, self.w, self.corner, self.signs = matrix, w, corner, np.sign(w)
         self.members, self.root = np.empty(0, np.intp), np.empty((0, 0))
-        self._append(np.flatnonzero(w))
+        self._append(np.flatnonzero(corner.face(w)[0][:, 0] & (matrix.diagonal() > 0)))
 
-    def walk(self, l1: float, gradient: Array) -> None:
-        """Go to the minimum with the signs held. Coefficients that reach zero on the way leave."""
+    def walk(self, gradient: Array) -> None:
+        """Go to the minimum on the face. Coefficients that reach its edge on the way leave."""
         members, size, done = self.members, len(self.members), False
-        residual = gradient[members] + l1 * self.signs[members]
+        residual = (gradient + self.corner.l1 * self.signs)[members, 0]
+        edges = np.hstack(self.corner.edges(self.signs))
         while not done:  # in short calls, so that Ctrl-C is seen
             size, done = _walk()(
-                self.root, members, size, self.w, self.signs, residual, np.empty(size)
+                self.root, members, size, self.w[:, 0], edges, residual, np.empty(size)
             )
         self.members = members[:size]
 
-    def admit(self, violations: Array) -> bool:
-        """Let the zeros that are pulled hardest enter. False if there are none."""
-        pulled = np.flatnonzero(violations * self.matrix.diagonal())
-        if not len(pulled):
-            return False
-        urgency = violations[pulled] ** 2 / self.matrix.diagonal()[pulled]
+    def admit(self, residual: Array) -> bool:
+        """Let those that are pulled hardest off a kink or bound enter. False if there are none."""
+        violations, diagonal = residual[:, 0], self.matrix.diagonal()
+        violations[self.members] = 0
+        pulled = np.flatnonzero(violations * diagonal)
+        urgency = violations[pulled] ** 2 / diagonal[pulled]
         entering = pulled[np.argsort(-urgency)[: 4 + len(self.members) // 8]]
-        entering = entering[~np.isin(entering, self.members)]
-        self.signs[entering] = -np.sign(violations[entering])
+        at = self.w[entering, 0]
+        self.signs[entering, 0] = np.sign(np.where(at == 0, -violations[entering], at))
         self._append(entering)
         return len(entering) > 0
 
@@ -96,7 +98,7 @@ def _delete_column(root: Array, size: int, column: int) -> None:
 @kernel
 def _walk() -> Any:
     def loop(
-        root: Array, members: Array, size: int, w: Array, signs: Array, residual: Array, step: Array
+        root: Array, members: Array, size: int, w: Array, edges: Array, residual: Array, step: Array
     ) -> tuple[int, bool]:
         for _ in range(1 + 10**8 // (size * size + 1)):
             for m in range(size):
@@ -105,12 +107,13 @@ def _walk() -> Any:
             length, leaving = 1.0, -1
             for m in range(size):
                 j = members[m]
-                if signs[j] * step[m] < 0 and abs(w[j]) < length * abs(step[m]):
-                    length, leaving = abs(w[j] / step[m]), m
+                room = abs(edges[j, int(step[m] > 0)] - w[j])
+                if room < length * abs(step[m]):
+                    length, leaving = room / abs(step[m]), m
             for m in range(size):
                 j = members[m]
-                moved = w[j] + length * step[m]
-                w[j] = moved if m != leaving and moved * signs[j] > 0 else 0.0
+                moved = min(max(w[j] + length * step[m], edges[j, 0]), edges[j, 1])
+                w[j] = edges[j, int(step[m] > 0)] if m == leaving else moved
                 residual[m] *= 1 - length
             if leaving < 0:
                 return size, True

@@ -1,12 +1,14 @@
 """Hessians that are held as matrices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from sagafit.jit import Array
 from sagafit.penalties import Penalty
-from sagafit.problem.linear.curvature.base import Curvature
+from sagafit.penalties.bend import Bend
+from sagafit.problem.linear.curvature.base import Curvature, Model
 from sagafit.problem.linear.curvature.corner import minimise_with_corner
 from sagafit.problem.linear.curvature.factor import Factor
 
@@ -49,34 +51,48 @@ class Explicit(Curvature):
             # sums to zero over classes. Curvature in that direction helps the factorisation.
             by_column, j = matrix.reshape(K, d, K, d), np.arange(d)
             by_column[:, j, :, j] += matrix.diagonal().reshape(K, d).mean(axis=0)[:, None, None] / K
-        matrix.flat[:: K * d + 1] += penalty.l2
+        l2 = _by_class(penalty.l2, K)
+        matrix.flat[:: K * d + 1] += l2
         means.reshape(K, d, K)[np.arange(K), :, np.arange(K)] += shift
         factor: Factor | None
         if root is not None:
             centred = root[int(intercept) :, 1:] * varies
-            factor = Factor.of_root(np.vstack([centred, np.sqrt(penalty.l2) * np.eye(d)]))
+            factor = Factor.of_root(np.vstack([centred, np.sqrt(l2) * np.eye(d)]))
         else:
             factor = Factor.of_matrix(matrix) if penalty.smooth else None
         return Explicit(matrix, factor, varies, means, inverse, penalty)
 
+    def under(self, penalty: Penalty) -> "Explicit":
+        """With a penalty of the same kind, but another strength."""
+        if not penalty.strongly_convex:
+            return replace(self, penalty=penalty)
+        matrix = self.matrix.copy()
+        change = penalty.l2 - self.penalty.l2
+        matrix.flat[:: len(matrix) + 1] += _by_class(change, self.means.shape[1])
+        factor = self.factor and Factor.of_matrix(matrix)
+        return replace(self, matrix=matrix, factor=factor, penalty=penalty)
+
     def step(self, x: Array, gradient: Array, accuracy: float, length: float = 1.0) -> Array:
-        w, reduced = x[:-1].T.ravel(), self._reduce(gradient)
-        reduced = length * (reduced + self.penalty.l2 * w)
+        (d, K), w, corner = x[:-1].shape, x[:-1].T.ravel(), self.penalty
+        reduced = length * (self.reduced(gradient) + _by_class(corner.l2, K) * w)
         if self.factor:
             step = self.factor.solve(-reduced)
         else:
-            corner = Penalty(l1=length * self.penalty.l1, positive=self.penalty.positive)
-            step = minimise_with_corner(self.matrix, reduced, w, corner, accuracy)
-        return self._restore(step, length * gradient)
+            corner = (corner.columns(np.tile(np.arange(d), K)) if K > 1 else corner).corner(length)
+            step = minimise_with_corner(self.matrix, reduced[:, None], w[:, None], corner, accuracy)
+        return self._restore(step.ravel(), length * gradient)
 
-    def solve(self, residual: Array, free: Array, accuracy: float) -> Array:
-        free, step = free.T.ravel(), np.zeros(len(self.matrix))
-        if free.any():
-            factor = self.factor or Factor.of_matrix(self.matrix[np.ix_(free, free)])
-            step[free] = factor.solve(-self._reduce(residual)[free])
+    def solve(self, residual: Array, free: Array, accuracy: float, bend: Bend | None) -> Array:
+        members, step, factor = np.flatnonzero(free.T), np.zeros(len(self.matrix)), self.factor
+        if len(members):
+            if not factor:
+                block = self.matrix[members][:, members]
+                factor = Factor.of_matrix(block + bend.matrix(free) if bend else block)
+            step[members] = factor.solve(-self.reduced(residual)[members])
         return self._restore(step, residual)
 
-    def _reduce(self, gradient: Array) -> Array:
+    def reduced(self, gradient: Array) -> Array:
+        """The coefficients' gradient, once the intercept has adjusted."""
         return (gradient[:-1].T.ravel() - self.means @ gradient[-1]) * self.varies
 
     def _restore(self, step: Array, gradient: Array) -> Array:
@@ -89,7 +105,7 @@ class Explicit(Curvature):
 
 
 @dataclass(frozen=True)
-class ByClass(Curvature):
+class ByClass(Model):
     """Each class's own block of a multinomial Hessian that is too large to hold whole."""
 
     blocks: list[Explicit]
@@ -105,10 +121,12 @@ class ByClass(Curvature):
             step -= step.mean(axis=1, keepdims=True)
         return step
 
-    def solve(self, residual: Array, free: Array, accuracy: float) -> Array:
-        return np.hstack(
-            [b.solve(residual[:, [k]], free[:, [k]], accuracy) for k, b in enumerate(self.blocks)]
-        )
+    def under(self, penalty: Penalty) -> "ByClass":
+        return ByClass([block.under(penalty) for block in self.blocks])
+
+
+def _by_class(term: Any, classes: int) -> Any:
+    return np.tile(term[:, 0], classes) if isinstance(term, np.ndarray) else term
 
 
 def intercept_inverse(hessian: Array) -> Array:

@@ -3,101 +3,94 @@
 import numpy as np
 
 from sagafit.jit import Array
+from sagafit.penalties.bend import Bend
 from sagafit.problem.linear.curvature.base import Curvature
+from sagafit.problem.linear.curvature.faces import minimise_on_faces
 from sagafit.problem.linear.objective import LinearProblem, Point
 
 _MOST_PRODUCTS = 2000
 _PRODUCTS_A_STEP = 250
-_ROUNDS = 5  # of a step with a corner; each may set more coefficients to zero
+_PRODUCTS_A_FACE = 50
 
 
 class Implicit(Curvature):
-    def __init__(self, problem: LinearProblem, point: Point) -> None:
-        self.problem, self.point, design = problem, point, problem.design
-        mass, (_, sums, squares) = problem.total(_moments, point)
+    damping = 0.0
+
+    def __init__(self, problem: LinearProblem, point: Point, damping: float = 0.0) -> None:
+        self.problem, self.point, self.damping, design = problem, point, damping, problem.design
+        mass, (_, sums, squares) = problem.total(_moments, point, damping)
         mass = max(mass, 1e-300)
         means = sums / mass * design.fit_intercept
         spread = squares - mass * means**2
-        self.varies = (spread > 1e-13 * squares)[:, None]
+        # A column whose rows have no curvature now must still be able to follow its penalty.
+        idle = (squares == 0) & (design.spread > 1e-11 * design.mean_squares)
+        self.varies = ((spread > 1e-13 * squares) | idle)[:, None]
+        spread = np.where(idle, 1e-3 * mass * design.spread, spread)[:, None]
         if problem.penalty.coercive or problem.n >= len(spread):
             diagonal = spread + problem.penalty.l2
         else:  # equal scales lead to the shortest of the many solutions
-            diagonal = np.full(len(spread), spread.max())
+            diagonal = np.full_like(spread, spread.max())
         # The preconditioner centres and scales each column.
         self.means = design.shift + means
-        self.scales = self.varies / np.maximum(diagonal, 1e-300)[:, None]
+        self.scales = self.varies / np.maximum(diagonal, 1e-300)
         self.intercept_scale = design.fit_intercept / mass
 
     def step(self, x: Array, gradient: Array, accuracy: float) -> Array:
-        """With a corner, Newton's step within the orthant that steepest descent enters."""
-        penalty, w = self.problem.penalty, x[:-1]
-        residual = gradient.copy()
-        residual[:-1] = penalty.residual(w, gradient[:-1])
+        penalty, slope = self.problem.penalty, gradient.copy()
+        slope[:-1] += penalty.l2 * x[:-1]
         if penalty.smooth:
-            return self._conjugate_gradients(residual, self.varies, accuracy, _PRODUCTS_A_STEP)
-        signs = np.sign(np.where(w == 0, -residual[:-1], w))
-        free, step, remainder = signs != 0, np.zeros_like(x), residual
-        for _ in range(_ROUNDS):
-            direction = self._conjugate_gradients(
-                remainder, free, accuracy, _PRODUCTS_A_STEP // _ROUNDS
-            )
-            for halvings in range(40):
-                trial = direction / 2**halvings
-                crossing = (w + step[:-1] + trial[:-1]) * signs < 0
-                trial[:-1][crossing] = -(w + step[:-1])[crossing]
-                response = self._times(trial)
-                if np.vdot(trial, remainder + 0.5 * response) < 0:
-                    break
-            else:
-                break
-            step, remainder = step + trial, remainder + response
-            step[:-1][crossing] = -w[crossing]
-            free = free & ~crossing
-            if not crossing.any():
-                break
-        return step
+            return self._conjugate_gradients(slope, self.varies, accuracy, None, _PRODUCTS_A_STEP)
+        return minimise_on_faces(self, penalty.corner(), x, slope, accuracy, rounds=1)
 
-    def solve(self, residual: Array, free: Array, accuracy: float) -> Array:
-        return self._conjugate_gradients(residual, free, accuracy, _MOST_PRODUCTS)
+    def solve(self, residual: Array, free: Array, accuracy: float, bend: Bend | None) -> Array:
+        return self._conjugate_gradients(residual, free, accuracy, bend, _MOST_PRODUCTS)
+
+    def solve_on_face(
+        self, residual: Array, free: Array, accuracy: float, bend: Bend | None
+    ) -> Array:
+        return self._conjugate_gradients(residual, free, accuracy, bend, _PRODUCTS_A_FACE)
+
+    def times(self, direction: Array) -> Array:
+        response = self.problem.total(_response, self.point, self.damping, direction)
+        response[:-1] += self.problem.penalty.l2 * direction[:-1]
+        return response
 
     def _conjugate_gradients(
-        self, residual: Array, free: Array, accuracy: float, most: int
+        self, residual: Array, free: Array, accuracy: float, bend: Bend | None, most: int
     ) -> Array:
+        scales = free * (self.scales / (1 + self.scales * bend.diagonal) if bend else self.scales)
         step, remainder = np.zeros_like(residual), -residual
-        direction = self._precondition(remainder, free)
+        direction = self._precondition(remainder, scales)
         size = first = np.vdot(remainder, direction)
         for _ in range(most):
             if size <= accuracy**2 * first:
                 break
-            response = self._times(direction)
+            response = self.times(direction)
+            if bend:
+                response[:-1] += bend.times(direction[:-1])
             curvature = np.vdot(direction, response)
             if not curvature > 1e-14 * size:  # only rounding noise in the null space is left
                 break
             step += size / curvature * direction
             remainder -= size / curvature * response
-            scaled = self._precondition(remainder, free)
+            scaled = self._precondition(remainder, scales)
             size, before = np.vdot(remainder, scaled), size
             direction *= size / before
             direction += scaled
         return step
 
-    def _times(self, direction: Array) -> Array:
-        response = self.problem.total(_response, self.point, direction)
-        response[:-1] += self.problem.penalty.l2 * direction[:-1]
-        return response
-
-    def _precondition(self, residual: Array, free: Array) -> Array:
+    def _precondition(self, residual: Array, scales: Array) -> Array:
         out = np.empty_like(residual)
-        out[:-1] = (residual[:-1] - self.means[:, None] * residual[-1]) * self.scales * free
+        out[:-1] = (residual[:-1] - self.means[:, None] * residual[-1]) * scales
         out[-1] = self.intercept_scale * residual[-1] - self.means @ out[:-1]
         return out
 
 
-def _moments(rows: LinearProblem, point: Point) -> tuple[float, Array]:
-    weights = rows.design.weights * rows.terms(point).curvature.mean(axis=1)
+def _moments(rows: LinearProblem, point: Point, damping: float) -> tuple[float, Array]:
+    weights = rows.design.weights * rows.terms(point, damping).curvature.mean(axis=1)
     return weights.sum(), rows.design.matrix.moments(weights, rows.design.shift)
 
 
-def _response(rows: LinearProblem, point: Point, direction: Array) -> Array:
-    change = rows.design.predict(direction)
-    return rows.design.pull_back(rows.loss.hessian_times(rows.terms(point), rows.y, change))
+def _response(rows: LinearProblem, point: Point, damping: float, direction: Array) -> Array:
+    change, terms = rows.design.predict(direction), rows.terms(point, damping)
+    return rows.design.pull_back(rows.loss.hessian_times(terms, rows.y, change))

@@ -1,0 +1,41 @@
+"""max(0, 1 ∓ z)², for y equal to 1 or 0."""
+
+import math
+from dataclasses import dataclass
+
+from sagafit.jit import Array
+from sagafit.losses.base import ScalarLoss, require
+
+
+@dataclass(frozen=True)
+class SquaredHinge(ScalarLoss):
+    """The loss of a linear support vector machine."""
+
+    largest_curvature = 2.0
+    straightens = False
+    no_optimum = ""
+
+    @staticmethod
+    def value(z: float, y: float) -> float:
+        shortfall = max(1.0 - (2.0 * y - 1.0) * z, 0.0)
+        return shortfall * shortfall
+
+    @staticmethod
+    def slope(z: float, y: float) -> float:
+        sign = 2.0 * y - 1.0
+        return -2.0 * sign * max(1.0 - sign * z, 0.0)
+
+    @staticmethod
+    def curvature(z: float, y: float) -> float:
+        return 2.0 if (2.0 * y - 1.0) * z < 1.0 else 0.0
+
+    @staticmethod
+    def conjugate(u: float, y: float) -> float:
+        signed = (2.0 * y - 1.0) * u
+        return signed + 0.25 * u * u if signed <= 0 else math.inf
+
+    def check_targets(self, y: Array) -> None:
+        require(y, (y == 0) | (y == 1), "The squared_hinge loss needs targets of 0 or 1")
+
+    def null_intercept(self, y: Array, weights: Array) -> float:
+        return float(2 * weights @ y - 1)

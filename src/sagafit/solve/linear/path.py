@@ -1,0 +1,132 @@
+"""Fits for falling strengths of one penalty. Each starts from all that the last one learnt."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sagafit.jit import Array
+from sagafit.methods.ledger import Ledger
+from sagafit.penalties import Penalty, build_penalty
+from sagafit.problem.contracts import check_contracts
+from sagafit.problem.linear import LinearProblem, Point
+from sagafit.problem.linear.compressed import Compressed
+from sagafit.solve.linear.choice import choose
+from sagafit.solve.linear.fit import MAX_ITER, finish, solve
+from sagafit.solve.linear.judge import GapJudge
+from sagafit.solve.loop import Callback, Run
+from sagafit.solve.result import Result
+from sagafit.theory.status import Status
+
+_AS_IF_L1 = 1e-3  # a penalty without a kink never zeroes the model; glmnet takes this ratio too
+
+
+def largest_strength(problem: LinearProblem) -> float:
+    """The least multiple of the problem's penalty at which no penalised column is in the model."""
+    penalty, point = problem.penalty, _empty_model(problem)
+    if not penalty.selects:
+        sizes = np.broadcast_to(penalty.l1 + penalty.l2, (len(point.x) - 1, 1))[:, 0]
+        lower, upper = map(np.ravel, penalty.bounds or (-np.inf, np.inf))
+        penalty = build_penalty(_AS_IF_L1, 1.0, factors=sizes, lower=lower, upper=upper)
+    gauge = penalty.gauge(point.x[:-1], problem.design.centred(point.gradient))
+    gauge[penalty.completed(np.flatnonzero(point.x[:-1].any(axis=1)))] = 0  # bounds keep these in
+    return float(gauge.max() * (1 + 1e-12)) or float(np.finfo(float).resolution)
+
+
+def trace(
+    problem: LinearProblem,
+    strengths: Iterable[float],
+    *,
+    tol: float,
+    solver: str,
+    max_iter: int,
+    seed: int,
+    callback: Callback | None = None,
+) -> Iterator[Result]:
+    """A result for each multiple of the problem's penalty."""
+    check_contracts(problem)
+    settings = solver, max_iter, np.random.default_rng(seed)
+    walk = _Walk(problem, *settings, callback)
+    if solver == "saga" or not Compressed.suits(problem):
+        yield from (walk.to(strength, tol) for strength in strengths)
+        return
+    compressed = Compressed(problem)
+    watch = callback and (lambda x, record: callback(compressed.restored(x), record))
+    short = _Walk(compressed.problem, *settings, watch)
+    for strength in strengths:
+        result: Any = short.to(strength, tol / 2)
+        x, penalty = compressed.restored(result.x), problem.penalty.times(strength)
+        slack = compressed.slack(x, result.objective, penalty)
+        if result.status is Status.STOPPED or (
+            result.status is Status.CERTIFIED and result.gap + 2 * slack <= tol * result.objective
+        ):
+            yield replace(result, x=x, gap=min(result.gap + slack, result.objective + slack))
+        else:
+            yield walk.to(strength, tol, x)
+
+
+class _Walk:
+    def __init__(
+        self,
+        problem: LinearProblem,
+        solver: str,
+        max_iter: int,
+        rng: np.random.Generator,
+        callback: Callback | None,
+    ) -> None:
+        self.unit, self.solver, self.max_iter = problem, solver, max_iter
+        self.rng, self.callback = rng, callback
+        self.last: tuple[LinearProblem, Any, Any] | None = None  # with its method and state
+
+    def to(self, strength: float, tol: float, x0: Array | None = None) -> Result:
+        ledger, last = Ledger(self.rng), self.last
+        if x0 is not None:
+            paid, point = self.unit.penalty, self.unit.evaluate(x0)
+            ledger.bill["start"] += self.unit.n
+        elif last:
+            paid, point = last[0].penalty, last[2].evaluated(last[0], "start")
+        else:
+            paid, point = Penalty(), _empty_model(self.unit)
+        problem = self.unit.under(self.unit.penalty.times(strength))
+        w, penalty = point.x[:-1], problem.penalty
+        point = replace(point, objective=point.objective - paid.value(w) + penalty.value(w))
+        with np.errstate(over="ignore", invalid="ignore"):
+            if last and last[0].penalty.coercive == penalty.coercive:
+                method, state = last[1], last[1].carry(problem, last[2], point, ledger)
+            else:
+                method = choose(problem, self.solver)
+                state = method.start(problem, point, ledger)
+        self.last, state.point = (problem, method, state), point
+        # A step from a model that is rightly empty could only add rounding noise to its zeros.
+        if not last and penalty.selects and penalty.gauge(w, point.gradient[:-1]).max() <= 1:
+            result = finish(problem, method, Run(state, GapJudge(problem, tol)), max_iter=0)
+            if result.status is Status.CERTIFIED:
+                return result
+        current = Run(state, GapJudge(problem, tol))
+        return finish(problem, method, current, self.max_iter, self.callback)
+
+
+def _empty_model(problem: LinearProblem) -> Point:
+    """The fit at an infinite strength, with the objective of its loss alone."""
+    if "empty_model" not in vars(problem):
+        vars(problem)["empty_model"] = _fit_unpenalised_columns(problem)
+    return vars(problem)["empty_model"]
+
+
+def _fit_unpenalised_columns(problem: LinearProblem) -> Point:
+    null, penalty = problem.null_model, problem.penalty
+    x = problem.moved(null.x, 0 * null.x)
+    free = np.broadcast_to(penalty.unpenalised, (len(x) - 1, 1))[:, 0]
+    included = free | x[:-1].any(axis=1)
+    if not included.any() and np.vdot(*[null.gradient[-1]] * 2) <= 1e-24 * null.objective:
+        return null
+    kept = np.flatnonzero(included) if included.any() else np.array([0])
+    lower, upper = (
+        np.where(free, np.ravel(bound), x[:-1, 0])[kept]
+        for bound in penalty.bounds or (-np.inf, np.inf)
+    )
+    part = problem.columns(kept).under(build_penalty(0.0, 0.0, lower=lower, upper=upper))
+    (result,) = solve([part], [None], tol=1e-14, solver="auto", max_iter=MAX_ITER, seed=0)
+    x[np.append(kept, -1)] = result.x
+    return problem.under(Penalty()).evaluate(x)
