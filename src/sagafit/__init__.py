@@ -11,14 +11,31 @@ if TYPE_CHECKING:  # for editors
     from sagafit.backends.dask import Dask
     from sagafit.backends.threads import Threads
     from sagafit.estimators.certify import certify
+    from sagafit.estimators.classifiers import GLMClassifier, LinearSVC, LogisticRegression
+    from sagafit.estimators.cross_validated import (
+        ElasticNetCV,
+        GLMRegressorCV,
+        LassoCV,
+        LogisticRegressionCV,
+        RidgeCV,
+    )
+    from sagafit.estimators.files import load
+    from sagafit.estimators.glm import (
+        GammaRegressor,
+        GLMRegressor,
+        PoissonRegressor,
+        TweedieRegressor,
+    )
     from sagafit.estimators.least_squares import ElasticNet, Lasso, LinearRegression, Ridge
-    from sagafit.estimators.logistic import LogisticRegression
-    from sagafit.estimators.poisson import PoissonRegressor
+    from sagafit.estimators.path import path
+    from sagafit.losses import ScalarLoss
     from sagafit.methods.sums.delayed import DelayedGD
     from sagafit.methods.sums.saga import SAG, SAGA
     from sagafit.methods.sums.sgd import SGD
     from sagafit.methods.sums.svrg import SVRG
-    from sagafit.penalties import Penalty
+    from sagafit.models.paths import Path
+    from sagafit.penalties import Penalty, ScalarPenalty
+    from sagafit.problem.contracts import check_loss, check_penalty
     from sagafit.problem.sums.finite_sum import FiniteSum
     from sagafit.solve.checkpoint import Checkpoint
     from sagafit.solve.result import Result
@@ -32,14 +49,26 @@ _HOMES = {
     "backends.dask": ["Dask"],
     "backends.threads": ["Threads"],
     "estimators.certify": ["certify"],
+    "estimators.classifiers": ["GLMClassifier", "LinearSVC", "LogisticRegression"],
+    "estimators.cross_validated": [
+        "ElasticNetCV",
+        "GLMRegressorCV",
+        "LassoCV",
+        "LogisticRegressionCV",
+        "RidgeCV",
+    ],
+    "estimators.files": ["load"],
+    "estimators.glm": ["GammaRegressor", "GLMRegressor", "PoissonRegressor", "TweedieRegressor"],
     "estimators.least_squares": ["ElasticNet", "Lasso", "LinearRegression", "Ridge"],
-    "estimators.logistic": ["LogisticRegression"],
-    "estimators.poisson": ["PoissonRegressor"],
+    "estimators.path": ["path"],
+    "losses": ["ScalarLoss"],
     "methods.sums.delayed": ["DelayedGD"],
     "methods.sums.saga": ["SAG", "SAGA"],
     "methods.sums.sgd": ["SGD"],
     "methods.sums.svrg": ["SVRG"],
-    "penalties": ["Penalty"],
+    "models.paths": ["Path"],
+    "penalties": ["Penalty", "ScalarPenalty"],
+    "problem.contracts": ["check_loss", "check_penalty"],
     "problem.sums.finite_sum": ["FiniteSum"],
     "solve.checkpoint": ["Checkpoint"],
     "solve.result": ["Result"],
@@ -56,6 +85,8 @@ __all__ = sorted(_HOME_OF)
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("sagafit")
+    if name == "losses":
+        return importlib.import_module("sagafit.losses")
     if name not in _HOME_OF:
         raise AttributeError(f"module 'sagafit' has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(f"sagafit.{_HOME_OF[name]}"), name)

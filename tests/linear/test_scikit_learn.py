@@ -22,11 +22,24 @@ NAMES = [
     "Lasso",
     "ElasticNet",
     "PoissonRegressor",
+    "GammaRegressor",
+    "TweedieRegressor",
+    "LinearSVC",
+    "GLMRegressor",
+    "GLMClassifier",
+]
+# Small grids keep the checks quick.
+SEARCHES = [
+    sagafit.LogisticRegressionCV(Cs=[0.1, 10], cv=3),
+    sagafit.RidgeCV(),
+    sagafit.LassoCV(alphas=3, cv=3),
+    sagafit.ElasticNetCV(alphas=3, cv=3),
+    sagafit.GLMRegressorCV("poisson", alphas=3, cv=3),
 ]
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@parametrize_with_checks([getattr(sagafit, name)() for name in NAMES])
+@parametrize_with_checks([getattr(sagafit, name)() for name in NAMES] + SEARCHES)
 def test_check_estimator(estimator, check):
     check(estimator)
 

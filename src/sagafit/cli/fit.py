@@ -11,8 +11,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from sagafit.estimators.least_squares import ElasticNet
-from sagafit.estimators.logistic import LogisticRegression
-from sagafit.estimators.poisson import PoissonRegressor
+from sagafit.estimators.classifiers import LogisticRegression
+from sagafit.estimators.glm import PoissonRegressor
 from sagafit.io.libsvm import read_libsvm
 from sagafit.theory.status import Status
 

@@ -1,53 +1,79 @@
-"""What all estimators share: from arrays to problems, and from results to fitted attributes."""
+"""What all estimators share: from parameters to an objective, and from a model to attributes."""
 
-import contextlib
-import copy
+import dataclasses
 import sys
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted
 
 from sagafit.backends.dask import Dask
-from sagafit.backends.sharded import ShardedProblem
 from sagafit.backends.threads import Threads
-from sagafit.estimators import inputs
-from sagafit.estimators.blocks import computed, is_lazy, sample_of
-from sagafit.estimators.on_dask import sharded_problems
 from sagafit.estimators.parameters import RULES, Rule, check_parameters, seed_from
 from sagafit.jit import Array, Team
-from sagafit.losses import Loss
-from sagafit.penalties import Penalty
-from sagafit.problem.linear import Design, LinearProblem
+from sagafit.models import Model, Objective, Options, frames, save_model
+from sagafit.models.blocks import computed, is_lazy
+from sagafit.models.data import Data, LocalData
+from sagafit.models.encoding import Column, Encoding
+from sagafit.models.files import storable
+from sagafit.models.fitting import fit_data, prepared
+from sagafit.models.progress import fit_progress
+from sagafit.models.summary import Summary
 from sagafit.problem.sums.linear_sum import LinearSum
-from sagafit.solve.linear.fit import MAX_ITER, solve
-from sagafit.solve.result import Result, combine
-from sagafit.theory.guarantee import Guarantee
+from sagafit.solve.linear.fit import MAX_ITER
 from sagafit.theory.status import Status
 
-
-@dataclass(frozen=True)
-class Targets:
-    """A checked y. Each column of `values` is a problem of its own."""
-
-    values: Array
-    loss: Loss
-    weights: Array
-    description: Any = None  # what the fitted attributes need to know of y
+# Parameters that an `Objective` takes as they are.
+SETTINGS = (
+    *("fit_intercept", "standardize", "penalty_factor", "lower_bounds", "upper_bounds"),
+    *("positive", "feature_groups", "group_ratio", "missing"),
+)
+_FROM_MODEL = {"coef_", "intercept_", "classes_", "encoding_", "feature_names_in_", "result_"}
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class LinearModel(BaseEstimator, ABC):
-    """Parameters of every estimator; docs/estimators.md describes them."""
+    """The parameters and methods of every estimator.
+
+    A setting for each column is a sequence, or a dict by column name or index.
+
+    Attributes:
+        fit_intercept: Whether there is an intercept. It is never penalised.
+        standardize: Penalise each coefficient times its column's standard deviation.
+        penalty_factor: For each column, a factor on its penalty. Zero leaves it unpenalised.
+        lower_bounds: On all coefficients, or for each column.
+        upper_bounds: On all coefficients, or for each column.
+        positive: A lower bound of zero on all coefficients.
+        feature_groups: For a group lasso: a label for each column, lists of columns, or "columns".
+        group_ratio: The groups' share of the l1 penalty. Below 1 it is a sparse group lasso.
+        missing: "error" or "fill", for missing values in a data frame.
+        tol: The duality gap to reach, relative to the objective.
+        max_iter: A cap on outer iterations.
+        solver: "auto" or "saga".
+        warm_start: Start from the last fit.
+        random_state: The seed of the shuffles and samples.
+        n_jobs: Threads. The default is all cores.
+        backend: `Dask(client)` fits on a cluster.
+        verbose: Show progress and the outcome on standard error.
+    """
 
     fit_intercept: bool = True
+    standardize: bool = False
+    penalty_factor: Any = None
+    lower_bounds: Any = None
+    upper_bounds: Any = None
+    positive: bool = False
+    feature_groups: Any = None
+    group_ratio: float = 1.0
+    missing: str = "error"
     tol: float = 1e-6
     max_iter: int | None = MAX_ITER
     solver: str = "auto"
@@ -60,55 +86,78 @@ class LinearModel(BaseEstimator, ABC):
     _rules: ClassVar[dict[str, Rule]] = RULES
 
     @abstractmethod
-    def _targets(self, y: Any, weights: Array) -> Targets: ...
+    def _terms(self) -> dict[str, Any]:
+        """The fields of the `Objective` that depend on the class."""
 
     @abstractmethod
-    def _penalties(self, total_weight: float, count: int) -> list[Penalty]:
-        """The penalty for each of `count` targets, in the units of the mean loss."""
-
-    @abstractmethod
-    def _keep(self, results: list[Result], targets: Targets, design: Design) -> None:
+    def _shape(self, model: Model) -> None:
         """Set `coef_`, `intercept_` and the rest, in the shapes that scikit-learn gives them."""
 
-    def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, checkpoint: Any = None
-    ) -> Self:
-        """Fit to a certified accuracy. `offset` is added to each row's linear prediction.
+    def _inspect(self, data: Data) -> None:
+        """Set any attributes that describe the data."""
 
-        `checkpoint` is a path or a `Checkpoint`, to save to and resume from.
-        The outcome is in `result_`. If it is not certified, a `ConvergenceWarning` says why.
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        checkpoint: Any = None,
+        callback: Any = None,
+    ) -> Self:
+        """Fit to a certified accuracy. If that fails, a `ConvergenceWarning` says why.
+
+        Args:
+            X: An array, a sparse matrix, a data frame or a Dask collection.
+            y: The targets.
+            sample_weight: How many times each row counts.
+            offset: What is added to each row's linear prediction.
+            checkpoint: A path or a `Checkpoint`, to save to and resume from.
+            callback: `callback(x, record)` follows each outer iteration. True stops the fit.
         """
-        check_parameters(self, self._rules)
-        max_iter = MAX_ITER if self.max_iter is None else self.max_iter
-        if checkpoint is not None and (is_lazy(X) or isinstance(self.backend, Dask)):
-            raise ValueError(
-                "A fit on Dask depends on timing, so no checkpoint can resume it. Use warm_start."
+        objective, options = self._checked()
+        start = self._model().x if self.warm_start and hasattr(self, "coef_") else None
+        with (
+            prepared(objective, X, (y, sample_weight, offset), options) as data,
+            fit_progress(self.verbose, self.tol, callback) as watch,
+        ):
+            model = fit_data(
+                data, objective, options, start=start, checkpoint=checkpoint, callback=watch
             )
-        with self._posed(X, y, sample_weight, offset) as (problems, targets):
-            results = solve(
-                problems,
-                self._starts(problems),
-                tol=self.tol,
-                solver=self.solver,
-                max_iter=max_iter,
-                seed=seed_from(self.random_state),
-                checkpoint=checkpoint,
-            )
-            validate_data(self, sample_of(X), skip_check_array=True)
-            self._keep(results, targets, problems[0].design)
-        self.result_: Any = with_traffic(combine(results), problems[0])
-        if self.verbose:
-            print(self.result_.message, file=sys.stderr)
-        if self.result_.status is not Status.CERTIFIED:
-            message = f"{type(self).__name__} is not certified; its status is {self.result_}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            self._keep(model)
+            self._inspect(data)
+        self._report()
         return self
+
+    def summary(self, rows: int | None = 40) -> Summary:
+        """The coefficients by name, and the facts of the fit. It prints the `rows` largest."""
+        return Summary(self._model(), rows)
+
+    def to_sklearn(self) -> Any:
+        """A scikit-learn model that predicts the same, and that needs no sagafit to be unpickled.
+
+        It is a `Pipeline` if columns are encoded or filled. It takes no offset.
+        """
+        from sagafit.estimators.export import exported  # its imports are slow
+
+        return exported(self._model(), self.coef_, self.intercept_)
+
+    def save(self, path: Any) -> None:
+        """Write a model file, which `sagafit.load` and the command read."""
+        model, fitted = self._model(), {k: v for k, v in vars(self).items() if k.endswith("_")}
+        parameters = self.get_params(deep=False)
+        model.extras = fitted.pop("extras_", {})
+        model.estimator = {
+            "name": next(k for k in type(self).__mro__ if _is_ours(k)).__name__,
+            "parameters": _storable({k: v for k, v in parameters.items() if k not in SETTINGS}),
+            "attributes": _storable({k: v for k, v in fitted.items() if k not in _FROM_MODEL}),
+        }
+        save_model(path, model)
 
     def finite_sum(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None
     ) -> LinearSum:
         """This model's objective on these data, for `minimize`. Its table has a number a row."""
-        check_parameters(self, self._rules)
         if is_lazy(X):
             raise ValueError("A finite sum needs its data in memory, but X is a Dask collection.")
         problems, _ = self._problems(X, y, sample_weight, offset, Team(1))
@@ -116,71 +165,61 @@ class LinearModel(BaseEstimator, ABC):
             raise ValueError(f"A finite sum has one target, but y has {len(problems)}.")
         return LinearSum(problems[0])
 
-    def _problems(
-        self, X: Any, y: Any, sample_weight: Any, offset: Any, team: Team
-    ) -> tuple[list[LinearProblem], Targets]:
-        X = inputs.check_features(X, team)
-        n = X.shape[0]
-        targets = self._targets(y, inputs.check_weights(sample_weight, n))
-        total = targets.weights.sum()
-        penalties = self._penalties(float(total), targets.values.shape[1])
-        design = Design(
-            inputs.as_matrix(X, team), targets.weights / total, bool(self.fit_intercept)
+    def _problems(self, X: Any, y: Any, sample_weight: Any, offset: Any, team: Team) -> Any:
+        check_parameters(self, self._rules)
+        data = LocalData(self._objective(), X, (y, sample_weight, offset), None, team)
+        return data.problems(data.objective), data
+
+    def _objective(self) -> Objective:
+        return Objective(**{name: getattr(self, name) for name in SETTINGS} | self._terms())
+
+    def _checked(self) -> tuple[Objective, Options]:
+        check_parameters(self, self._rules)
+        return self._objective(), Options(
+            tol=self.tol,
+            solver=self.solver,
+            max_iter=MAX_ITER if self.max_iter is None else self.max_iter,
+            seed=seed_from(self.random_state),
+            n_jobs=self.n_jobs,
+            backend=self.backend,
         )
-        return inputs.problems(
-            LinearProblem, design, targets.values, offset, targets.loss, penalties
-        ), targets
 
-    @contextlib.contextmanager
-    def _posed(
-        self, X: Any, y: Any, sample_weight: Any, offset: Any
-    ) -> Iterator[tuple[list[Any], Targets]]:
-        """The problems, with their threads or their cluster at hand."""
-        backend = Dask() if self.backend is None and is_lazy(X) else self.backend
-        if isinstance(backend, Dask):
-            with contextlib.closing(backend.start()) as workers, Team(1):
-                yield sharded_problems(
-                    self, workers, backend.tau, X, y=y, sample_weight=sample_weight, offset=offset
-                )
-        elif is_lazy(X):
-            raise ValueError(
-                "X is a Dask collection, so backend must be None or sagafit.Dask(client)."
-            )
+    def _keep(self, model: Model) -> None:
+        encoding = model.encoding
+        self.result_, self.encoding_, self._facts = model.result, encoding, model.facts
+        self.n_features_in_ = len(encoding.columns if encoding else model.coef)
+        if encoding:
+            self.feature_names_in_ = np.array(encoding.column_names, object)
         else:
-            with Team(backend.n if backend else self.n_jobs) as team:
-                y, sample_weight, offset = computed(y, sample_weight, offset)
-                yield self._problems(X, y, sample_weight, offset, team)
+            self.__dict__.pop("feature_names_in_", None)
+        self._shape(model)
 
-    def _for_workers(self) -> Self:
-        """A shallow copy that can only predict, and is small enough to send to workers."""
-        model = copy.copy(self)
-        model.backend, model.result_ = None, None
-        return model
+    def _report(self) -> None:
+        if self.verbose:
+            print(self.result_.message, file=sys.stderr)
+        if self.result_.status not in (Status.CERTIFIED, Status.STOPPED):
+            message = f"{type(self).__name__} is not certified; its status is {self.result_}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
-    def _starts(self, problems: list[LinearProblem]) -> list[Any]:
-        if self.warm_start and hasattr(self, "coef_"):
-            x, (size, K) = coefficients(self), problems[0].shape
-            if x.shape == (size, K * len(problems)):
-                return np.hsplit(x, len(problems))
-        return [None] * len(problems)
+    @property
+    def coef_names_(self) -> list[str]:
+        """The name of each coefficient, such as "age" or "region=north"."""
+        return self._model().names
 
-    def _linear_prediction(self, X: Any, offset: Any) -> Array:
-        """X·coef + intercept + offset in float64, with a column for each row of `coef_`."""
+    def _model(self) -> Model:
         if not hasattr(self, "coef_"):
             check_is_fitted(self, "coef_")
-        checked = inputs.check_features(X, Team(1))
-        validate_data(
-            self, X if hasattr(X, "columns") else checked, reset=False, skip_check_array=True
-        )
-        n, w = checked.shape[0], _dense_coefficients(self)
-        if scipy.sparse.issparse(checked) or checked.dtype == np.float64:
-            z = checked @ w
-        else:  # NumPy would copy all of X to float64
-            z = np.vstack([rows @ w for rows in np.array_split(checked, checked.size // 2**16 + 1)])
-        z += self.intercept_
-        if offset is not None:
-            z += inputs.check_offset(offset, n, z.shape[1], shared=not hasattr(self, "classes_"))
-        return z
+        return model_of(self, self._objective())
+
+    def _apply(self, finish: Callable[[Model, Array], Array], X: Any, offset: Any) -> Any:
+        model = self._model()
+        if model.encoding and model.encoding.numeric and not frames.is_tabular(X):
+            warnings.warn(
+                f"X does not have valid feature names, but {type(self).__name__} was fitted with "
+                "feature names",
+                stacklevel=3,
+            )
+        return model.apply(finish, X, offset)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -188,31 +227,53 @@ class LinearModel(BaseEstimator, ABC):
         return tags
 
 
-def with_traffic(result: Result, problem: LinearProblem) -> Result:
-    """Add what it took, if the problem is on a cluster."""
-    if not isinstance(problem, ShardedProblem):
-        return result
-    shards = problem.design.shards
-    reason = "the theorems do not cover gradients of a shard or local steps; the gap is the proof"
-    bill = result.bill | ({"refills": shards.refilled} if shards.refilled else {})
-    return replace(
-        result,
-        bill=bill,
-        traffic=shards.workers.traffic,
-        guarantee=Guarantee.none("shards", reason),
+class Regressor(RegressorMixin, LinearModel):
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The fitted means."""
+        means = self._apply(Model.predictions, X, offset)
+        return means[:, None] if means.ndim < self.coef_.ndim else means
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """R², the share of the variance that is explained."""
+        y, predicted, sample_weight = computed(y, self.predict(X, offset), sample_weight)
+        return r2_score(y, predicted, sample_weight=sample_weight)
+
+    def _shape(self, model: Model) -> None:
+        single, counts = model.coef.shape[1] == 1, model.facts.iterations
+        self.coef_: Any = model.coef[:, 0] if single else model.coef.T
+        self.intercept_ = model.intercept[0] if model.facts.flat else model.intercept
+        self.n_iter_: Any = counts[0] if single else counts
+
+
+def model_of(fitted: Any, objective: Objective) -> Model:
+    """From the attributes of an estimator, ours or scikit-learn's, as they are now."""
+    attributes, coef = vars(fitted), fitted.coef_
+    if type(coef) is not np.ndarray:
+        coef = coef.toarray() if scipy.sparse.issparse(coef) else np.asarray(coef)
+    encoding = attributes.get("encoding_")
+    if encoding is None and "feature_names_in_" in attributes:
+        encoding = Encoding([Column(name) for name in fitted.feature_names_in_])
+    return Model(
+        objective,
+        coef[:, None] if coef.ndim == 1 else coef.T,
+        fitted.intercept_,
+        attributes.get("classes_"),
+        encoding,
+        attributes.get("result_"),
+        attributes.get("_facts"),
     )
 
 
-def coefficients(model: Any) -> Array:
-    """A fitted model's x: the coefficients, then the intercept, with a column for each output."""
-    w = _dense_coefficients(model)
-    return np.vstack([w, np.broadcast_to(model.intercept_, w.shape[1])], dtype=np.float64)
+def _is_ours(kind: type) -> bool:
+    return kind.__module__.startswith("sagafit.") and dataclasses.is_dataclass(kind)
 
 
-def _dense_coefficients(model: Any) -> Array:
-    coef = model.coef_
-    return np.atleast_2d(coef.toarray() if scipy.sparse.issparse(coef) else coef).T
-
-
-def iterations(result: Result) -> int:
-    return result.history[-1].iteration
+def _storable(values: dict[str, Any]) -> dict[str, Any]:
+    """Without objects such as a backend, a splitter or a scorer."""
+    kept = {}
+    for name, value in values.items():
+        try:
+            kept[name] = storable(value)
+        except TypeError:
+            continue
+    return kept

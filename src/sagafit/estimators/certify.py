@@ -1,21 +1,21 @@
 """A bound on the excess of any fitted linear model, ours or scikit-learn's."""
 
 import inspect
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn import linear_model
+from sklearn import linear_model, svm
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from sagafit.estimators.base import LinearModel, coefficients, with_traffic
-from sagafit.estimators.blocks import sample_of
+from sagafit import models
+from sagafit.estimators.base import LinearModel, model_of
+from sagafit.estimators.classifiers import LinearSVC, LogisticRegression
+from sagafit.estimators.glm import GammaRegressor, PoissonRegressor, TweedieRegressor
 from sagafit.estimators.least_squares import ElasticNet, LinearRegression, Ridge
-from sagafit.estimators.logistic import LogisticRegression
-from sagafit.estimators.parameters import RULES, check_parameters, check_value
-from sagafit.estimators.poisson import PoissonRegressor
-from sagafit.solve.linear.fit import certify_point
-from sagafit.solve.result import Result, combine
+from sagafit.estimators.parameters import RULES, check_value
+from sagafit.solve.result import Result
 
 # Each of ours, and scikit-learn's classes with the same objective.
 _TWINS: dict[type[LinearModel], tuple[type, ...]] = {
@@ -24,8 +24,14 @@ _TWINS: dict[type[LinearModel], tuple[type, ...]] = {
     Ridge: (linear_model.Ridge, linear_model.RidgeCV),
     ElasticNet: (linear_model.ElasticNet, linear_model.ElasticNetCV, linear_model.LassoCV),
     PoissonRegressor: (linear_model.PoissonRegressor,),
+    GammaRegressor: (linear_model.GammaRegressor,),
+    TweedieRegressor: (linear_model.TweedieRegressor,),
+    LinearSVC: (svm.LinearSVC,),
 }
-_OBJECTIVE = ("alpha", "C", "class_weight", "fit_intercept", "l1_ratio", "penalty", "positive")
+_OBJECTIVE = (
+    *("alpha", "C", "class_weight", "fit_intercept", "l1_ratio", "link", "loss"),
+    *("multi_class", "penalty", "positive", "power"),
+)
 
 
 def certify(
@@ -45,21 +51,9 @@ def certify(
     kind = _kind(model)
     check_is_fitted(model, "coef_")
     ours = model if isinstance(model, LinearModel) else _twin(kind, model)
-    check_parameters(ours, ours._rules)
-    x = coefficients(model)
-    if not np.isfinite(x).all():
-        raise ValueError("The model's coefficients contain NaN or infinity.")
-    validate_data(model, sample_of(X), reset=False, skip_check_array=True)
-    with ours._posed(X, y, sample_weight, offset) as (problems, targets):
-        if hasattr(model, "classes_") and not np.array_equal(model.classes_, targets.description):
-            raise ValueError(f"y has classes {targets.description}, the model {model.classes_}.")
-        if x.shape[1] != len(problems) * targets.loss.width:
-            raise ValueError(f"y has {len(problems)} target(s), but the model has {x.shape[1]}.")
-        if (x[-1].any() and not ours.fit_intercept) or np.isinf(problems[0].penalty.value(x[:-1])):
-            raise ValueError("The coefficients break the model's own fit_intercept or positive.")
-        parts = zip(problems, np.hsplit(x, len(problems)), strict=True)
-        results = [certify_point(problem, part.copy(), tol) for problem, part in parts]
-    return with_traffic(combine(results), problems[0])
+    objective, options = ours._checked()
+    fitted = model_of(model, objective)
+    return models.certify(fitted, X, y, sample_weight, offset, replace(options, tol=tol))
 
 
 def _kind(model: Any) -> type[LinearModel]:

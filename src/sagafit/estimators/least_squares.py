@@ -5,71 +5,43 @@ from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse
-from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.metrics import r2_score
+from sklearn.base import MultiOutputMixin
 
-from sagafit.estimators import inputs
-from sagafit.estimators.base import LinearModel, Targets, iterations
-from sagafit.estimators.blocks import computed, lazily
+from sagafit.estimators.base import Regressor
 from sagafit.estimators.parameters import RULES, SIZE_OR_SIZES, Rule
-from sagafit.jit import Array
-from sagafit.losses import Squared
 from sagafit.matrix import Dense
+from sagafit.models import Model
+from sagafit.models.data import Data
 from sagafit.penalties import Penalty
-from sagafit.problem.linear import Design
 from sagafit.problem.linear.curvature.build import LARGEST_MATRIX, least_squares_hessian
-from sagafit.solve.result import Result
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
-    positive: bool = False
+class _LeastSquares(MultiOutputMixin, Regressor):
     copy_X: bool = True  # has no effect: X is never written to
-
-    @lazily
-    def predict(self, X: Any, offset: Any = None) -> Array:
-        z = self._linear_prediction(X, offset)
-        return z[:, 0] if self.coef_.ndim == 1 else z
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """R², the share of the variance that is explained."""
-        y, predicted, sample_weight = computed(y, self.predict(X, offset), sample_weight)
-        return r2_score(y, predicted, sample_weight=sample_weight)
-
-    def _targets(self, y: Any, weights: Array) -> Targets:
-        y = inputs.check_numbers(y, "y", len(weights), several=True)
-        return Targets(y.reshape(len(y), -1), Squared(), weights, y.ndim)
-
-    def _keep(self, results: list[Result], targets: Targets, design: Design) -> None:
-        x, counts = np.hstack([result.x for result in results]), list(map(iterations, results))
-        single = len(results) == 1
-        self.coef_ = x[:-1, 0].copy() if single else x[:-1].T.copy()
-        self.intercept_ = x[-1, 0] if targets.description == 1 else x[-1].copy()
-        self.n_iter_: Any = counts[0] if single else counts
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class LinearRegression(_LeastSquares):
     """Minimises Σ weight·(y − Xw − b)². Of several solutions, it returns the shortest w."""
 
-    def _penalties(self, total_weight: float, count: int) -> list[Penalty]:
-        return [Penalty(positive=bool(self.positive))] * count
+    def _terms(self) -> dict[str, Any]:
+        return {"several_targets": True}
 
-    def _keep(self, results: list[Result], targets: Targets, design: Design) -> None:
-        super()._keep(results, targets, design)
-        if targets.description == 2:
+    def _shape(self, model: Model) -> None:
+        super()._shape(model)
+        if not model.facts.flat:
             self.coef_ = np.atleast_2d(self.coef_)
+
+    def _inspect(self, data: Data) -> None:
         for stale in ("rank_", "singular_"):
             self.__dict__.pop(stale, None)
-        if (
-            not self.positive
-            and isinstance(design.matrix, Dense)
-            and design.matrix.shape[1] < LARGEST_MATRIX
-        ):
-            hessian: Any = least_squares_hessian(design, Penalty())
+        (problem, total), matrix = data.whole[0], data.whole[0].problem.design.matrix
+        if not self.positive and isinstance(matrix, Dense) and matrix.shape[1] < LARGEST_MATRIX:
+            hessian: Any = least_squares_hessian(problem.design, Penalty())
             self.rank_ = len(hessian.factor.independent)
-            squares = np.linalg.eigvalsh(hessian.matrix)[::-1][: len(targets.weights)]
-            self.singular_ = np.sqrt(np.maximum(squares, 0) * targets.weights.sum())
+            squares = np.linalg.eigvalsh(hessian.matrix)[::-1][: problem.n]
+            self.singular_ = np.sqrt(np.maximum(squares, 0) * total)
 
 
 @dataclass(repr=False, eq=False)
@@ -80,16 +52,12 @@ class Ridge(_LeastSquares):
 
     _rules: ClassVar[dict[str, Rule]] = RULES | {"alpha": SIZE_OR_SIZES}
 
-    def _penalties(self, total_weight: float, count: int) -> list[Penalty]:
-        alphas = np.ravel(self.alpha).tolist()
-        if len(alphas) not in (1, count):
-            raise ValueError(f"alpha has {len(alphas)} values, but y has {count} target(s).")
-        penalties = [Penalty.mixed(alpha / total_weight, 0, self.positive) for alpha in alphas]
-        return penalties * (count // len(alphas))
+    def _terms(self) -> dict[str, Any]:
+        return {"several_targets": True, "strength": self.alpha, "term": "summed"}
 
-    def _keep(self, results: list[Result], targets: Targets, design: Design) -> None:
-        super()._keep(results, targets, design)
-        self.n_iter_, self.solver_ = np.atleast_1d(self.n_iter_), results[0].method
+    def _shape(self, model: Model) -> None:
+        super()._shape(model)
+        self.n_iter_, self.solver_ = np.atleast_1d(self.n_iter_), model.result.method
 
 
 @dataclass(repr=False, eq=False)
@@ -109,12 +77,12 @@ class ElasticNet(_LeastSquares):
     def sparse_coef_(self) -> Any:
         return scipy.sparse.csr_matrix(np.atleast_2d(self.coef_))
 
-    def _penalties(self, total_weight: float, count: int) -> list[Penalty]:
-        return [Penalty.mixed(self.alpha, self.l1_ratio, self.positive)] * count
+    def _terms(self) -> dict[str, Any]:
+        return {"several_targets": True, "strength": self.alpha, "l1_ratio": self.l1_ratio}
 
-    def _keep(self, results: list[Result], targets: Targets, design: Design) -> None:
-        super()._keep(results, targets, design)
-        self.dual_gap_ = np.array([result.gap for result in results], float).squeeze()[()]
+    def _shape(self, model: Model) -> None:
+        super()._shape(model)
+        self.dual_gap_ = np.array(model.facts.gaps, float).squeeze()[()]
 
 
 @dataclass(repr=False, eq=False)

@@ -1,7 +1,7 @@
 """What each constructor parameter may be."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,6 +9,8 @@ import numpy as np
 
 from sagafit.backends.dask import Dask
 from sagafit.backends.threads import Threads
+from sagafit.losses import ScalarLoss
+from sagafit.penalties import Penalty, ScalarPenalty
 
 Rule = tuple[Callable[[Any], bool], str]
 
@@ -23,7 +25,7 @@ def _number(low: float, high: float, words: str, kind: type = Real) -> Rule:
     return lambda value: isinstance(value, kind) and low <= value <= high, words  # type: ignore[operator]
 
 
-def _one_of(*options: str) -> Rule:
+def one_of(*options: str) -> Rule:
     return lambda v: isinstance(v, str) and v in options, f"one of {', '.join(map(repr, options))}"
 
 
@@ -31,7 +33,7 @@ def _instance(kinds: Any, words: str) -> Rule:
     return lambda value: isinstance(value, kinds), words
 
 
-def _either(*rules: Rule) -> Rule:
+def either(*rules: Rule) -> Rule:
     return lambda v: any(test(v) for test, _ in rules), " or ".join(words for _, words in rules)
 
 
@@ -40,7 +42,7 @@ _NONE = _instance(type(None), "None")
 _FLAG = _instance(bool | np.bool_, "True or False")
 _SIZE = _number(0, _LARGEST, "a finite number ≥ 0")
 _COUNT = _number(0, math.inf, "an integer ≥ 0", Integral)
-SIZE_OR_SIZES = _either(
+SIZE_OR_SIZES = either(
     _SIZE,
     (
         lambda v: isinstance(v, list | tuple | np.ndarray) and all(map(_SIZE[0], np.ravel(v))),
@@ -48,33 +50,85 @@ SIZE_OR_SIZES = _either(
     ),
 )
 
+_RATIO = _number(0, 1, "a number from 0 to 1")
+_SEVERAL: Rule = (
+    lambda v: (isinstance(v, Collection) or hasattr(v, "__array__")) and not isinstance(v, str),
+    "a sequence or a dict",
+)
+_PER_COLUMN = either(_NONE, _number(-math.inf, math.inf, "a number"), _SEVERAL)
+
+
+def _each(rule: Rule) -> Rule:
+    return (
+        lambda v: np.ndim(v) == 1 and len(v) > 0 and all(map(rule[0], v)),
+        f"a sequence, each {rule[1]}",
+    )
+
+
+_C = _number(1 / _LARGEST, math.inf, "a number > 0, or inf")
+_POINTS = _number(1, math.inf, "a count ≥ 1", Integral)
+RATIOS = either(_NONE, _RATIO, _each(_RATIO))
+RIDGE_ALPHAS = either(_SIZE, _each(_SIZE))
+
 RULES: dict[str, Rule] = {
     "alpha": _SIZE,
-    "backend": _either(
+    "alpha_per_target": _FLAG,
+    "alphas": either(_POINTS, _each(_SIZE)),
+    "backend": either(
         _NONE, _instance(Threads | Dask, "sagafit.Threads(n) or sagafit.Dask(client)")
     ),
-    "C": _number(1 / _LARGEST, math.inf, "a number > 0, or inf"),
-    "class_weight": _either(_NONE, _one_of("balanced"), _instance(dict, "a dict")),
+    "C": _C,
+    "Cs": either(_POINTS, _each(_C)),
+    "class_weight": either(_NONE, one_of("balanced"), _instance(dict, "a dict")),
     "copy_X": _FLAG,
-    "dual": _FLAG,
+    "delta": _number(1 / _LARGEST, _LARGEST, "a finite number > 0"),
+    "dual": either(_FLAG, one_of("auto")),
+    "eps": either(_NONE, _number(1 / _LARGEST, 1, "a number above 0, up to 1")),
+    "feature_groups": either(_NONE, one_of("columns"), _SEVERAL),
     "fit_intercept": _FLAG,
+    "gcv_mode": either(_NONE, one_of("auto", "svd", "eigen")),
+    "group_ratio": _RATIO,
     "intercept_scaling": _number(1 / _LARGEST, _LARGEST, "a finite number > 0"),
-    "l1_ratio": _number(0, 1, "a number from 0 to 1"),
-    "max_iter": _either(_NONE, _COUNT),
-    "n_jobs": _either(_NONE, (lambda v: isinstance(v, Integral) and v != 0, "an integer but 0")),
-    "penalty": _either(_NONE, _one_of("auto", "l1", "l2", "elasticnet", "deprecated")),
+    "l1_ratio": _RATIO,
+    "l1_ratios": either(_NONE, one_of("warn"), _each(_RATIO)),
+    "link": one_of("auto", "identity", "log"),
+    "lower_bounds": _PER_COLUMN,
+    "max_iter": either(_NONE, _COUNT),
+    "missing": one_of("error", "fill"),
+    "n_jobs": either(_NONE, (lambda v: isinstance(v, Integral) and v != 0, "an integer but 0")),
+    "penalty": either(_NONE, one_of("auto", "l1", "l2", "elasticnet", "deprecated")),
+    "penalty_factor": _PER_COLUMN,
     "positive": _FLAG,
-    "precompute": _either(_FLAG, _one_of("auto"), _instance(np.ndarray, "an array")),
-    "random_state": _either(
+    "power": _number(-_LARGEST, _LARGEST, "a finite number"),
+    "precompute": either(_FLAG, one_of("auto"), _instance(np.ndarray, "an array")),
+    "random_state": either(
         _NONE, _COUNT, _instance(np.random.RandomState | np.random.Generator, "a generator")
     ),
-    "selection": _one_of("cyclic", "random"),
-    "solver": _one_of(*_SOLVERS),
+    "refit": _FLAG,
+    "rule": one_of("min", "1se"),
+    "scoring": either(_NONE, _instance(str, "a name"), (callable, "a scorer")),
+    "selection": one_of("cyclic", "random"),
+    "solver": one_of(*_SOLVERS),
+    "standardize": _FLAG,
+    "store_cv_results": _FLAG,
     "tol": _SIZE,
-    "verbose": _either(_FLAG, _COUNT),
+    "upper_bounds": _PER_COLUMN,
+    "use_legacy_attributes": either(_FLAG, one_of("warn")),
+    "verbose": either(_FLAG, _COUNT),
     "warm_start": _FLAG,
 }
-RATIO_OR_NONE = _either(_NONE, RULES["l1_ratio"])
+RATIO_OR_NONE = either(_NONE, RULES["l1_ratio"])
+
+
+def open_rules(*losses: str) -> dict[str, Rule]:
+    """For a model that takes these losses by name, and any loss or penalty as an object."""
+    return RULES | {
+        "l1_ratio": RATIO_OR_NONE,
+        "loss": either(one_of(*losses), _instance(ScalarLoss, "a sagafit.ScalarLoss")),
+        "penalty": either(
+            _NONE, _instance(Penalty | ScalarPenalty, "a sagafit.Penalty or ScalarPenalty")
+        ),
+    }
 
 
 def check_parameters(model: Any, rules: dict[str, Rule]) -> None:

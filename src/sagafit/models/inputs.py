@@ -1,34 +1,57 @@
-"""Checks the user's arrays, before any kernel sees them. Nothing here writes to an input."""
+"""Checks the user's arrays, before any kernel sees them. Nothing here writes to an input.
 
+scikit-learn is slow to import, so it is called only for unusual forms and for its errors.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import scipy.sparse
-from sklearn.utils import assert_all_finite, check_array, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
 
+from sagafit.io.table import Categories
 from sagafit.jit import Array, Team
-from sagafit.losses import Loss
 from sagafit.matrix import Dense, Matrix, Sparse
-from sagafit.penalties import Penalty
-from sagafit.problem.linear import Design
 
+ALONE = Team(1)
 _FLOATS = [np.float64, np.float32]
 _LARGEST = 1e150  # its square must not overflow
 
 
-def check_features(X: Any, team: Team) -> Any:
+def check_features(X: Any, team: Team = ALONE, names: Sequence[str] = ()) -> Any:
     """A finite float32 or float64 array or CSR matrix, copied only if it has another form."""
-    if scipy.sparse.issparse(X):
+    X = np.asarray(X) if isinstance(X, np.memmap) else X
+    sparse = type(X) is not np.ndarray and scipy.sparse.issparse(X)
+    if sparse:
         _check_indices(X)
-    usual = type(X) is np.ndarray or (scipy.sparse.issparse(X) and X.format == "csr")
+    usual = X.format == "csr" if sparse else type(X) is np.ndarray
     if not (usual and X.ndim == 2 and X.dtype in _FLOATS and 0 not in X.shape):
-        X = check_array(
+        X = _sklearn().check_array(
             X, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False, input_name="X"
         )
-    values = X.data[: X.indptr[-1]] if scipy.sparse.issparse(X) else X.ravel(order="K")
-    _check_finite(values, "X", team)
+        sparse = scipy.sparse.issparse(X)
+    values = X.data[: X.indptr[-1]] if sparse else X.ravel(order="K")
+    if _looks_wild(values, team):
+        for number, name in enumerate(names):
+            check_column(name, X.data[X.indices == number] if sparse else X[:, number])
+        _refuse_wild(values, "X")
     return X
+
+
+def check_column(name: str, values: Array) -> None:
+    """An error that names the column, if one of its numbers is missing or too large."""
+    if _looks_wild(values, ALONE):
+        if missing := np.count_nonzero(np.isnan(values)):
+            raise missing_values(name, missing)
+        if float(abs(values).max()) > _LARGEST:
+            raise ValueError(f"Column {name!r} holds infinity, or a value beyond ±{_LARGEST:g}.")
+
+
+def missing_values(name: str, count: Any) -> ValueError:
+    return ValueError(
+        f"Column {name!r} has {count} missing value(s) (NaN or null). Fill them, or fit with "
+        "missing='fill'."
+    )
 
 
 def as_matrix(X: Any, team: Team) -> Matrix:
@@ -48,16 +71,17 @@ def check_numbers(values: Any, name: str, n: int, *, several: bool = False) -> A
     """A float64 copy with a finite number for each row, or `several` of them."""
     if not (type(values) is np.ndarray and values.dtype.kind in "biuf" and values.ndim in (1, 2)):
         values = _given(values, name)
-        values = check_array(
+        values = _sklearn().check_array(
             values, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, input_name=name
         )
     if values.ndim != 1 and not several:
         if name != "y":
             raise ValueError(f"{name} must have one dimension, but its shape is {values.shape}.")
-        values = column_or_1d(values, warn=True)
+        values = _sklearn().column_or_1d(values, warn=True)
     values = np.array(values, np.float64, order="C")
     _check_length(values, name, n)
-    _check_finite(values.ravel(), name, Team(1))
+    if _looks_wild(values.ravel(), ALONE):
+        _refuse_wild(values, name)
     return values
 
 
@@ -86,26 +110,17 @@ def check_offset(offset: Any, n: int, width: int, *, shared: bool) -> Array:
     return offset if offset.shape[1] == width else np.tile(offset, width)
 
 
-def problems(
-    kind: Any, design: Design, values: Array, offset: Any, loss: Loss, penalties: list[Penalty]
-) -> list[Any]:
-    """A problem of this `kind` for each column of `values`."""
-    count, K = values.shape[1], loss.width
-    offsets = np.hsplit(check_offset(offset, len(values), count * K, shared=K == 1), count)
-    return [
-        kind(design, np.ascontiguousarray(y), part.copy(), loss, penalty)
-        for y, part, penalty in zip(values.T, offsets, penalties, strict=True)
-    ]
-
-
 def check_labels(y: Any, n: int) -> tuple[Array, Array]:
     """The classes in order, and each row's index among them as a float."""
-    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"):
-        y = column_or_1d(_given(y, "y"), warn=True)
+    if isinstance(y, Categories):
+        return _check_coded_labels(y, n)
+    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biufOU"):
+        y = _sklearn().column_or_1d(_given(y, "y"), warn=True)
     _check_length(y, "y", n)
     if y.dtype.kind in "biuf":
         classes = np.array([y.min(), y.max()])
-        assert_all_finite(classes, input_name="y") if y.dtype.kind == "f" else None
+        if not np.isfinite(classes).all():
+            _refuse_wild(classes, "y")
         upper = y == classes[1]
         if classes[0] != classes[1] and (upper | (y == classes[0])).all():  # no need to sort
             codes = upper
@@ -113,7 +128,7 @@ def check_labels(y: Any, n: int) -> tuple[Array, Array]:
             classes = np.unique(y)
             codes = np.searchsorted(classes, y)
         if (classes % 1).any():
-            check_classification_targets(y)
+            _sklearn().multiclass.check_classification_targets(y)
     else:
         if y.dtype == object and not all(isinstance(label, str) for label in y):
             raise ValueError(
@@ -122,6 +137,21 @@ def check_labels(y: Any, n: int) -> tuple[Array, Array]:
             )
         classes, codes = np.unique(y, return_inverse=True)
     return classes, codes.astype(np.float64)
+
+
+def _check_coded_labels(y: Categories, n: int) -> tuple[Array, Array]:
+    _check_length(y.codes, "y", n)
+    if y.codes.min() < 0:
+        raise ValueError(f"y has a missing value in row {y.codes.argmin()}.")
+    levels = np.array(y.levels, object)
+    classes = np.unique(levels[np.flatnonzero(np.bincount(y.codes))])
+    return classes, np.searchsorted(classes, levels).astype(np.float64)[y.codes]
+
+
+def _sklearn() -> Any:
+    import sklearn.utils.multiclass
+
+    return sklearn.utils
 
 
 def _given(values: Any, name: str) -> Any:
@@ -138,14 +168,20 @@ def _check_length(values: Array, name: str, n: int) -> None:
         )
 
 
-def _check_finite(values: Array, name: str, team: Team) -> None:
+def _looks_wild(values: Array, team: Team) -> bool:
+    """One quick pass. It can be true of sound values too, if their squares add up to overflow."""
+
     def squares(start: int, stop: int) -> float:
         return float(np.vdot(values[start:stop], values[start:stop]))
 
-    if not team.sum(squares, len(values), len(values) / 3) < _LARGEST**2:
-        assert_all_finite(values, input_name=name)
-        if max(float(values.max()), -float(values.min())) > _LARGEST:
-            raise ValueError(f"{name} has a value beyond ±{_LARGEST:g}, too large to square.")
+    n = len(values)
+    return not (squares(0, n) if team is ALONE else team.sum(squares, n, n / 3)) < _LARGEST**2
+
+
+def _refuse_wild(values: Array, name: str) -> None:
+    _sklearn().assert_all_finite(values, input_name=name)
+    if max(float(values.max()), -float(values.min())) > _LARGEST:
+        raise ValueError(f"{name} has a value beyond ±{_LARGEST:g}, too large to square.")
 
 
 def _check_indices(X: Any) -> None:

@@ -1,22 +1,18 @@
 """Dask collections as lined-up blocks of rows. Nothing here brings X to the client."""
 
-import functools
 import itertools
 import sys
 from typing import Any
 
 import numpy as np
 import scipy.sparse
-from sklearn.utils import _safe_indexing
+
+from sagafit.io.table import Categories
+from sagafit.jit import Array
 
 
 def is_lazy(data: Any) -> bool:
     return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(data)
-
-
-def sample_of(X: Any) -> Any:
-    """No rows of a lazy X, with its columns and their names."""
-    return X if not is_lazy(X) else X._meta if hasattr(X, "columns") else np.empty((0, X.shape[1]))
 
 
 def row_blocks(
@@ -45,38 +41,27 @@ def row_blocks(
     return _cut(X, "X", lengths), list(zip(*columns, strict=True)), lengths
 
 
-def lazily(method: Any) -> Any:
-    """Let a method of (X, offset) take a Dask collection. It then returns a lazy Dask array."""
+def map_rows(function: Any, X: Any, offset: Any, empty: Array) -> Any:
+    """function(block of X, its offsets) as a lazy Dask array. `empty` is its result for no rows."""
+    import dask
+    import dask.array
 
-    @functools.wraps(method)
-    def wrapper(model: Any, X: Any, offset: Any = None) -> Any:
-        if not is_lazy(X):
-            return method(model, X, offset)
-        import dask
-        import dask.array
-
-        sample = sample_of(X)
-        one_row = np.zeros((1, sample.shape[1]))
-        empty = method(
-            model,
-            type(sample)(one_row, columns=sample.columns) if hasattr(X, "columns") else one_row,
-        )[:0]
-        blocks, offsets, lengths = row_blocks(X, {"offset": offset}, 1)
-        predict, fitted = (
-            dask.delayed(_predict_block),
-            dask.delayed(model._for_workers(), traverse=False),
+    blocks, offsets, lengths = row_blocks(X, {"offset": offset}, 1)
+    apply, shared = dask.delayed(_unless_empty), dask.delayed([function], traverse=False)
+    parts = [
+        dask.array.from_delayed(
+            apply(shared, empty, block, *others), (length, *empty.shape[1:]), meta=empty
         )
-        parts = [
-            dask.array.from_delayed(
-                predict(fitted, method.__name__, empty, block, *others),
-                (length, *empty.shape[1:]),
-                meta=empty,
-            )
-            for block, others, length in zip(blocks, offsets, lengths, strict=True)
-        ]
-        return dask.array.concatenate(parts)
+        for block, others, length in zip(blocks, offsets, lengths, strict=True)
+    ]
+    return dask.array.concatenate(parts)
 
-    return wrapper
+
+def row_count(data: Any) -> int:
+    """Of an array, a matrix, a frame, a table or one of its columns."""
+    if isinstance(data, dict):
+        return row_count(next(iter(data.values()), []))
+    return len(data.codes) if isinstance(data, Categories) else np.shape(data)[0]
 
 
 def computed(*data: Any) -> tuple[Any, ...]:
@@ -89,14 +74,22 @@ def computed(*data: Any) -> tuple[Any, ...]:
     )
 
 
-def _predict_block(model: Any, method: str, empty: Any, X: Any, offset: Any) -> Any:
-    return getattr(model, method)(X, offset) if X.shape[0] else empty
+def _unless_empty(shared: list[Any], empty: Array, X: Any, offset: Any) -> Any:
+    return shared[0](X, offset) if X.shape[0] else empty
+
+
+def _rows(data: Any, rows: slice) -> Any:
+    if isinstance(data, dict):
+        return {name: _rows(column, rows) for name, column in data.items()}
+    if isinstance(data, Categories):
+        return Categories(data.codes[rows], data.levels)
+    return getattr(data, "iloc", data)[rows]
 
 
 def _lengths(data: Any, pieces: int = 1) -> tuple[Any, ...]:
     """NaN where they are not known yet."""
     if not is_lazy(data):
-        return tuple(np.diff(np.linspace(0, np.shape(data)[0], pieces + 1).astype(int)).tolist())
+        return tuple(np.diff(np.linspace(0, row_count(data), pieces + 1).astype(int)).tolist())
     return data.chunks[0] if hasattr(data, "chunks") else (np.nan,) * data.npartitions
 
 
@@ -129,8 +122,9 @@ def _cut(data: Any, name: str, lengths: tuple[Any, ...]) -> list[Any]:
         )
     edges = np.cumsum([0, *lengths]).tolist()
     if not is_lazy(data):
+        data = np.array(data.levels, object)[data.codes] if isinstance(data, Categories) else data
         return [
-            dask.delayed(_safe_indexing(data, slice(a, b)), traverse=False)
+            dask.delayed(_rows(data, slice(a, b)), traverse=False)
             for a, b in itertools.pairwise(edges)
         ]
     if own == lengths:

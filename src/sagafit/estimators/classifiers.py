@@ -1,0 +1,161 @@
+"""Logistic regression, the linear support vector machine, and classifiers with any other loss."""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils.metaestimators import available_if
+
+from sagafit.estimators.base import LinearModel
+from sagafit.estimators.glm import open_penalty
+from sagafit.estimators.parameters import RATIO_OR_NONE, RULES, Rule, one_of, open_rules
+from sagafit.jit import Array
+from sagafit.losses import Logistic, SquaredHinge
+from sagafit.models import Model
+from sagafit.models.blocks import computed
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Classifier(ClassifierMixin, LinearModel):
+    class_weight: Any = None
+
+    def decision_function(self, X: Any, offset: Any = None) -> Array:
+        """The score of the second class, or a score for each of several."""
+        return self._apply(Model.decisions, X, offset)
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The label with the highest score."""
+        return self._apply(Model.predictions, X, offset)
+
+    def _is_logistic(self) -> bool:
+        return True
+
+    @available_if(lambda self: self._is_logistic())
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+        """A column for each of `classes_`. Only a logistic model has probabilities."""
+        return self._apply(Model.probabilities, X, offset)
+
+    @available_if(lambda self: self._is_logistic())
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+        return self._apply(Model.log_probabilities, X, offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The accuracy."""
+        y, predicted, sample_weight = computed(y, self.predict(X, offset), sample_weight)
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse matrix."""
+        self.coef_: Any = scipy.sparse.csr_matrix(self._model().coef.T)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array again."""
+        self.coef_ = self._model().coef.T
+        return self
+
+    def _labelled(self, loss: Any, **terms: Any) -> dict[str, Any]:
+        return {"loss": loss, "classifies": True, "class_weight": self.class_weight} | terms
+
+    def _shape(self, model: Model) -> None:
+        self.classes_: Any = model.classes
+        self.coef_, self.intercept_ = model.coef.T, model.intercept
+        self.n_iter_: Any = max(model.facts.iterations)
+
+
+@dataclass(repr=False, eq=False)
+class LogisticRegression(Classifier):
+    """Minimises C·Σ weight·log loss + l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖².
+
+    Three or more classes get a multinomial model. `penalty` ("l1", "l2", "elasticnet" or None)
+    overrides `l1_ratio`; `C=inf` also means no penalty. `dual` and `intercept_scaling` have no
+    effect, and the intercept is never penalised.
+    """
+
+    penalty: str | None = "auto"
+    _: KW_ONLY
+    C: float = 1.0
+    l1_ratio: float | None = 0.0
+    dual: bool = False
+    intercept_scaling: float = 1
+
+    _rules: ClassVar[dict[str, Rule]] = RULES | {"l1_ratio": RATIO_OR_NONE}
+
+    def _terms(self) -> dict[str, Any]:
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("l1_ratio must be given when penalty is 'elasticnet'.")
+        ratio = NAMED_RATIOS.get(self.penalty, self.l1_ratio or 0.0)
+        C = math.inf if self.penalty is None else float(self.C)
+        return self._labelled(Logistic(), strength=C, term="C", l1_ratio=ratio)
+
+    def _shape(self, model: Model) -> None:
+        super()._shape(model)
+        self.n_iter_ = np.array([self.n_iter_])
+
+
+NAMED_RATIOS: dict[Any, float] = {"l1": 1.0, "l2": 0.0}
+
+
+@dataclass(repr=False, eq=False)
+class LinearSVC(Classifier):
+    """Minimises C·Σ weight·max(0, 1 − margin)² + ‖w‖²/2, or + ‖w‖₁ with `penalty="l1"`.
+
+    Of three or more classes, each is fitted against the rest. `dual` and `intercept_scaling` have
+    no effect, and the intercept is never penalised.
+    """
+
+    penalty: str = "l2"
+    loss: str = "squared_hinge"
+    _: KW_ONLY
+    C: float = 1.0
+    multi_class: str = "ovr"
+    dual: Any = "auto"
+    intercept_scaling: float = 1
+
+    _rules: ClassVar[dict[str, Rule]] = RULES | {"penalty": one_of("l1", "l2")}
+
+    def _is_logistic(self) -> bool:
+        return False
+
+    def _terms(self) -> dict[str, Any]:
+        for name, only in {"loss": "squared_hinge", "multi_class": "ovr"}.items():
+            if getattr(self, name) != only:
+                raise ValueError(
+                    f"LinearSVC needs {name}={only!r}, not {getattr(self, name)!r}: the solvers "
+                    "need a loss with a derivative, which hinge and crammer_singer lack."
+                )
+        ratio = NAMED_RATIOS[self.penalty]
+        return self._labelled(SquaredHinge(), strength=float(self.C), term="C", l1_ratio=ratio)
+
+
+@dataclass(repr=False, eq=False)
+class GLMClassifier(Classifier):
+    """Minimises mean loss + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖²).
+
+    `loss` is "logistic", "squared_hinge", or a `ScalarLoss` whose targets are 0 and 1. With three
+    or more classes, "logistic" is multinomial, and the others fit each class against the rest.
+    The other parameters are `GLMRegressor`'s.
+    """
+
+    loss: Any = "logistic"
+    _: KW_ONLY
+    alpha: float = 1e-4
+    l1_ratio: float | None = None
+    penalty: Any = None
+
+    _rules: ClassVar[dict[str, Rule]] = open_rules("logistic", "multinomial", "squared_hinge")
+
+    def _is_logistic(self) -> bool:
+        return isinstance(self._loss(), Logistic)
+
+    def _loss(self) -> Any:
+        if isinstance(self.loss, str):
+            return SquaredHinge() if self.loss == "squared_hinge" else Logistic()
+        return self.loss
+
+    def _terms(self) -> dict[str, Any]:
+        return self._labelled(self._loss(), **open_penalty(self, self.alpha, self.l1_ratio))

@@ -1,0 +1,130 @@
+"""From a fitted model to a scikit-learn one that predicts the same."""
+
+import importlib
+import importlib.util
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn import linear_model, svm
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+
+from sagafit import losses
+from sagafit.jit import Array
+from sagafit.models import Model, Objective
+from sagafit.models.encoding import Column, Encoding
+from sagafit.models.frames import level_of
+
+_MISSING_AS_TEXT = ("nan", "None", "<NA>")
+
+
+def exported(model: Model, coef: Any, intercept: Any) -> Any:
+    """`coef` and `intercept` give the shapes of those attributes."""
+    twin, encoding, w = _twin(model.objective), model.encoding, model.coef
+    _go_through_a_fit(twin, model)
+    encoder = None
+    if encoding and (encoding.fills or not encoding.numeric):
+        encoder, sources = _encoder(encoding)
+        w = np.vstack([w, np.zeros(w.shape[1])])[sources]
+    elif encoding:
+        twin.feature_names_in_ = np.array(encoding.column_names, object)
+    twin.coef_ = w[:, 0].copy() if coef.ndim == 1 else w.T.copy()
+    twin.intercept_, twin.n_features_in_ = np.array(intercept)[()], len(w)
+    twin.set_params(**_parameters(model.objective, twin))
+    return twin if encoder is None else Pipeline([("encode", encoder), ("model", twin)])
+
+
+def _twin(objective: Objective) -> Any:
+    loss: Any = objective.loss
+    if objective.classifies:
+        kinds = {
+            losses.Logistic: linear_model.LogisticRegression,
+            losses.SquaredHinge: svm.LinearSVC,
+        }
+    else:
+        squared = linear_model.ElasticNet if objective.l1_ratio < 1 else linear_model.Lasso
+        squared = linear_model.Ridge if objective.term == "summed" else squared
+        kinds = {
+            losses.Squared: squared if objective.penalised else linear_model.LinearRegression,
+            losses.Huber: linear_model.HuberRegressor,
+            losses.Poisson: linear_model.PoissonRegressor,
+            losses.Gamma: linear_model.GammaRegressor,
+            losses.Tweedie: lambda: linear_model.TweedieRegressor(power=loss.power),
+        }
+    if type(loss) not in kinds:
+        raise ValueError(
+            f"scikit-learn has no linear model with the {loss.name} loss. Use save and "
+            "sagafit.load, or apply coef_ and intercept_ yourself."
+        )
+    return kinds[type(loss)]()
+
+
+def _go_through_a_fit(twin: Any, model: Model) -> None:
+    """On a few made-up rows, so that scikit-learn sets whatever private state it needs."""
+    y = np.array([1.0, 2.0, 4.0]) if model.classes is None else model.classes
+    with warnings.catch_warnings(action="ignore"):
+        twin.fit(np.arange(len(y), dtype=float)[:, None], y)
+    for made_up in ("dual_gap_", "n_iter_", "outliers_", "rank_", "scale_", "singular_"):
+        vars(twin).pop(made_up, None)
+
+
+def _parameters(objective: Objective, twin: Any) -> dict[str, Any]:
+    """Those that mean the same to both. They matter only if it is fitted again."""
+    known = {
+        name: getattr(objective, name) for name in ("fit_intercept", "class_weight", "positive")
+    }
+    if isinstance(twin, svm.LinearSVC):
+        known["penalty"] = "l1" if objective.l1_ratio == 1 else "l2"
+    if not isinstance(twin, linear_model.HuberRegressor):
+        known |= {"C" if objective.term == "C" else "alpha": objective.strength}
+    known["l1_ratio"] = objective.l1_ratio
+    return {name: value for name, value in known.items() if name in twin.get_params()}
+
+
+def _encoder(encoding: Encoding) -> tuple[Any, list[int]]:
+    """A fitted transformer, and the coefficient of each column that it gives, or −1 for none."""
+    strict = not encoding.fills and any(column.reference for column in encoding.columns)
+    starts = np.searchsorted(encoding.owners, range(len(encoding.columns))).tolist()
+    placed = list(zip(encoding.columns, starts, strict=True))
+    row: dict[str, Any] = {c.name: [c.fill or 0.0] for c, _ in placed if c.levels is None}
+    steps = [SimpleImputer()] if encoding.fills else []  # the mean of one row is that row
+    parts = [("numbers", make_pipeline(_cast(float), *steps), list(row))] if row else []
+    sources = [start for column, start in placed if column.levels is None]
+    for number, (column, start) in enumerate(placed):
+        if column.levels is not None:
+            categories, places = _categories(column)
+            one_hot = OneHotEncoder(
+                categories=[categories], handle_unknown="error" if strict else "warn"
+            )
+            kind = float if categories.dtype.kind == "f" else str
+            parts.append((f"levels{number}", make_pipeline(_cast(kind), one_hot), [column.name]))
+            sources += [-1 if place < 0 else start + place for place in places]
+            row[column.name] = categories[:1].tolist()
+    library = importlib.import_module("pandas" if importlib.util.find_spec("pandas") else "polars")
+    frame = library.DataFrame({name: row[name] for name in encoding.column_names})
+    return ColumnTransformer(parts).fit(frame), sources
+
+
+def _categories(column: Column) -> tuple[Array, list[int]]:
+    """Levels that are numbers are compared as numbers, so that 1 and 1.0 stay one level."""
+    places: dict[Any, int] = {k: v for k, v in column.places.items() if k is not None}
+    missing: Any = _MISSING_AS_TEXT
+    if all(map(_is_number, places)):
+        places, missing = dict(sorted((float(k), v) for k, v in places.items())), [np.nan]
+    if None in column.places:
+        places |= {word: column.places[None] for word in missing if word not in places}
+    return np.array(list(places)), list(places.values())
+
+
+def _is_number(level: str) -> bool:
+    try:
+        return level_of(float(level)) == level != "nan"
+    except ValueError:
+        return False
+
+
+def _cast(kind: type) -> Any:
+    return FunctionTransformer(np.asarray, kw_args={"dtype": kind})

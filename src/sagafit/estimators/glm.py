@@ -1,0 +1,153 @@
+"""Regression on counts, amounts and proportions, and with any other loss."""
+
+import contextlib
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from sagafit.estimators.base import Regressor
+from sagafit.estimators.parameters import Rule, open_rules
+from sagafit.losses import LOSSES, Binomial, Gamma, Huber, Logistic, Loss, Poisson, Squared, Tweedie
+from sagafit.losses.base import LogLinked
+from sagafit.models import Model, inputs
+from sagafit.models.blocks import computed
+from sagafit.penalties import Penalty
+
+REGRESSION_RULES = open_rules(
+    "squared", "huber", "poisson", "gamma", "tweedie", "binomial", "logistic"
+)
+
+
+class DevianceRegressor(Regressor):
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """D², the share of the deviance about the mean of y that is explained.
+
+        It is R² for a loss that is not a deviance, such as Huber's.
+        """
+        loss = self._terms()["loss"]
+        if not isinstance(loss, LogLinked | Logistic):
+            return super().score(X, y, sample_weight, offset)
+        y, z, sample_weight = computed(y, self._apply(Model.decisions, X, offset), sample_weight)
+        y = inputs.check_numbers(np.ravel(y), "y", len(z))
+        weights = inputs.check_weights(sample_weight, len(z))
+        loss.check_targets(y)
+        if np.ptp(y[weights > 0]) == 0:  # the mean leaves no deviance
+            return float(weights @ loss.terms(z[:, None], y).value == 0)
+        null = np.full_like(z, loss.null_intercept(y, weights / weights.sum()))
+        left, total = (weights @ loss.terms(one[:, None], y).value for one in (z, null))
+        return float(1 - left / total)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        with contextlib.suppress(ValueError, TypeError, KeyError):  # fit reports bad parameters
+            tags.target_tags.positive_only = isinstance(self._terms()["loss"], LogLinked | Logistic)
+        return tags
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class PoissonRegressor(DevianceRegressor):
+    """Minimises mean deviance/2 + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖²), with a log link.
+
+    Pass log(exposure) as the `offset`.
+    """
+
+    alpha: float = 1.0
+    l1_ratio: float = 0.0
+
+    def _terms(self) -> dict[str, Any]:
+        return {"loss": Poisson(), "strength": self.alpha, "l1_ratio": self.l1_ratio}
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class GammaRegressor(DevianceRegressor):
+    """`PoissonRegressor`'s objective with the Gamma deviance, for amounts above zero."""
+
+    alpha: float = 1.0
+    l1_ratio: float = 0.0
+
+    def _terms(self) -> dict[str, Any]:
+        return {"loss": Gamma(), "strength": self.alpha, "l1_ratio": self.l1_ratio}
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class TweedieRegressor(DevianceRegressor):
+    """`PoissonRegressor`'s objective with a Tweedie deviance.
+
+    `power` is 0 with the identity link, or from 1 to 2 with the log link.
+    """
+
+    power: float = 0.0
+    alpha: float = 1.0
+    l1_ratio: float = 0.0
+    link: str = "auto"
+
+    def _terms(self) -> dict[str, Any]:
+        loss, link = tweedie_loss(self.power), "identity" if self.power == 0 else "log"
+        if self.link not in ("auto", link):
+            raise ValueError(
+                f"power={self.power} needs the {link} link: with the {self.link} link, its "
+                "deviance is not convex over all coefficients, so no fit could be certified."
+            )
+        return {"loss": loss, "strength": self.alpha, "l1_ratio": self.l1_ratio}
+
+
+@dataclass(repr=False, eq=False)
+class GLMRegressor(DevianceRegressor):
+    """Minimises mean loss + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖²).
+
+    Attributes:
+        loss: "squared", "huber", "poisson", "gamma", "tweedie", "binomial" (logistic on
+            proportions), or a `ScalarLoss`.
+        alpha: The strength of the penalty.
+        l1_ratio: The default is 0, or 1 with `feature_groups` or a `ScalarPenalty`.
+        penalty: A `ScalarPenalty` takes the place of the absolute value. `Penalty(l1, l2)` takes
+            the place of `alpha` and `l1_ratio`.
+        power: Of "tweedie".
+        delta: Of "huber", in the units of y.
+    """
+
+    loss: Any = "squared"
+    _: KW_ONLY
+    alpha: float = 1.0
+    l1_ratio: float | None = None
+    penalty: Any = None
+    power: float = 1.5
+    delta: float = 1.35
+
+    _rules: ClassVar[dict[str, Rule]] = REGRESSION_RULES
+
+    def _terms(self) -> dict[str, Any]:
+        return {"loss": regression_loss(self)} | open_penalty(self, self.alpha, self.l1_ratio)
+
+
+def tweedie_loss(power: float) -> Loss:
+    if power != 0 and not 1 <= power <= 2:
+        reason = "no such distribution exists" if 0 < power < 1 else "its deviance is not convex"
+        raise ValueError(f"power must be 0, or from 1 to 2. With power={power}, {reason}.")
+    ends: dict[float, type[Loss]] = {0: Squared, 1: Poisson, 2: Gamma}
+    return ends[power]() if power in ends else Tweedie(float(power))
+
+
+def regression_loss(model: Any) -> Loss:
+    match model.loss:
+        case "tweedie":
+            return tweedie_loss(model.power)
+        case "huber":
+            return Huber(float(model.delta))
+        case "logistic":
+            return Binomial()
+        case str(name):
+            return LOSSES[name]()
+    return model.loss
+
+
+def open_penalty(model: Any, alpha: Any, l1_ratio: Any) -> dict[str, Any]:
+    """The fields of an `Objective`, for a model that takes a penalty as an object."""
+    penalty = model.penalty
+    if isinstance(penalty, Penalty):
+        alpha, positive = penalty.l1 + penalty.l2, penalty.positive or model.positive
+        return {"strength": alpha, "l1_ratio": penalty.l1 / (alpha or 1), "positive": positive}
+    if l1_ratio is None:
+        l1_ratio = float(penalty is not None or model.feature_groups is not None)
+    return {"strength": alpha, "l1_ratio": l1_ratio, "shape": penalty}

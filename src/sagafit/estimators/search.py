@@ -1,0 +1,132 @@
+"""What the cross-validated estimators share: scikit-learn's splitters and scorers, on our folds."""
+
+import copy
+import warnings
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import check_cv
+from sklearn.utils import _safe_indexing
+
+from sagafit.estimators.base import LinearModel
+from sagafit.jit import Array
+from sagafit.models import Model, Options
+from sagafit.models.blocks import computed, is_lazy
+from sagafit.models.data import Data
+from sagafit.models.fitting import fit_data, prepared
+from sagafit.models.paths import penalised
+from sagafit.models.progress import count_progress
+from sagafit.models.scores import HeldOut, quick_score
+from sagafit.models.validation import Scorer, Split, Validation, grids, validate
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Search(LinearModel):
+    """The further parameters and methods of the cross-validated estimators.
+
+    Attributes:
+        cv: A number of folds, a scikit-learn splitter, or pairs of rows to fit and to score.
+        scoring: A scikit-learn scorer or its name, or "neg_deviance" for the model's own loss.
+        rule: "min" takes the best mean score, and "1se" the strongest penalty that is within one
+            standard error of it.
+    """
+
+    cv: Any = None
+    scoring: Any = None
+    rule: str = "min"
+
+    @abstractmethod
+    def _candidates(self) -> tuple[list[float], Any, str]:
+        """The l1 ratios, the strengths or their count, and the default scoring."""
+
+    @abstractmethod
+    def _record(self, validation: Validation) -> None:
+        """Set the attributes that tell what was tried and chosen."""
+
+    def fit(  # type: ignore[override]
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
+    ) -> Self:
+        """Choose the penalty by cross-validation, and fit all rows with it.
+
+        Weights and offsets count in the folds' fits and in their scores. `groups` go to the
+        splitter. `validation_` holds the scores, and draws their curve.
+        """
+        objective, options = self._checked()
+        with prepared(penalised(objective), X, (y, sample_weight, offset), options) as data:
+            validation = self._validate(data, X, groups, options)
+            self._keep(self._refit(data, validation, options))
+        self.validation_ = validation
+        self._record(validation)
+        if failed := np.count_nonzero(~validation.certified):
+            warnings.warn(
+                f"{failed} of the {validation.certified.size} fits in the folds are not certified: "
+                "see validation_.certified. A fold may lack a class, or a penalty be too weak.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        self._report()
+        return self
+
+    def _validate(self, data: Data, X: Any, groups: Any, options: Options) -> Validation:
+        l1_ratios, strengths, _ = self._candidates()
+        splits, scorer = self._splits(data, X, groups), self._scorer(data, X)
+        strengths = grids(data, l1_ratios, strengths, getattr(self, "eps", None))
+        with count_progress(self.verbose) as progress:
+            found = validate(data, l1_ratios, strengths, splits, scorer, options, progress)
+        return found.choose(self.rule)
+
+    def _refit(self, data: Data, validation: Validation, options: Options) -> Model:
+        return fit_data(data, validation.applied(data.objective), options, start=validation.start())
+
+    def _splits(self, data: Data, X: Any, groups: Any) -> list[Split]:
+        y = _given_y(data, data.rows.y)
+        splitter = check_cv(self.cv, y, classifier=data.objective.classifies)
+        X = np.empty((len(y), 0)) if is_lazy(X) or not hasattr(X, "shape") else X
+        return list(splitter.split(X, y, *computed(groups)))
+
+    def _scoring(self) -> Any:
+        return self._candidates()[2] if self.scoring in (None, "warn") else self.scoring
+
+    def _scorer(self, data: Data, X: Any) -> Scorer:
+        objective, scoring = data.objective, self._scoring()
+        named = isinstance(scoring, str)
+        if named and (quick := quick_score(scoring, objective.loss, objective.classifies)):
+            return lambda held, points: quick(held)
+        scorer, weighted = get_scorer(scoring), (data.rows.weights != 1).any()
+        blank = copy.copy(self)
+        blank.__dict__.update(classes_=data.targets.classes, encoding_=data.encoding)
+
+        def score(held: HeldOut, points: Any) -> Array:
+            # A scorer by name only passes X on, so it need not be copied.
+            features = held.indices if named or is_lazy(X) else _safe_indexing(X, held.indices)
+            y, scores = _given_y(data, held.rows.y), []
+            more = {"sample_weight": held.rows.weights} if weighted else {}
+            for k, point in enumerate(points):
+                x, fitted = point.dense(), copy.copy(blank)
+                coef = x[:-1, 0] if x.shape[1] == 1 and not objective.classifies else x[:-1].T
+                fitted.__dict__.update(coef_=coef, intercept_=x[-1])
+                scores.append(scorer(knowing(fitted, features, held.z[:, k]), features, y, **more))
+            return np.array(scores)
+
+        return score
+
+
+def knowing(fitted: Any, X: Any, z: Array) -> Any:
+    """A copy whose linear predictions for this very X are z. Scorers cannot pass an offset."""
+
+    def apply(finish: Any, given: Any, offset: Any) -> Any:
+        return finish(fitted._model(), z) if given is X else fitted._apply(finish, given, offset)
+
+    informed = copy.copy(fitted)
+    informed._apply = apply
+    return informed
+
+
+def _given_y(data: Data, y: Array) -> Array:
+    """As the user gave it."""
+    classes = data.targets.classes
+    return y.reshape(-1, *data.targets.shape) if classes is None else classes[y.astype(np.intp)]
