@@ -1,56 +1,175 @@
 """`sagafit fit`."""
 
-import json
-import math
+import os
 import sys
-import warnings
 from argparse import Namespace
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
-from sagafit.estimators.least_squares import ElasticNet
-from sagafit.estimators.classifiers import LogisticRegression
-from sagafit.estimators.glm import PoissonRegressor
-from sagafit.io.libsvm import read_libsvm
-from sagafit.theory.status import Status
+from sagafit.cli import plot, reading, targets
+from sagafit.cli.arguments import CLASSIFYING
+from sagafit.cli.files import check_paths, write_model
+from sagafit.cli.predict import Applied
+from sagafit.cli.report import is_certified, show, verdict
+from sagafit.cli.scores import scores, tally
+from sagafit.io.batch import length
+from sagafit.io.schema import ROLES, Schema, Wishes
+from sagafit.io.source import parts
+from sagafit.models import Model, Objective, Options, fit
+from sagafit.models.progress import count_progress, fit_progress
+
+_LARGEST = 10  # coefficients in the report
 
 
 def run(options: Namespace) -> bool:
     """Fit and print a report. Returns whether the fit is certified."""
-    X, y = read_libsvm(options.file)
-    n, values = len(y), np.unique(y)
-    loss = options.loss or ("logistic" if len(values) == 2 else "squared")
-    l2 = 1 / n if options.l2 is None else options.l2
-    alpha = options.l1 + l2
-    shared = {"l1_ratio": options.l1 / (alpha or 1), "tol": options.tol, "n_jobs": options.threads}
-    model: Any
-    if loss in ("logistic", "multinomial"):
-        loss = "logistic" if len(values) <= 2 else "multinomial"
-        model = LogisticRegression(C=1 / (n * alpha) if alpha else math.inf, **shared)
-    else:
-        model = (ElasticNet if loss == "squared" else PoissonRegressor)(alpha=alpha, **shared)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        result = model.fit(X, y).result_
+    options.files = parts(options.files)
+    held_out = parts([options.validation] if options.validation else [])
+    _check(options, held_out)
+    with reading.training_data(options, _wishes(options)) as data:
+        model, account, validation = _fit(data, options)
+        model.extras = reading.stored(data.recipe) | {"tol": options.tol}
+        if options.output:  # first, so that a fault in a later step cannot lose the fit
+            write_model(options.output, model)
+        report = {
+            "columns": _columns(model, data),
+            "coefficients": _largest(model, data.recipe),
+            "n_samples": length(data.whole.y),
+            "n_features": len(model.coef),
+            "rows_without_target": data.whole.left_out,
+            "missing_values": data.missing.total(),
+            "title_lines": data.whole.titles or None,
+            "index_base": model.extras.get("index_base"),
+            "classes": None if model.classes is None else model.classes.tolist(),
+            **account,
+            "intercept": model.intercept.tolist(),
+            "nonzeros": int(np.count_nonzero(model.coef)),
+            "quality": scores(data.each(tally, model)),
+            "validation": _validation(model, options, held_out),
+            "method": model.result.method,
+        }
+    if options.plot:
+        plot.draw(options.plot, [model.result, validation] if validation else [model.result])
+    stream = sys.stderr if options.output == "-" else sys.stdout
+    show(report | verdict(model.result), options.json, stream)
+    return is_certified(model.result)
 
-    report = {
-        "n_samples": n,
-        "n_features": X.shape[1],
-        "loss": loss,
-        "l1": options.l1,
-        "l2": l2,
-        "method": result.method,
-        "nonzeros": int(np.count_nonzero(model.coef_)),
-        "objective": result.objective,
-        "gap": result.gap,
-        "status": result.status,
+
+def _check(options: Namespace, held_out: list[str]) -> None:
+    check_paths([*options.files, *held_out], [options.output, options.plot, options.checkpoint])
+    targets.check_options(options)
+    for path in set(held_out) - {"-"}:
+        os.stat(path)
+    if options.output == "-" and sys.stdout.isatty():
+        raise ValueError("A model file is not text. Pipe it, or give -o a name.")
+    if options.checkpoint == "-" or (options.checkpoint and options.scheduler):
+        raise ValueError("--checkpoint needs a file's name, and cannot resume a fit on Dask.")
+    if options.cv and options.checkpoint:
+        raise ValueError(
+            "--checkpoint resumes one fit, but --cv makes many. Leave one of them out."
+        )
+    if options.cv and options.l1 == options.l2 == 0:
+        raise ValueError("--cv scales the penalty, so --l1 or --l2 must be above 0.")
+    if options.plot:
+        plot.check(options.plot)
+
+
+def _wishes(options: Namespace) -> Wishes | None:
+    roles = {role: word for role in ROLES if (word := getattr(options, role)) is not None}
+    if options.target is not None:
+        regression = options.loss is not None and options.loss not in CLASSIFYING
+        return Wishes(roles, tuple(options.drop), tuple(options.categorical), regression)
+    if roles or options.drop or options.categorical:
+        raise ValueError("Options that name columns are for a table, which needs a --target too.")
+    return None
+
+
+def _fit(data: reading.Data, options: Namespace) -> tuple[Model, dict[str, Any], Any]:
+    """The model, what the report says of its objective, and any cross-validation."""
+    batch = data.whole
+    name, reason, y, classes = targets.choose(batch.y, options)
+    l1, l2 = options.l1, 1 / length(y) if options.l2 is None else options.l2
+    targets.check_size(classes if classes > 2 else 1, _width(data), length(y))
+    objective = Objective(
+        loss=targets.loss_named(name, options),
+        classifies=classes > 0,
+        strength=l1 + l2,
+        l1_ratio=l1 / (l1 + l2 or 1),
+        standardize=options.standardize,
+        missing="fill" if isinstance(data.recipe, Schema) else "error",
+    )
+    how = Options(tol=options.tol, n_jobs=options.threads, backend=data.backend)
+    arguments = objective, batch.X, y, batch.weights, batch.offset, how
+    account = {"loss": name, "loss_chosen": reason, "l1": l1, "l2": l2}
+    if not options.cv:
+        with fit_progress(sys.stderr.isatty(), options.tol) as callback:
+            return fit(*arguments, checkpoint=options.checkpoint, callback=callback), account, None
+    from sagafit.models.validation import cross_validate
+
+    with count_progress(sys.stderr.isatty()) as counter:
+        model, found = cross_validate(*arguments, folds=options.cv, progress=counter)
+    scale = model.objective.strength / (l1 + l2)
+    account |= {"l1": l1 * scale, "l2": l2 * scale}
+    account["cv"] = {
+        "folds": options.cv,
+        "mean_deviance": -float(found.means[found.chosen]),
+        "standard_error": float(found.errors[found.chosen]),
+        "uncertified_fits": int((~found.certified).sum()),
     }
-    if options.json:
-        print(json.dumps(report))
-    else:
-        for name, value in report.items():
-            print(f"{name:<11}{value:.10g}" if isinstance(value, float) else f"{name:<11}{value}")
-    if result.status is not Status.CERTIFIED:
-        print(f"sagafit: {result.message}", file=sys.stderr)
-    return result.status is Status.CERTIFIED
+    return model, account, found
+
+
+def _width(data: reading.Data) -> int:
+    X = data.whole.X
+    if not isinstance(data.recipe, Schema):
+        return X.shape[1]
+    return sum(len(getattr(X[name], "levels", " ")) for name in data.recipe.features)
+
+
+def _validation(model: Model, options: Namespace, paths: list[str]) -> dict[str, Any] | None:
+    if not paths:
+        return None
+    applied = Applied(model)
+    for _ in applied.over(reading.batches(options, paths, model)):
+        pass
+    if not (found := scores(applied.tallies)):
+        raise ValueError("The validation file has no row with a target.")
+    return found
+
+
+def _columns(model: Model, data: reading.Data) -> list[dict[str, Any]] | None:
+    schema = data.recipe
+    if not (isinstance(schema, Schema) and model.encoding):
+        return None
+    uses = {name: f"left out: {reason}" for name, reason in schema.unused.items()}
+    uses |= {name: f"{role}: {schema.kinds[name]}" for role, name in schema.roles.items()}
+    fills: dict[str, Any] = {}
+    for column in model.encoding.columns:
+        levels = [level for level in column.levels or [] if level is not None]
+        uses[column.name] = f"{len(levels):,} categories" if levels else "numbers"
+        fills[column.name] = "a level of its own" if levels else column.fill
+    return [
+        {
+            "column": name,
+            "read_as": uses[name],
+            "missing": data.missing[name],
+            "filled_with": fills[name] if data.missing[name] else None,
+        }
+        for name in schema.names
+    ]
+
+
+def _largest(model: Model, recipe: reading.Recipe) -> list[dict[str, Any]]:
+    sizes, outputs = abs(model.coef).ravel(), model.coef.shape[1]
+    top = np.argpartition(-sizes, min(_LARGEST, len(sizes)) - 1)[:_LARGEST]
+    records = []
+    for place in sorted(top[sizes[top] > 0].tolist(), key=lambda k: (-sizes[k], k)):
+        j, k = divmod(place, outputs)
+        record: dict[str, Any] = {
+            "feature": str(j + recipe) if isinstance(recipe, int) else model.names[j]
+        }
+        if model.classes is not None:  # two classes share a column, which speaks for the second
+            record["class"] = model.classes.tolist()[k if outputs > 1 else 1]
+        records.append(record | {"coefficient": float(model.coef[j, k])})
+    return records

@@ -1,0 +1,69 @@
+"""`sagafit certify`."""
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sagafit.cli import reading
+from sagafit.cli.files import check_paths, read_model
+from sagafit.cli.progress import progress
+from sagafit.cli.report import is_certified, show, verdict
+from sagafit.cli.scores import class_codes
+from sagafit.cli.targets import check_size
+from sagafit.io.batch import Batch
+from sagafit.io.schema import Schema
+from sagafit.io.source import parts
+from sagafit.models import Model, Options, certify
+
+
+def run(options: Namespace) -> bool:
+    """Print the gap. Returns whether it meets the tolerance."""
+    options.files = parts(options.files)
+    check_paths([options.model, *options.files], [])
+    model = read_model(options.model)
+    recipe = reading.recipe_of(model, options.target)
+    if isinstance(recipe, Schema) and "target" not in recipe.roles:
+        raise ValueError("The model was saved from Python, so name the --target.")
+    tol = _tol_of(model) if options.tol is None else options.tol
+    with reading.training_data(options, recipe) as data, progress("certifying"):
+        batch = data.whole
+        if not isinstance(recipe, Schema):
+            model = _widened(model, batch)
+        y = batch.y if model.classes is None else _labels(model.classes, batch)
+        how = Options(tol=tol, n_jobs=options.threads, backend=data.backend)
+        result = certify(model, batch.X, y, batch.weights, batch.offset, how)
+    report = {
+        "n_samples": len(y),
+        "n_features": len(model.coef),
+        "rows_without_target": batch.left_out,
+        "missing": dict(data.missing),
+        "tol": tol,
+    }
+    show(report | verdict(result), options.json, sys.stdout)
+    return is_certified(result)
+
+
+def _tol_of(model: Model) -> float:
+    tol = model.extras.get("tol", Options().tol)
+    if not (isinstance(tol, float) and tol >= 0):
+        raise ValueError("The model is damaged: its tolerance is not a number of at least 0.")
+    return tol
+
+
+def _widened(model: Model, batch: Batch) -> Model:
+    """Columns that the model lacks are part of the problem. Its coefficients there are 0."""
+    (known, outputs), rows = model.coef.shape, len(batch.y)
+    width = max(known, batch.X.shape[1])
+    check_size(outputs, width, rows)
+    batch.X.resize(rows, width)
+    return replace(model, coef=np.pad(model.coef, [(0, width - known), (0, 0)]))
+
+
+def _labels(classes: Any, batch: Batch) -> Any:
+    codes = class_codes(classes, batch.y)
+    if strangers := np.count_nonzero(codes < 0):
+        raise ValueError(f"{strangers:,} row(s) have a class that the model lacks: not its data.")
+    return classes[codes]

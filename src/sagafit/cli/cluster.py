@@ -1,0 +1,83 @@
+"""Table files that a Dask cluster's workers read themselves. Their features never leave it."""
+
+import contextlib
+import functools
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from sagafit.backends.dask import Dask
+from sagafit.cli.reading import Data
+from sagafit.io.batch import Batch, stacked
+from sagafit.io.layout import Hints
+from sagafit.io.schema import Schema, Wishes
+from sagafit.io.table import Categories
+from sagafit.io.tabular import Findings, TableFile, learn_schema
+
+try:
+    import dask.dataframe
+    import distributed
+    import pandas
+except ImportError as error:
+    raise ImportError("--scheduler needs Dask: install sagafit with its [dask] extra.") from error
+
+
+@contextlib.contextmanager
+def connected(address: str) -> Iterator[Dask]:
+    patience = Dask().timeout
+    with distributed.Client(address, timeout=patience) as client:
+        try:
+            client.wait_for_workers(1, patience)
+        except TimeoutError:
+            raise ValueError(f"The cluster at {address!r} has no workers.") from None
+        try:
+            yield Dask(client)
+        except distributed.KilledWorker:
+            raise MemoryError("Workers died on one part. Cut the data into smaller ones.") from None
+
+
+def read(backend: Dask, paths: list[str], hints: Hints, known: Schema | Wishes) -> Data:
+    def start(function: Callable[..., Any], items: list[Any], *more: Any) -> list[Any]:
+        # Bound here, since Dask would take records among a task's arguments apart.
+        return backend.client.map(functools.partial(_call, function, more), items, pure=False)
+
+    def each(function: Callable[..., Any], *more: Any) -> list[Any]:
+        return backend.client.gather(start(function, parts, *more))
+
+    if "-" in paths:
+        raise ValueError("Workers cannot read standard input. Name the files.")
+    paths = [os.path.abspath(path) for path in paths]
+    if isinstance(known, Wishes):
+        known = learn_schema(backend.client.gather(start(_findings, paths, hints, known)))
+    parts = start(_whole, paths, hints, known)
+    others, missing, shapes = zip(*each(_summary), strict=True)
+    X = dask.dataframe.from_delayed(start(_frame, parts), shapes[0], verify_meta=False)
+    return Data(known, replace(stacked(list(others)), X=X), sum(missing, Counter()), each)
+
+
+def _call(function: Callable[..., Any], more: tuple[Any, ...], item: Any) -> Any:
+    return function(item, *more)
+
+
+def _findings(path: str, hints: Hints, wishes: Wishes) -> Findings:
+    with TableFile(path, hints, 1) as file:
+        return file.findings(wishes)
+
+
+def _whole(path: str, hints: Hints, schema: Schema) -> Batch:
+    with TableFile(path, hints, 1) as file:
+        return file.whole(schema)
+
+
+def _summary(batch: Batch) -> tuple[Batch, Counter[str], Any]:
+    return replace(batch, X=None), batch.missing(), _frame(batch).head(0)
+
+
+def _frame(batch: Batch) -> Any:
+    columns = {
+        name: pandas.Categorical.from_codes(*cells) if isinstance(cells, Categories) else cells
+        for name, cells in batch.X.items()
+    }
+    return pandas.DataFrame(columns, copy=False)

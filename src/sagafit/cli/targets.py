@@ -1,0 +1,68 @@
+"""Which loss a target gets, and whether a fit of that size can be held."""
+
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+from sagafit import losses
+from sagafit.cli.arguments import CLASSIFYING
+from sagafit.io.libsvm import MOST_COLUMNS
+from sagafit.io.table import Categories
+from sagafit.jit import Array
+
+MOST_CLASSES = 1_000
+MOST_PREDICTIONS = 500_000_000  # rows × classes; a fit holds several arrays of this size
+
+
+def check_options(options: Namespace) -> None:
+    for name, loss in {"power": "tweedie", "delta": "huber"}.items():
+        if getattr(options, name) is not None and options.loss != loss:
+            raise ValueError(f"--{name} is for --loss {loss}.")
+    if options.exposure is not None and options.loss not in ("poisson", "gamma", "tweedie"):
+        raise ValueError("--exposure is for --loss poisson, gamma or tweedie. Or use --offset.")
+
+
+def choose(y: Array | Categories, options: Namespace) -> tuple[str, str, Any, int]:
+    """The loss's name, the reason for it, y as that loss takes it, and the number of classes."""
+    is_text = isinstance(y, Categories)
+    values: Any = y.levels if isinstance(y, Categories) else np.unique(y)
+    count = len(values)
+    name = options.loss or ("logistic" if is_text or count == 2 else "squared")
+    reason = f"the target has {count:,} distinct {'labels' if is_text else 'numbers'}"
+    reason = "as asked" if options.loss else reason
+    if name not in CLASSIFYING:
+        return name, reason, y, 0
+    whole = not is_text and not (values % 1).any() and abs(values).max() < 2**53
+    if count > MOST_CLASSES or (count > 2 and not is_text and not whole):
+        raise ValueError(
+            f"The target has {count:,} distinct values, and classes are at most "
+            f"{MOST_CLASSES:,} labels or whole numbers. If it is a quantity, fit it with "
+            "--loss squared, or with --loss binomial if it is a proportion."
+        )
+    if name != "squared-hinge":
+        name = "logistic" if count <= 2 else "multinomial"
+    if isinstance(y, Categories):
+        return name, reason, y, count
+    if whole:
+        return name, reason, y.astype(np.int64), count
+    return name, reason, Categories(np.searchsorted(values, y), values.astype(str).tolist()), count
+
+
+def loss_named(name: str, options: Namespace) -> losses.Loss:
+    if name == "tweedie":
+        return losses.Tweedie(1.5 if options.power is None else options.power)
+    if name == "huber":
+        return losses.Huber(1.0 if options.delta is None else options.delta)
+    return losses.LOSSES["logistic" if name == "multinomial" else name.replace("-", "_")]()
+
+
+def check_size(outputs: int, columns: int, rows: int) -> None:
+    for count, what, limit in [
+        (columns, "columns", MOST_COLUMNS),
+        (rows, "rows", MOST_PREDICTIONS),
+    ]:
+        if outputs > 1 and outputs * count > limit:
+            raise ValueError(
+                f"{outputs:,} classes × {count:,} {what} is above the limit of {limit:,}."
+            )

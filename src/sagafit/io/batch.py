@@ -1,0 +1,94 @@
+"""Rows as a model takes them, whatever file they came from."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from sagafit.io.table import Categories
+from sagafit.jit import Array
+
+
+@dataclass(frozen=True)
+class Batch:
+    """X is a table or a CSR matrix."""
+
+    X: Any
+    y: Any = None
+    weights: Array | None = None
+    offset: Array | None = None
+    ids: list[str] | None = None
+    left_out: int = 0  # rows that were removed for having no target
+    titles: int = 0  # lines above the table that were passed over
+
+    def labelled(self) -> "Batch":
+        """The rows that have a target."""
+        kept = ~is_missing(self.y)
+        if kept.all():
+            return self
+        return replace(self._taken(kept, _BY_ROW), left_out=int((~kept).sum()))
+
+    def pieces(self, size: int) -> Iterator["Batch"]:
+        """Of at most `size` rows, and at least one."""
+        count = length(next(iter(self.X.values())) if isinstance(self.X, dict) else self.X)
+        for start in range(0, count, size):
+            rows = slice(start, start + size)
+            yield self if count <= size else self._taken(rows, (*_BY_ROW, "ids"))
+
+    def _taken(self, rows: Any, names: tuple[str, ...]) -> "Batch":
+        return replace(self, **{name: _taken(getattr(self, name), rows) for name in names})
+
+    def missing(self) -> Counter[str]:
+        """How many values each feature lacks."""
+        table = self.X if isinstance(self.X, dict) else {}
+        return +Counter({name: int(is_missing(cells).sum()) for name, cells in table.items()})
+
+
+_BY_ROW = ("X", "y", "weights", "offset")
+
+
+def stacked(batches: list[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    parts = {name: _joined([getattr(batch, name) for batch in batches]) for name in _BY_ROW}
+    parts |= {name: sum(getattr(one, name) for one in batches) for name in ("left_out", "titles")}
+    return Batch(**parts)
+
+
+def length(column: Any) -> int:
+    return (column.codes if isinstance(column, Categories) else column).shape[0]
+
+
+def is_missing(column: Array | Categories) -> Array:
+    return column.codes < 0 if isinstance(column, Categories) else np.isnan(column)
+
+
+def _taken(data: Any, kept: Array | slice) -> Any:
+    if isinstance(data, dict):
+        return {name: _taken(column, kept) for name, column in data.items()}
+    if isinstance(data, Categories):
+        codes = data.codes[kept]
+        used = [data.levels[k] for k in np.unique(codes[codes >= 0])]
+        return Categories(recoded(Categories(codes, data.levels), used), used)
+    return None if data is None else data[kept]
+
+
+def _joined(parts: list[Any]) -> Any:
+    first = parts[0]
+    if isinstance(first, dict):
+        return {name: _joined([part[name] for part in parts]) for name in first}
+    if isinstance(first, Categories):
+        levels = sorted({level for part in parts for level in part.levels})
+        return Categories(np.concatenate([recoded(part, levels) for part in parts]), levels)
+    if scipy.sparse.issparse(first):
+        return scipy.sparse.vstack(parts, "csr")
+    return None if first is None else np.concatenate(parts)
+
+
+def recoded(column: Categories, levels: list[str]) -> Array:
+    """Each row's index among other levels, or −1."""
+    places = {level: k for k, level in enumerate(levels)}
+    return np.array([*(places.get(old, -1) for old in column.levels), -1], np.int32)[column.codes]

@@ -1,0 +1,204 @@
+"""Where the table is in a delimited text: its separator, its header and its first row.
+
+DuckDB's sniffer is not asked. It skips rows of data above a ragged one, takes a first row with a
+missing value for a header, and splits at decimal commas.
+"""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from sagafit.io.spelling import NUMBERS, Form, cleaned, form
+
+_SEPARATORS = "\t;|,"  # a comma comes last, because it is also found inside cells
+_SAMPLE = 200  # rows
+ONE_COLUMN = "It reads as one column. Pass --separator, or no --target if it is in LIBSVM format."
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user says of a file. None leaves a choice to the reader."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    skip: int | None = None
+    names: tuple[str, ...] = ()  # some that the header is expected to hold
+
+
+class Record(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+class Layout(NamedTuple):
+    separator: str
+    header: list[str] | None
+    width: int
+    first_line: int  # of the data
+    titles: int  # lines with text above the table
+    padded_quotes: bool
+
+
+class Fault(ValueError):
+    """A fault at some place. The caller adds the file's name."""
+
+
+def records(path: Path, separator: str, first_line: int = 1) -> Iterator[Record]:
+    """The rows that are not empty. This is the slow reader, for samples and for faults."""
+    csv.field_size_limit(2**21)
+    padding = re.compile(f'" +(?={re.escape(separator)}|$)')
+    with open(path, encoding="utf-8", newline="\n") as file:
+        texts = (padding.sub('"', text) for text in itertools.islice(file, first_line - 1, None))
+        reader = csv.reader(texts, delimiter=separator, skipinitialspace=True, strict=True)
+        line = first_line
+        try:
+            for cells in reader:
+                if any(cells := [cell.strip() for cell in cells]):
+                    yield Record(line, cells)
+                line = first_line + reader.line_num
+        except csv.Error as error:
+            file.seek(0)
+            text = next(itertools.islice(file, line - 1, None))
+            mark = re.escape(separator)
+            sound = f' *"(?:[^"]|"")*+" *{mark}|(?! *")[^{mark}]*{mark}'
+            before = next(re.finditer(f"(?:{sound})*", text))[0]
+            column = len(re.findall(sound, before)) + 1
+            raise Fault(
+                f"line {line}, column {column}: a quote is not closed at the end of its cell, "
+                f"or the cell is too long ({error})."
+            ) from None
+
+
+def find_layout(path: Path, hints: Hints) -> Layout:
+    start = 1 + (hints.skip or 0)
+    with open(path, encoding="utf-8", newline="\n") as file:
+        head = "".join(itertools.islice(file, start - 1, start + _SAMPLE))
+    declared = re.match(r'"?sep=(.)"?.*\n', head)  # Excel's own line
+    start += bool(declared)
+    separator = hints.separator or (declared[1] if declared else _separator(path, start))
+    sample = list(itertools.islice(records(path, separator, start), _SAMPLE))
+    if not sample:
+        raise Fault("there are no rows.")
+    top, has_header = _Sample(sample).top(hints)
+    header, body = sample[top].cells if has_header else None, sample[top + has_header :]
+    width = _usual_width(body or sample[top:])
+    if header is not None:  # either it or the rows may have trailing separators
+        width = max(_used(header), min(width, len(header)))
+        header = header[:width]
+    first_line = body[0].line if body else start + head.count("\n") + 1
+    return Layout(separator, header, width, first_line, top, '  "' in head)
+
+
+def _separator(path: Path, start: int) -> str:
+    """The one that cuts most rows into the same number of cells."""
+
+    def agreement(separator: str) -> int:
+        widths: Counter[int] = Counter()
+        try:
+            for record in itertools.islice(records(path, separator, start), _SAMPLE):
+                widths[len(record.cells)] += 1
+        except Fault:
+            pass  # the wrong separator, or a fault that the right one will report
+        return max((count for width, count in widths.items() if width > 1), default=0)
+
+    scores = {separator: agreement(separator) for separator in _SEPARATORS}
+    best = max(scores.values())
+    return next(s for s in _SEPARATORS if scores[s] >= 0.9 * best) if best else ","
+
+
+def _used(cells: list[str]) -> int:
+    return max(k for k, cell in enumerate(cells, 1) if cell)
+
+
+def _usual_width(rows: Iterable[Record]) -> int:
+    counts = Counter(len(row.cells) for row in rows)
+    return max(counts, key=lambda width: (counts[width], width))
+
+
+class _Sample:
+    """The first records, and what they show of where the table starts."""
+
+    def __init__(self, rows: list[Record]) -> None:
+        self.rows, self.width = rows, _usual_width(rows)
+        full = [row.cells for row in rows if len(row.cells) == self.width]
+        columns = zip(*(full[1:] or full), strict=True)
+        self.numeric = [k for k, cells in enumerate(columns) if _mostly_numbers(cells)]
+
+    def top(self, hints: Hints) -> tuple[int, bool]:
+        """The table's first record, and whether it is a header."""
+        candidates = range(len(self.rows) if hints.skip is None else 1)
+        top = next((k for k in candidates if not self._is_short(k)), 0)
+        if hints.header is not False:
+            if (named := self._naming(hints.names, candidates, top)) is not None:
+                return named, True
+            if hints.header or self._is_header(top):
+                return top, True
+        # Without a header to mark the start, whatever could be a row is one.
+        return next((k for k in range(top) if self._has_numbers(k) or self._recurs(k)), top), False
+
+    def _naming(self, names: tuple[str, ...], candidates: range, top: int) -> int | None:
+        """The record with most of these names, down to the first row of data."""
+        wanted = {name.casefold() for name in names if not name.isdigit()}
+        data = (k for k in candidates[top:] if self._has_numbers(k) or self._recurs(k))
+        last = next(data, candidates[-1] if self.numeric else top)
+
+        def score(k: int) -> tuple[int, int]:
+            row = self.rows[k]
+            return len(wanted & {cleaned(cell).casefold() for cell in row.cells}), row.filled
+
+        # That row counts only at the top, as a header that has numbers for some names.
+        best = max(range(max(last, top + 1)), key=score)
+        is_title = best < top and self.rows[best].filled == 1
+        return best if score(best)[0] and not is_title else None
+
+    def _is_header(self, k: int) -> bool:
+        row, forms = self.rows[k], self._forms(k)
+        counts_up = self.width > 2 and row.cells == [str(j) for j in range(self.width)]
+        if forms & NUMBERS and not counts_up:
+            return False
+        if not forms and self._recurs(k):
+            return False
+        # A header has words above numbers, or is alone in sharing no cell with the rows below.
+        stands_out = bool(forms) if self.numeric else k + 1 == len(self.rows) or self._recurs(k + 1)
+        if counts_up or not stands_out or self._recurs(k):
+            raise _undecided(row)
+        return True
+
+    def _is_short(self, k: int) -> bool:
+        """As a title is, even if a spreadsheet has padded it with separators."""
+        return self.rows[k].filled <= self.width / 2
+
+    def _forms(self, k: int) -> set[Form]:
+        cells = self.rows[k].cells
+        return {form(cells[j]) for j in self.numeric if j < len(cells)} - {Form.MISSING}
+
+    def _has_numbers(self, k: int) -> bool:
+        return bool(self._forms(k) & NUMBERS)
+
+    def _recurs(self, k: int) -> bool:
+        """Whether one of its cells comes again in its column."""
+        pairs = (zip(self.rows[k].cells, row.cells, strict=False) for row in self.rows[k + 1 :])
+        return any(a and a == b for pair in pairs for a, b in pair)
+
+
+def _mostly_numbers(cells: Iterable[str]) -> bool:
+    found = [kind in NUMBERS for kind in map(form, cells) if kind is not Form.MISSING]
+    return 2 * sum(found) >= len(found) > 0
+
+
+def _undecided(row: Record) -> Fault:
+    advice = f" {ONE_COLUMN}" * (len(row.cells) == 1)
+    return Fault(
+        f"line {row.line} could be a header or data. Pass --header or --no-header.{advice}"
+    )

@@ -1,0 +1,229 @@
+"""A CSV, TSV or Parquet file, held by DuckDB as cells that have no type yet."""
+
+import codecs
+import csv
+import glob
+import io
+import itertools
+import re
+import tempfile
+from collections import Counter, deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import charset_normalizer
+import duckdb
+
+from sagafit.io.layout import Fault, Hints, Layout, Record, find_layout, records
+from sagafit.io.source import blocks, named
+from sagafit.io.spelling import cleaned
+
+MOST_FIELDS = 20_000
+_NUMERIC_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\([\d, ]*\)")
+_NESTED_TYPE = re.compile(r".*\]|(STRUCT|MAP|UNION|BLOB).*", re.DOTALL)
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|average):?", re.IGNORECASE)
+# DuckDB is only ever given a copy under a name of ours, so no name is a pattern, a URL or SQL.
+_SETTINGS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+
+
+class Sheet:
+    """Use it as a context manager. In SQL the table is `cells`, with columns c0, c1 and so on.
+
+    Attributes:
+        names: A distinct name for each column.
+        layout: Where the table is in a text file. None for Parquet.
+        numeric: The columns that the file itself declares as numbers.
+        nested: The columns that hold lists, records or bytes.
+        row_names: Whether each column holds the row labels that pandas and R add.
+    """
+
+    def __init__(self, path: str, hints: Hints, threads: int) -> None:
+        self.path, self.hints = path, hints
+        self.layout: Layout | None = None
+        self.numeric: set[int] = set()
+        self.nested: set[int] = set()
+        self._folder = tempfile.TemporaryDirectory(prefix="sagafit-")
+        self._copy = Path(self._folder.name, "copy")
+        own: dict[str, Any] = {"threads": threads, "temp_directory": f"{self._copy}.spilled"}
+        self._database = duckdb.connect(config=_SETTINGS | own)
+        try:
+            self._database.execute("SET enable_progress_bar = false")
+            header = self._load()
+            ((self.rows,),) = self.query("SELECT count(*) FROM cells").fetchall()
+            self._refuse_totals()
+        except BaseException as error:
+            self.close()
+            if isinstance(error, Fault):
+                raise ValueError(f"{named(path)}: {error}") from None
+            if isinstance(error, duckdb.Error | UnicodeError):
+                raise ValueError(f"{named(path)} cannot be read: {error}") from None
+            raise
+        self.has_header = self.layout is None or self.layout.header is not None
+        self.names = _distinct(header)
+        self.row_names = [
+            (self.has_header and k == 0 and not name) or name.startswith("__index_level_")
+            for k, name in enumerate(header)
+        ]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._database.close()
+        self._folder.cleanup()
+
+    def query(self, sql: str) -> Any:
+        return self._database.execute(sql)
+
+    def fault(self, row: int, column: int, cause: str) -> ValueError:
+        """An error that quotes a cell and gives its place."""
+        sql = f"SELECT c{column}::VARCHAR FROM cells LIMIT 1 OFFSET {row}"
+        cell = (self.query(sql).fetchone()[0] or "").strip()[:40]
+        place = f"line {self._record(row).line}" if self.layout else f"row {row + 1}"
+        name = f" ({self.names[column]!r})" if self.has_header else ""
+        return ValueError(
+            f"{named(self.path)}: {place}, column {column + 1}{name}: {cell!r} {cause}"
+        )
+
+    def _load(self) -> list[str]:
+        content = blocks(self.path, 2**20)
+        head = next(content, b"")
+        content = itertools.chain([head], content)
+        if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+            raise Fault("it is a zip file or a workbook. Unpack it, or save it as CSV.")
+        if head.startswith(b"PAR1\x15"):
+            with open(self._copy, "wb") as file:
+                file.writelines(content)
+            return self._load_parquet()
+        _write_text(content, self.hints.encoding or _encoding(head), self._copy)
+        self.layout = layout = find_layout(self._copy, self.hints)
+        self._make_room(layout.width)
+        _unquote_head(self._copy, layout.first_line - 1)
+        try:
+            self._load_text(self._tidied() if layout.padded_quotes else self._copy)
+        except duckdb.InvalidInputException:
+            self._load_text(self._tidied())
+        return layout.header or [""] * layout.width
+
+    def _make_room(self, width: int) -> None:
+        """Beyond this much memory, DuckDB keeps the cells on disk."""
+        if width > MOST_FIELDS:
+            raise Fault(f"there are {width:,} columns; the limit is {MOST_FIELDS:,}.")
+        self.query(f"SET memory_limit = '{500 + 12 * width} MB'")
+
+    def _load_parquet(self) -> list[str]:
+        source = f"read_parquet({_literal(self._copy)}, hive_partitioning = false)"
+        names, types, *_ = zip(*self.query(f"DESCRIBE FROM {source}").fetchall(), strict=True)
+        self._make_room(len(names))
+        self.numeric = {k for k, kind in enumerate(types) if _NUMERIC_TYPE.fullmatch(kind)}
+        self.nested = {k for k, kind in enumerate(types) if _NESTED_TYPE.fullmatch(kind)}
+        columns = ", ".join(
+            f"#{k + 1}{'' if k in self.numeric else '::VARCHAR'} AS c{k}" for k in range(len(names))
+        )
+        self.query(f"CREATE TABLE cells AS SELECT {columns} FROM {source}")
+        return list(names)
+
+    def _load_text(self, path: Path) -> None:
+        assert self.layout
+        columns = [f"c{k}" for k in range(self.layout.width)]
+        types = ", ".join(f"{column}: 'VARCHAR'" for column in columns)
+        separator = self.layout.separator.replace("'", "''")
+        self.query(
+            f"""CREATE TABLE cells AS FROM read_csv(
+                {_literal(path)}, columns = {{{types}}}, auto_detect = false, header = false,
+                skip = {self.layout.first_line - 1 if path == self._copy else 0},
+                delim = '{separator}', quote = '"', escape = '"', hive_partitioning = false
+            ) WHERE regexp_matches(concat({", ".join(columns)}), '[^\\s\\pZ]')"""
+        )
+
+    def _records(self) -> Iterator[Record]:
+        assert self.layout
+        return records(self._copy, self.layout.separator, self.layout.first_line)
+
+    def _record(self, row: int) -> Record:
+        return deque(itertools.islice(self._records(), row + 1), maxlen=1)[0]
+
+    def _tidied(self) -> Path:
+        """A copy without the blank lines and padding that DuckDB refuses, or else the fault."""
+        assert self.layout
+        path, width = self._copy.with_name("tidied"), self.layout.width
+        with open(path, "w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file, delimiter=self.layout.separator, lineterminator="\n")
+            for line, cells in self._records():
+                if len(cells) < width or any(cells[width:]):
+                    raise Fault(
+                        f"line {line}, column {min(len(cells), width) + 1}: the row has "
+                        f"{len(cells)} cells, but the table has {width} columns, separated by "
+                        f"{self.layout.separator!r}."
+                    )
+                writer.writerow(cells[:width])
+        return path
+
+    def _refuse_totals(self) -> None:
+        if self.layout is None or not self.rows:
+            return
+        last = self.query(f"FROM cells LIMIT 1 OFFSET {self.rows - 1}").fetchone()
+        column, cell = next((k, cell) for k, cell in enumerate(last) if cell)
+        if _TOTAL.fullmatch(cell.strip()):
+            sql = f"SELECT count(*) FROM cells WHERE c{column} = '{cell}'"
+            if self.query(sql).fetchone()[0] == 1:
+                raise Fault(
+                    f"line {self._record(self.rows - 1).line}, column {column + 1}: {cell!r} "
+                    "looks like a summary of the rows above. Remove the row, or rename the cell."
+                )
+
+
+def _unquote_head(path: Path, lines: int) -> None:
+    """DuckDB skips a quoted line break without counting it, and would then skip a row too many."""
+    with open(path, "r+b") as file:
+        head = b"".join(itertools.islice(file, lines))
+        file.seek(0)
+        file.write(head.replace(b'"', b"'"))
+
+
+def _literal(path: Path) -> str:
+    return "'" + glob.escape(str(path)).replace("'", "''") + "'"
+
+
+def _distinct(header: list[str]) -> list[str]:
+    """A blank or repeated name is told apart by its place."""
+    names = list(map(cleaned, header))
+    counts = Counter(names)
+    return [
+        name if name and counts[name] == 1 else f"{name} column {k}".strip()
+        for k, name in enumerate(names, 1)
+    ]
+
+
+def _encoding(head: bytes) -> str:
+    # An even cut at a line's end splits no character in any of these encodings.
+    sample = head[: (head.rfind(b"\n") + 1) & ~1] if len(head) >= 2**20 else head
+    found = charset_normalizer.from_bytes(
+        sample,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        threshold=100,
+        preemptive_behaviour=False,
+    ).best()
+    return found.encoding if found else "utf_8"
+
+
+def _write_text(content: Iterator[bytes], encoding: str, path: Path) -> None:
+    """As UTF-8 with line feeds, since DuckDB takes one encoding and one kind of line end."""
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
+    lines = 0
+    with open(path, "w", encoding="utf-8", newline="") as file:
+        for block in itertools.chain(filter(None, content), [b""]):
+            try:
+                text = decoder.decode(block, final=not block)
+            except UnicodeDecodeError as error:
+                *above, before = error.object[: error.start].split(b"\n")
+                raise Fault(
+                    f"line {lines + len(above) + 1}, byte {len(before) + 1}: the text is not in "
+                    f"{encoding}. Name its encoding, as in --encoding cp1252."
+                ) from None
+            file.write(text if lines else text.removeprefix("\ufeff"))
+            lines += text.count("\n")
