@@ -7,6 +7,7 @@ python -m benchmarks.command FOLDER --train PATH
 
 import argparse
 import itertools
+import os
 import shutil
 import subprocess
 import sys
@@ -42,7 +43,9 @@ class Cost(NamedTuple):
 
 def once(*command):
     watched = [sys.executable, "-c", _WATCH, *map(str, command)]
-    done = subprocess.run(watched, stdout=subprocess.PIPE, text=True, check=True)
+    # An installed package has its bytecode on disk.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    done = subprocess.run(watched, env=environment, stdout=subprocess.PIPE, text=True, check=True)
     return Cost(*map(float, done.stdout.split()))
 
 
