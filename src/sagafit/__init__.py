@@ -12,13 +12,6 @@ if TYPE_CHECKING:  # for editors
     from sagafit.backends.threads import Threads
     from sagafit.estimators.certify import certify
     from sagafit.estimators.classifiers import GLMClassifier, LinearSVC, LogisticRegression
-    from sagafit.estimators.cross_validated import (
-        ElasticNetCV,
-        GLMRegressorCV,
-        LassoCV,
-        LogisticRegressionCV,
-        RidgeCV,
-    )
     from sagafit.estimators.files import load
     from sagafit.estimators.glm import (
         GammaRegressor,
@@ -27,7 +20,10 @@ if TYPE_CHECKING:  # for editors
         TweedieRegressor,
     )
     from sagafit.estimators.least_squares import ElasticNet, Lasso, LinearRegression, Ridge
+    from sagafit.estimators.logistic_cv import LogisticRegressionCV
+    from sagafit.estimators.net_cv import ElasticNetCV, GLMRegressorCV, LassoCV
     from sagafit.estimators.path import path
+    from sagafit.estimators.ridge_cv import RidgeCV
     from sagafit.losses import ScalarLoss
     from sagafit.methods.sums.delayed import DelayedGD
     from sagafit.methods.sums.saga import SAG, SAGA
@@ -50,17 +46,13 @@ _HOMES = {
     "backends.threads": ["Threads"],
     "estimators.certify": ["certify"],
     "estimators.classifiers": ["GLMClassifier", "LinearSVC", "LogisticRegression"],
-    "estimators.cross_validated": [
-        "ElasticNetCV",
-        "GLMRegressorCV",
-        "LassoCV",
-        "LogisticRegressionCV",
-        "RidgeCV",
-    ],
     "estimators.files": ["load"],
     "estimators.glm": ["GammaRegressor", "GLMRegressor", "PoissonRegressor", "TweedieRegressor"],
     "estimators.least_squares": ["ElasticNet", "Lasso", "LinearRegression", "Ridge"],
+    "estimators.logistic_cv": ["LogisticRegressionCV"],
+    "estimators.net_cv": ["ElasticNetCV", "GLMRegressorCV", "LassoCV"],
     "estimators.path": ["path"],
+    "estimators.ridge_cv": ["RidgeCV"],
     "losses": ["ScalarLoss"],
     "methods.sums.delayed": ["DelayedGD"],
     "methods.sums.saga": ["SAG", "SAGA"],

@@ -33,7 +33,7 @@ def exported(model: Model, coef: Any, intercept: Any) -> Any:
         twin.feature_names_in_ = np.array(encoding.column_names, object)
     twin.coef_ = w[:, 0].copy() if coef.ndim == 1 else w.T.copy()
     twin.intercept_, twin.n_features_in_ = np.array(intercept)[()], len(w)
-    twin.set_params(**_parameters(model.objective, twin))
+    twin.set_params(**_parameters(model, twin))
     return twin if encoder is None else Pipeline([("encode", encoder), ("model", twin)])
 
 
@@ -71,16 +71,20 @@ def _go_through_a_fit(twin: Any, model: Model) -> None:
         vars(twin).pop(made_up, None)
 
 
-def _parameters(objective: Objective, twin: Any) -> dict[str, Any]:
+def _parameters(model: Model, twin: Any) -> dict[str, Any]:
     """Those that mean the same to both. They matter only if it is fitted again."""
-    known = {
-        name: getattr(objective, name) for name in ("fit_intercept", "class_weight", "positive")
-    }
-    if isinstance(twin, svm.LinearSVC):
-        known["penalty"] = "l1" if objective.l1_ratio == 1 else "l2"
-    if not isinstance(twin, linear_model.HuberRegressor):
-        known |= {"C" if objective.term == "C" else "alpha": objective.strength}
-    known["l1_ratio"] = objective.l1_ratio
+    objective = model.objective
+    shared = ("class_weight", "fit_intercept", "l1_ratio", "positive")
+    known = {name: getattr(objective, name) for name in shared}
+    if objective.term == "C":
+        known["C"] = objective.strength
+    elif objective.classifies:
+        summed = objective.strength * model.facts.total_weight
+        known["C"] = 1 / summed if summed else np.inf
+    elif not isinstance(twin, linear_model.HuberRegressor):
+        known["alpha"] = objective.strength
+    if objective.classifies and objective.l1_ratio:
+        known |= {"penalty": "l1"} if isinstance(twin, svm.LinearSVC) else {"solver": "saga"}
     return {name: value for name, value in known.items() if name in twin.get_params()}
 
 

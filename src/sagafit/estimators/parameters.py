@@ -67,7 +67,8 @@ def _each(rule: Rule) -> Rule:
 
 _C = _number(1 / _LARGEST, math.inf, "a number > 0, or inf")
 _POINTS = _number(1, math.inf, "a count ≥ 1", Integral)
-RATIOS = either(_NONE, _RATIO, _each(_RATIO))
+RATIOS = either(_RATIO, _each(_RATIO))
+RATIOS_OR_NONE = either(_NONE, RATIOS)
 RIDGE_ALPHAS = either(_SIZE, _each(_SIZE))
 
 RULES: dict[str, Rule] = {

@@ -57,8 +57,8 @@ class Search(LinearModel):
         """
         objective, options = self._checked()
         with prepared(penalised(objective), X, (y, sample_weight, offset), options) as data:
-            validation = self._validate(data, X, groups, options)
-            self._keep(self._refit(data, validation, options))
+            model, validation = self._search(data, X, groups, options)
+        self._keep(model)
         self.validation_ = validation
         self._record(validation)
         if failed := np.count_nonzero(~validation.certified):
@@ -71,13 +71,16 @@ class Search(LinearModel):
         self._report()
         return self
 
-    def _validate(self, data: Data, X: Any, groups: Any, options: Options) -> Validation:
+    def _search(
+        self, data: Data, X: Any, groups: Any, options: Options
+    ) -> tuple[Model, Validation]:
         l1_ratios, strengths, _ = self._candidates()
         splits, scorer = self._splits(data, X, groups), self._scorer(data, X)
         strengths = grids(data, l1_ratios, strengths, getattr(self, "eps", None))
         with count_progress(self.verbose) as progress:
             found = validate(data, l1_ratios, strengths, splits, scorer, options, progress)
-        return found.choose(self.rule)
+        found = found.choose(self.rule)
+        return self._refit(data, found, options), found
 
     def _refit(self, data: Data, validation: Validation, options: Options) -> Model:
         return fit_data(data, validation.applied(data.objective), options, start=validation.start())
@@ -129,4 +132,10 @@ def knowing(fitted: Any, X: Any, z: Array) -> Any:
 def _given_y(data: Data, y: Array) -> Array:
     """As the user gave it."""
     classes = data.targets.classes
-    return y.reshape(-1, *data.targets.shape) if classes is None else classes[y.astype(np.intp)]
+    if classes is not None:
+        return classes[y.astype(np.intp)]
+    return y[:, 0] if y.shape[1] == 1 else y
+
+
+def floats(values: Any) -> list[float]:
+    return np.ravel(values).astype(float).tolist()

@@ -122,7 +122,8 @@ def _cut(data: Any, name: str, lengths: tuple[Any, ...]) -> list[Any]:
         )
     edges = np.cumsum([0, *lengths]).tolist()
     if not is_lazy(data):
-        data = np.array(data.levels, object)[data.codes] if isinstance(data, Categories) else data
+        if isinstance(data, Categories):
+            data = np.array([*data.levels, None], object)[data.codes]
         return [
             dask.delayed(_rows(data, slice(a, b)), traverse=False)
             for a, b in itertools.pairwise(edges)

@@ -106,6 +106,7 @@ def fit_data(
         errors, freedom = np.hstack([own for own, _ in each]), each[0][1]
     facts = Facts(
         problems[0].n,
+        data.whole[0].total_weight,
         float(deviance),
         time.perf_counter() - began,
         not data.targets.shape,

@@ -22,6 +22,7 @@ class Facts:
     """What a fit found, beyond its point and its result."""
 
     rows: int
+    total_weight: float
     deviance: float  # twice the weighted sum of the losses
     seconds: float
     flat: bool  # whether y had one dimension

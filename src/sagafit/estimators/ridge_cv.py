@@ -1,0 +1,88 @@
+"""Ridge regression with a cross-validated penalty."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import MultiOutputMixin
+
+from sagafit.estimators.base import Regressor
+from sagafit.estimators.parameters import RIDGE_ALPHAS, RULES, Rule
+from sagafit.estimators.search import Search, floats
+from sagafit.models import Model, Options
+from sagafit.models.data import Data
+from sagafit.models.fitting import fit_data
+from sagafit.models.leave_one_out import leave_one_out
+from sagafit.models.scores import HeldOut
+from sagafit.models.validation import Compact, Validation
+
+
+@dataclass(repr=False, eq=False)
+class RidgeCV(MultiOutputMixin, Search, Regressor):
+    """`Ridge`, with `alpha` chosen among `alphas`.
+
+    Without `cv` it is exact leave-one-out, and the default score is the squared error. Then
+    `alpha_per_target` lets each target choose, and `store_cv_results` keeps each row's weighted
+    squared errors, or its predictions if there is a `scoring`. With `cv`, the default score is R².
+    `gcv_mode` has no effect.
+    """
+
+    alphas: Any = (0.1, 1.0, 10.0)
+    _: KW_ONLY
+    gcv_mode: str | None = None
+    store_cv_results: bool = False
+    alpha_per_target: bool = False
+
+    _rules: ClassVar[dict[str, Rule]] = RULES | {"alphas": RIDGE_ALPHAS}
+
+    def _terms(self) -> dict[str, Any]:
+        if self.cv is not None and (self.store_cv_results or self.alpha_per_target):
+            raise ValueError("store_cv_results and alpha_per_target need cv=None.")
+        return {"several_targets": True, "strength": getattr(self, "alpha_", 1.0), "term": "summed"}
+
+    def _candidates(self) -> tuple[list[float], Any, str]:
+        return [0.0], floats(self.alphas), "neg_mean_squared_error" if self.cv is None else "r2"
+
+    def _search(
+        self, data: Data, X: Any, groups: Any, options: Options
+    ) -> tuple[Model, Validation]:
+        if self.cv is not None:
+            model, validation = super()._search(data, X, groups, options)
+            each = [validation]
+        elif groups is not None:
+            raise ValueError("Leave-one-out takes no groups. Pass cv=GroupKFold() too.")
+        else:
+            each = self._leave_one_out(data, X)
+            alphas = [own.strengths[own.chosen] for own in each]
+            model = fit_data(data, replace(data.objective, strength=alphas), options)
+        self.alpha_ = np.squeeze(model.objective.strength)[()]
+        self.best_score_ = np.squeeze([own.means[own.chosen] for own in each])[()]
+        return model, each[0]
+
+    def _leave_one_out(self, data: Data, X: Any) -> list[Validation]:
+        """For all targets, or for each. A row is a fold, unless a `scoring` needs them all."""
+        if self.rule == "1se" and self.scoring is not None:
+            raise ValueError("Leave-one-out has a standard error only for the default scoring.")
+        alphas, rows = np.array(floats(self.alphas)), data.rows
+        z = leave_one_out(data, alphas)
+        results = z if self.scoring else rows.weights[:, None, None] * (z - rows.y[:, None]) ** 2
+        if self.store_cv_results:
+            self.cv_results_ = results.swapaxes(1, 2).reshape(len(z), *data.targets.shape, -1)
+
+        def validation(targets: Any) -> Validation:
+            if self.scoring is None:
+                scores = -results[:, :, targets].mean(axis=2).T
+            else:
+                own = rows._replace(y=rows.y[:, targets])
+                held = HeldOut(data.targets, np.arange(len(z)), own, z[:, :, targets])
+                # No one point made these predictions, so the scorer sees a model of zeros.
+                zeros = Compact(np.array([0]), np.zeros((1, own.y.shape[1])))
+                scores = self._scorer(data, X)(held, [zeros] * len(alphas))[:, None]
+            exact = np.ones((1, len(alphas), 1), bool)
+            return Validation("alpha", [0.0], alphas[None], scores[None], exact, 0 * exact)
+
+        choices = [[t] for t in range(z.shape[2])] if self.alpha_per_target else [slice(None)]
+        return [validation(targets).choose(self.rule) for targets in choices]
+
+    def _record(self, validation: Validation) -> None:
+        validation.points.clear()

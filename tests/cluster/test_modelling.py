@@ -1,0 +1,67 @@
+"""Frames, paths and cross-validation give on a cluster what they give locally."""
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from policies import numbers, policies, targets
+from sklearn.base import clone
+from sklearn.model_selection import GroupKFold
+
+import sagafit
+
+X, Z, WEIGHTS, OFFSET = numbers()
+SHARDED = da.from_array(X, chunks=((70, 0, 3, 127), -1))
+
+
+def both(model, client):
+    local = clone(model).set_params(tol=1e-12)
+    return local, clone(local).set_params(backend=sagafit.Dask(client))
+
+
+@pytest.mark.parametrize(
+    "settings", [{"alpha": 0}, {"alpha": 0.02, "feature_groups": "columns", "standardize": True}]
+)
+def test_levels_and_means_are_merged_over_partitions(settings, client):
+    frame, z = policies()
+    frame = frame.assign(y=targets("poisson", z)).sort_values("fuel", ignore_index=True)
+    frame.loc[:110, "age"], frame.loc[290:, "fuel"] = np.nan, None
+    y, lazy = frame.pop("y").to_numpy(), dd.from_pandas(frame, npartitions=4)
+    local, remote = both(sagafit.GLMRegressor("poisson", missing="fill", **settings), client)
+    expected, found = local.fit(frame, y).summary().table, remote.fit(lazy, y).summary().table
+    assert list(found.pop("name")) == list(expected.pop("name"))
+    for name in expected:
+        assert_allclose(found[name], expected[name], atol=1e-4)
+    predicted = remote.predict(lazy[lazy.columns[::-1]]).compute(scheduler=client)
+    assert_allclose(predicted, local.predict(frame), atol=1e-5)
+    with pytest.raises(ValueError, match=r"'(age|fuel)' has .* missing"):
+        remote.set_params(missing="error").fit(lazy, y)
+
+
+def test_a_path_of_each_class_against_the_rest(client):
+    local, remote = both(sagafit.LinearSVC("l1", class_weight="balanced"), client)
+    y = targets("classes", Z)
+    expected, found = sagafit.path(local, X, y, 3, 0.1), sagafit.path(remote, SHARDED, y, 3, 0.1)
+    assert_allclose(found.Cs, expected.Cs)
+    assert_allclose(found.coefs, expected.coefs, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("model", "kind"),
+    [
+        (sagafit.LassoCV(alphas=3, standardize=True, cv=GroupKFold(2)), "squared"),
+        (
+            sagafit.LogisticRegressionCV(Cs=[0.01, 0.1], cv=GroupKFold(2), scoring="roc_auc"),
+            "labels",
+        ),
+        (sagafit.RidgeCV(), "squared"),
+    ],
+)
+def test_cross_validation(model, kind, client):
+    (local, remote), y = both(model, client), targets(kind, Z)
+    groups = model.cv and np.arange(200) % 5
+    local.fit(X, y, WEIGHTS, OFFSET, groups)
+    remote.fit(SHARDED, da.from_array(y, 50), da.from_array(WEIGHTS, 90), OFFSET, groups)
+    assert_allclose(remote.validation_.scores, local.validation_.scores, atol=1e-5)
+    assert_allclose(remote.coef_, local.coef_, atol=1e-5)
