@@ -48,7 +48,9 @@ def test_a_path_starts_where_the_model_empties_and_each_point_is_a_fit(model, ki
     path = sagafit.path(model, X, y, [0.001, 0.02], sample_weight=WEIGHTS, offset=offset)
     assert_allclose(path.alphas, [0.02, 0.001])
     model.set_params(**{"alpha": 0.001} if path.Cs is None else {"C": path.Cs[1]})
-    assert_allclose(path.coefs[1], model.fit(X, y, WEIGHTS, offset).coef_.squeeze(), atol=1e-5)
+    model.fit(X, y, WEIGHTS, offset)
+    assert_allclose(path.coefs[1, ..., 1:], model.coef_.squeeze()[..., 1:], atol=1e-5)
+    assert path.objectives[1] == pytest.approx(model.result_.objective)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """What each constructor parameter may be."""
 
+import dataclasses
+import functools
 import math
 from collections.abc import Callable, Collection
 from numbers import Integral, Real
@@ -133,9 +135,15 @@ def open_rules(*losses: str) -> dict[str, Rule]:
 
 
 def check_parameters(model: Any, rules: dict[str, Rule]) -> None:
+    defaults = _defaults(model.__class__)
     for name, value in vars(model).items():
-        if name in rules:
+        if name in rules and value is not defaults.get(name, dataclasses.MISSING):
             check_value(type(model).__name__, name, value, rules[name])
+
+
+@functools.cache
+def _defaults(kind: Any) -> dict[str, Any]:
+    return {field.name: field.default for field in dataclasses.fields(kind)}
 
 
 def check_value(owner: str, name: str, value: Any, rule: Rule) -> None:

@@ -124,9 +124,15 @@ def is_plain(objective: Objective, frame: Any) -> bool:
 
 def plain_encoding(frame: Any) -> Encoding | None:
     """As in scikit-learn, columns whose labels are not text are known by their position."""
-    if any(isinstance(label, str) for label in frames.labels(frame)):
-        return Encoding([Column(name) for name in frames.names(frame)])
-    return None
+    return _numeric_encoding(frame) if _has_names(frame) else None
+
+
+def _numeric_encoding(frame: Any) -> Encoding:
+    return Encoding([Column(name) for name in frames.names(frame)])
+
+
+def _has_names(frame: Any) -> bool:
+    return any(isinstance(label, str) for label in frames.labels(frame))
 
 
 def checked_matrix(
@@ -138,9 +144,8 @@ def checked_matrix(
             raise ValueError("The model has categorical columns, so X must be a data frame.")
         return inputs.check_features(X, team)
     X = frames.opened(X)
-    positional = frames.is_matrix(X) and not any(isinstance(k, str) for k in frames.labels(X))
-    if encoding is None or (positional and encoding.numeric and not encoding.fills):
-        encoding = Encoding([Column(name) for name in frames.names(X)])
+    if encoding is None or (encoding.numeric and not encoding.fills and not _has_names(X)):
+        encoding = _numeric_encoding(X)
     return encoding.encode(X, unseen, team)
 
 

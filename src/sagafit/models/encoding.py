@@ -15,6 +15,7 @@ from sagafit.models import frames, inputs
 from sagafit.models.blocks import row_count
 
 _DENSE = 0.4  # the share of entries from which a dense matrix is as quick
+_GLANCE = 8192  # rows; if they hold every level, the rest can add only a missing value
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,18 @@ class Column:
     levels: list[str | None] | None = None
     reference: bool = False  # whether the first level is the baseline, with no coefficient
     fill: float | None = None  # what replaces a missing number
+
+    def __post_init__(self) -> None:
+        levels = [""] if self.levels is None else self.levels
+        if not (
+            isinstance(self.name, str)
+            and isinstance(levels, list)
+            and all(isinstance(level, str | None) for level in levels)
+            and 0 < len(set(levels)) == len(levels)
+            and isinstance(self.reference, bool)
+            and isinstance(self.fill, float | None)
+        ):
+            raise TypeError(f"Column {self.name!r} must have text as its name and distinct levels.")
 
     @property
     def width(self) -> int:
@@ -111,7 +124,7 @@ class Encoding:
         """
         X = frames.select(frames.opened(X), self.column_names)
         if self.numeric and not self.fills and frames.is_matrix(X):
-            return inputs.check_features(X, team, self.column_names)
+            return inputs.check_features(frames.as_array(X), team, self.column_names)
         n, width = row_count(X), len(self.owners)
         if not (n and width):
             raise ValueError(f"X has {n} sample(s) and {width} feature(s), but needs one of each.")
@@ -173,7 +186,8 @@ class Encoding:
 def _survey(column: Array | Categories) -> Survey:
     if isinstance(column, Categories):
         present, levels = np.zeros(len(column.levels) + 1, bool), [*column.levels, None]
-        present[column.codes] = True
+        present[column.codes[:_GLANCE]] = True
+        present[column.codes.min(initial=0) if present[:-1].all() else column.codes] = True
         return Survey(column.levels, {levels[k] for k in np.flatnonzero(present)})
     gaps = np.isnan(column)
     known = column[~gaps] if gaps.any() else column

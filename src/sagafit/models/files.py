@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import typing
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -12,10 +14,12 @@ from sagafit.losses import LOSSES
 from sagafit.models.encoding import Column, Encoding
 from sagafit.models.model import Facts, Model
 from sagafit.models.objective import Objective
+from sagafit.models.per_column import Layout
 from sagafit.solve.result import Record, Result
 from sagafit.theory.status import Status
 
 _VERSION = 1
+_READ_AS: dict[Any, type] = {bool: bool, int: Integral, float: Real, str: str}
 _OF_RESULT = ("objective", "gap", "method", "steps", "bill", "cause", "stationarity")
 
 
@@ -59,10 +63,9 @@ def load_model(path: Any, loss: Any = None, penalty: Any = None) -> Model:
             shape=_matching("penalty", penalty, content["shape"]),
             **settings,
         )
-        encoding = content["encoding"] and Encoding(
-            [Column(**column) for column in content["encoding"]["columns"]],
-            content["encoding"]["fills"],
-        )
+        if (encoding := content["encoding"]) is not None:
+            columns = [Column(**column) for column in encoding["columns"]]
+            encoding = Encoding(columns, encoding["fills"])
         result = Result(
             x=x[:, 0].copy() if x.shape[1] == 1 else x.copy(),
             status=Status(content["result"]["status"]),
@@ -118,12 +121,31 @@ def _matching(kind: str, given: Any, stored: dict[str, Any] | None) -> Any:
 
 
 def _check_sound(model: Model) -> None:
-    (width, outputs), classes = model.coef.shape, model.classes
+    """A checksum vouches for the bytes, but not for what a writer put in them."""
+    (width, outputs), classes, encoding = model.coef.shape, model.classes, model.encoding
     if model.coef.dtype != np.float64 or not np.isfinite(model.x).all() or not width * outputs:
         raise TypeError("its coefficients are not finite numbers")
-    if model.encoding and len(model.encoding.owners) != width:
+    if encoding is not None and not (
+        len(encoding.owners) == width and len(set(encoding.column_names)) == len(encoding.columns)
+    ):
         raise TypeError("its coefficients do not match its columns")
     if (classes is not None) != model.objective.classifies or (
-        classes is not None and classes.shape != (max(outputs, 2),)
+        classes is not None and np.unique(classes).shape != (max(outputs, 2),)
     ):
         raise TypeError("its coefficients do not match its classes")
+    objective = model.objective
+    for record in (objective, model.facts, model.result, *filter(None, [encoding])):
+        _check_fields(record)
+    for strength in objective.strengths(outputs):
+        objective.penalty(objective.alpha(strength, 1.0), Layout(width, encoding))
+
+
+def _check_fields(record: Any) -> None:
+    for field in dataclasses.fields(record):
+        value = getattr(record, field.name)
+        if typing.get_origin(field.type) is typing.Literal:
+            sound = value in typing.get_args(field.type)
+        else:
+            sound = isinstance(value, _READ_AS.get(field.type, object))
+        if not sound:
+            raise TypeError(f"its {field.name} is {value!r}")

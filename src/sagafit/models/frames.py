@@ -58,6 +58,18 @@ def is_matrix(X: Any) -> bool:
     return all(dtype.is_float() or dtype.is_integer() for dtype in X.dtypes)
 
 
+def as_array(X: Any) -> Any:
+    """A frame of numbers alone. It is copied only if it must be, and stays sparse if it is."""
+    if _is_pandas(X):
+        dtypes = set(X.dtypes.tolist())
+        if not all(isinstance(dtype, np.dtype) for dtype in dtypes):
+            return X  # scikit-learn knows pandas' sparse and nullable types
+        array = X.to_numpy(np.result_type(np.bool_, *dtypes))
+    else:
+        array = X.to_numpy()
+    return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+
+
 def as_table(X: Any) -> Table:
     read = _given if isinstance(X, dict) else _from_pandas if _is_pandas(X) else _from_polars
     return {name: read(name, X[label]) for name, label in zip(names(X), labels(X), strict=True)}
@@ -85,8 +97,7 @@ def _from_pandas(name: str, column: Any) -> Array | Categories:
         raise _unreadable(name, "lists or other containers") from None
     values = uniques.tolist()
     if all(isinstance(value, str) for value in values):
-        order = sorted(range(len(values)), key=values.__getitem__)
-        return Categories(np.append(np.argsort(order), -1)[codes], [values[k] for k in order])
+        return _in_order(codes, np.arange(len(values)), values)
     if all(isinstance(value, Real | Decimal | np.bool_) for value in values):
         return np.array([*values, np.nan], np.float64)[codes]
     raise _unreadable(name, " and ".join(sorted({type(value).__name__ for value in values})))
@@ -98,12 +109,24 @@ def _from_polars(name: str, column: Any) -> Array | Categories:
     dtype = column.dtype
     if dtype.is_numeric() or dtype in (polars.Boolean, polars.Null):
         return column.cast(polars.Float64).to_numpy()
-    if dtype in (polars.String, polars.Categorical):
-        column = column.cast(polars.Enum(sorted(column.unique().drop_nulls().to_list())))
-    elif dtype != polars.Enum:
+    if dtype == polars.String:
+        column = column.cast(polars.Enum(column.unique().drop_nulls().sort()))
+    elif dtype not in (polars.Categorical, polars.Enum):
         raise _unreadable(name, dtype)
     codes = column.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
-    return Categories(codes, column.dtype.categories.to_list())
+    if column.dtype == polars.Enum:
+        return Categories(codes, column.dtype.categories.to_list())
+    # A Categorical's codes are shared with other columns.
+    used = column.unique().drop_nulls()
+    return _in_order(codes, used.to_physical().to_numpy(), used.to_list())
+
+
+def _in_order(codes: Array, used: Array, levels: list[str]) -> Categories:
+    """With sorted levels, from those that have the `used` codes."""
+    order = sorted(range(len(levels)), key=levels.__getitem__)
+    ranks = np.full(int(used.max(initial=0)) + 2, -1, np.int32)
+    ranks[used[order]] = np.arange(len(levels))
+    return Categories(ranks.take(codes), [levels[k] for k in order])
 
 
 def level_of(value: Any) -> str:

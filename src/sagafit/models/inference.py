@@ -15,10 +15,9 @@ _MOST = 2000  # coefficients
 
 
 def has_errors(objective: Objective, problem: LinearProblem) -> bool:
-    bounded = objective.lower_bounds is not None or objective.upper_bounds is not None
     return (
         type(problem.loss) in _LIKELIHOODS
-        and not (objective.penalised or bounded or objective.positive)
+        and not (objective.penalised or objective.bounded)
         and problem.shape[0] * problem.shape[1] <= _MOST
     )
 

@@ -8,7 +8,6 @@ import scipy.sparse
 
 from sagafit.jit import Array
 from sagafit.models.data import Data, LocalData
-from sagafit.models.per_column import Layout
 from sagafit.problem.linear import LinearProblem
 
 _LARGEST = 12_000  # the order of the matrix that is decomposed
@@ -19,8 +18,7 @@ def leave_one_out(data: Data, alphas: Array) -> Array:
     """By row, strength and target. `alphas` weigh the penalty against the summed loss."""
     objective, (problem, total) = data.objective, data.whole[0]
     n, d = problem.n, problem.shape[0] - 1
-    bounded = objective.lower_bounds is not None or objective.upper_bounds is not None
-    if bounded or objective.positive or objective.standardize:
+    if objective.bounded or objective.standardize:
         raise ValueError(
             "Leave-one-out has no closed form with bounds, positive or standardize, since they "
             "change with the rows. Pass cv=5, or a splitter."
@@ -29,9 +27,9 @@ def leave_one_out(data: Data, alphas: Array) -> Array:
         raise ValueError("Leave-one-out needs two rows with weight, but there is one sample.")
     if alphas.min() == 0:
         raise ValueError("Leave-one-out needs every alpha above 0. Pass cv=5 to try alpha=0.")
-    objective.imposed(problem, 1.0, data.encoding)  # refuses bad settings
-    given = Layout(d, data.encoding).numbers("penalty_factor", objective.penalty_factor, 1.0)
-    factors = np.ones(d) if given is None else given
+    factors = np.broadcast_to(objective.imposed(problem, 1.0, data.encoding).penalty.l2, (d, 1))[
+        :, 0
+    ]
     by_rows = isinstance(data, LocalData) and n <= d
     if (n if by_rows else d) > _LARGEST:
         raise ValueError(

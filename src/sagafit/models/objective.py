@@ -8,9 +8,9 @@ import numpy as np
 from sagafit.backends.dask import Dask
 from sagafit.backends.threads import Threads
 from sagafit.losses import Loss, Squared
-from sagafit.models import per_column
 from sagafit.models.encoding import Encoding, Survey
-from sagafit.penalties import build_penalty
+from sagafit.models.per_column import Layout
+from sagafit.penalties import Penalty, build_penalty
 from sagafit.problem.linear import LinearProblem
 from sagafit.solve.linear.fit import MAX_ITER
 
@@ -64,6 +64,10 @@ class Objective:
     def penalised(self) -> bool:
         return bool(np.any(self.alpha(np.asarray(self.strength), 1.0)))
 
+    @property
+    def bounded(self) -> bool:
+        return bool(self.positive) or self.lower_bounds is not None or self.upper_bounds is not None
+
     def alpha(self, strength: Any, total_weight: float) -> Any:
         """A strength in the units of the mean loss."""
         if self.term == "C":
@@ -91,12 +95,15 @@ class Objective:
 
     def imposed(self, problem: LinearProblem, alpha: float, encoding: Encoding | None) -> Any:
         """The problem under this penalty, at a strength in the units of the mean loss."""
-        layout = per_column.Layout(problem.shape[0] - 1, encoding)
-        penalty = build_penalty(
+        scales = problem.deviations if self.standardize else None
+        return problem.under(self.penalty(alpha, Layout(problem.shape[0] - 1, encoding), scales))
+
+    def penalty(self, alpha: float, layout: Layout, scales: Any = None) -> Penalty:
+        return build_penalty(
             alpha,
             self.l1_ratio,
             factors=layout.numbers("penalty_factor", self.penalty_factor, 1.0),
-            scales=problem.deviations if self.standardize else None,
+            scales=scales,
             lower=layout.numbers("lower_bounds", self.lower_bounds, -np.inf),
             upper=layout.numbers("upper_bounds", self.upper_bounds, np.inf),
             positive=bool(self.positive),
@@ -105,4 +112,3 @@ class Objective:
             shape=self.shape,
             columns=layout.width,
         )
-        return problem.under(penalty)

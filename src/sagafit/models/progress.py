@@ -15,7 +15,7 @@ def count_progress(shown: Any) -> Iterator[Progress | None]:
     if not shown:
         yield None
         return
-    with _bar() as update:
+    with bar() as update:
         yield lambda done, total: update(done / total, f"point {done} of {total}")
 
 
@@ -38,17 +38,18 @@ def fit_progress(shown: Any, tol: float, then: Any = None) -> Iterator[Any]:
         update(share, f"iteration {record.iteration}{gap}")
         return then and then(x, record)
 
-    with _bar() as update:
+    with bar() as update:
         yield callback
 
 
 @contextlib.contextmanager
-def _bar() -> Iterator[Any]:
+def bar() -> Iterator[Any]:
+    """Gives `update(share, words)`. A share of None leaves the bar as it is."""
     from rich import console, progress
 
     columns = progress.BarColumn(), progress.TimeElapsedColumn(), "{task.description}"
     with progress.Progress(
         *columns, console=console.Console(stderr=True), redirect_stdout=False
-    ) as bar:
-        task = bar.add_task("", total=1)
-        yield lambda share, words: bar.update(task, completed=share, description=words)
+    ) as shown:
+        task = shown.add_task("", total=1)
+        yield lambda share, words: shown.update(task, completed=share, description=words)

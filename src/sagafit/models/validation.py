@@ -123,8 +123,12 @@ def cross_validate(
     eps: float | None = None,
     rule: str = "min",
     progress: Progress | None = None,
+    **controls: Any,
 ) -> tuple[Model, Validation]:
-    """Choose the strength by the held-out deviance of random folds, and fit all rows with it."""
+    """Choose the strength by the held-out deviance of random folds, and fit all rows with it.
+
+    `controls` are those of `fit_data`, for that last fit.
+    """
     score: Any = quick_score("neg_deviance", objective.loss, objective.classifies)
     with prepared(penalised(objective), X, (y, sample_weight, offset), options) as data:
         validation = validate(
@@ -137,7 +141,7 @@ def cross_validate(
             progress,
         ).choose(rule)
         chosen = validation.applied(objective)
-        return fit_data(data, chosen, options, start=validation.start()), validation
+        return fit_data(data, chosen, options, start=validation.start(), **controls), validation
 
 
 def random_splits(data: Data, folds: int, seed: int) -> list[Split]:
