@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import sagafit
+
 ROOT = Path(__file__).parents[2]
 PAGES = {
     page.name: examples
@@ -35,3 +37,8 @@ def test_the_jax_example():
     exec("import sagafit, numpy as np; points = np.arange(15000.0).reshape(-1, 3) % 7", names)
     exec(re.search(r"```python\n(import jax.*?)```", page, re.DOTALL)[1], names)
     assert names["result"].status == "certified"
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r"^::: sagafit\.(\w+)$", (ROOT / "docs" / "api.md").read_text(), re.M)
+    assert sorted(listed) == sagafit.__all__

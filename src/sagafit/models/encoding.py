@@ -187,7 +187,8 @@ def _survey(column: Array | Categories) -> Survey:
     if isinstance(column, Categories):
         present, levels = np.zeros(len(column.levels) + 1, bool), [*column.levels, None]
         present[column.codes[:_GLANCE]] = True
-        present[column.codes.min(initial=0) if present[:-1].all() else column.codes] = True
+        if len(rest := column.codes[_GLANCE:]):
+            present[rest.min() if present[:-1].all() else rest] = True
         return Survey(column.levels, {levels[k] for k in np.flatnonzero(present)})
     gaps = np.isnan(column)
     known = column[~gaps] if gaps.any() else column

@@ -5,14 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from sagafit.io.text import printable
 from sagafit.jit import Array
 from sagafit.losses import Logistic
 from sagafit.models.model import Model
-
-
-def printable(text: Any) -> str:
-    """With control characters escaped, so that a name cannot steer a terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
 class Summary:
@@ -68,14 +64,14 @@ class Summary:
             for row in cells
         ]
         width = max(map(len, self._facts))
-        facts = [f"{name:<{width}}  {printable(value)}" for name, value in self._facts.items()]
+        facts = [f"{name:<{width}}  {printable(str(value))}" for name, value in self._facts.items()]
         return "\n".join([*facts, "", *lines, *note])
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
         def row(tag: str, texts: Any) -> str:
-            escaped = (html.escape(printable(text)) for text in texts)
+            escaped = (html.escape(printable(str(text))) for text in texts)
             return f"<tr>{''.join(f'<{tag}>{text}</{tag}>' for text in escaped)}</tr>"
 
         (heads, *cells), note = self._cells()
@@ -96,7 +92,7 @@ class Summary:
             [
                 name,
                 *(
-                    printable(value) if name not in _DIGITS else f"{value:.{_DIGITS[name]}g}"
+                    printable(str(value)) if name not in _DIGITS else f"{value:.{_DIGITS[name]}g}"
                     for value in values[shown]
                 ),
             ]
