@@ -6,16 +6,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse
 from quadratics import S1
 
-from sagafit import SAGA, SVRG, DelayedGD, ElasticNet, LogisticRegression, minimize
+from sagafit import SAGA, SVRG, DelayedGD, ElasticNet, Lasso, LogisticRegression, minimize
 
 X = np.arange(60.0).reshape(20, 3) ** 2 % 11
 Y = np.arange(20) % 3
+ENTRIES = np.arange(1200)
+WIDE = scipy.sparse.csr_array((1.0 + ENTRIES % 3, (ENTRIES // 3, ENTRIES**2 % 691)), (400, 700))
 
 
-def fit(model, checkpoint, limit):
-    return model.set_params(n_jobs=1, max_iter=limit).fit(X, Y, checkpoint=checkpoint).result_
+def fit(model, checkpoint, limit, X=X, y=Y):
+    return model.set_params(n_jobs=1, max_iter=limit).fit(X, y, checkpoint=checkpoint).result_
 
 
 def descend(method, x0, checkpoint, limit):
@@ -26,6 +29,8 @@ def descend(method, x0, checkpoint, limit):
 RUNS = {
     "newton": lambda *given: fit(LogisticRegression(), *given),
     "batch-saga": lambda *given: fit(ElasticNet(0.01, solver="saga"), *given),
+    "row-saga": lambda *given: fit(LogisticRegression(), *given, WIDE, np.arange(400) % 2),
+    "working-set": lambda *given: fit(Lasso(0.006), *given, WIDE, np.arange(400) % 2),
     "saga": lambda *given: descend(SAGA(), Fraction(0), *given),
     "svrg": lambda *given: descend(SVRG(), 0.0, *given),
     "delayed": lambda *given: descend(DelayedGD(2), 0.0, *given),

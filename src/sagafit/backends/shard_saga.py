@@ -62,9 +62,8 @@ class ShardRowSAGA:
             ledger=ledger, x=point.x, point=point, scales=column_steps.column_scales(problem)
         )
 
-    def carry(
-        self, problem: Any, old: ShardRowState, point: Point, ledger: Ledger
-    ) -> ShardRowState:
+    def carry(self, problem: Any, before: Any, old: ShardRowState, ledger: Ledger) -> ShardRowState:
+        point = old.repriced(before, problem)
         return ShardRowState(ledger=ledger, x=point.x, point=point, scales=old.scales)
 
     def advance(self, problem: Any, state: ShardRowState) -> None:

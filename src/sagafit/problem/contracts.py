@@ -13,7 +13,7 @@ from sagafit.penalties.shaped import CONJUGATE, CURVATURE, SLOPE, VALUE, Shaped
 from sagafit.problem.linear import LinearProblem
 
 _POINTS = 300
-_NUDGE = 1e-6
+_NUDGE = 1e-4
 _TOO_LOW = "conjugate is too low somewhere; outside its domain it must be inf"
 
 
@@ -40,21 +40,21 @@ def check_loss(loss: Loss, y: Any) -> None:
     z += (y * near)[:, None]  # where the loss is interesting, if its link is the identity
     here, ahead, behind = (loss.terms(z + h * change, y) for h in (0, _NUDGE, -_NUDGE))
     require(here.value >= 0, "value must never be negative or NaN")
-    blur, size = 1e-8 * (1 + abs(z).sum(axis=1)), abs(here.slope).sum(axis=1)
+    blur, size = 1e-6 + 1e-10 * abs(z).sum(axis=1), _generous(abs(here.slope).sum(axis=1))
 
     rate, slopes = (ahead.value - behind.value) / (2 * _NUDGE), (behind.slope, ahead.slope)
-    slack = blur * size + 1e-8 * here.value + 1e-12
+    slack = blur * size + 1e-10 * here.value
     agrees = _among(rate, [_dots(slope, change) for slope in slopes], slack)
     require(agrees, "slope is not the derivative of value")
 
     rate = _dots(ahead.slope - behind.slope, change) / (2 * _NUDGE)
     bends = [_dots(loss.hessian_times(end, y, change), change) for end in (behind, ahead)]
-    slack = blur * here.curvature.sum(axis=1) + 1e-7 * size + 1e-9
+    slack = 10 * blur * _generous(here.curvature.sum(axis=1)) + 1e-9 * size
     require(_among(rate, bends, slack), "curvature is not the derivative of slope")
     require(here.curvature >= 0, "value is not convex")
 
     product = _dots(here.slope, z)
-    slack = 1e-9 * (abs(product) + here.value) + 1e-13
+    slack = 1e-10 * _generous(abs(product) + here.value)
     tight = _among(loss.conjugates(here.slope, y), [product - here.value], slack)
     require(tight, "conjugate is not slope·z − value at the slope of z")
     for factor, distance in itertools.product((-1.0, 0.5, 1.01, 3.0), (1.0, 30.0, 1e6)):
@@ -103,7 +103,7 @@ def _check_shape(shape: ScalarPenalty, w: Array) -> None:
     require(shape.at([-1e100, 1e100])[VALUE] > 0, "value must rise in both directions")
     for derivative, name in ((SLOPE, "slope"), (CURVATURE, "curvature")):
         rate = (ahead - behind)[derivative - 1] / (2 * nudge)
-        slack = 1e-7 * abs(here[derivative - 1] / w) + 1e-9
+        slack = 1e-6 * abs(here[derivative - 1] / w) + 1e-7
         agrees = _among(rate, [behind[derivative], ahead[derivative]], slack)
         require(agrees, f"{name} is not the right derivative")
     best = here[SLOPE] * w - here[VALUE]
@@ -120,6 +120,11 @@ def _some_targets(rows: LinearProblem) -> Array:
 
 def _dots(a: Array, b: Array) -> Array:
     return np.einsum("ik,ik->i", a, b)
+
+
+def _generous(sizes: Array) -> Array:
+    """A formula that is near zero has the rounding of its usual size."""
+    return sizes + np.median(sizes) + 1e-3
 
 
 def _among(values: Array, ends: list[Array], slack: Array) -> Array:

@@ -29,6 +29,15 @@ class State:
     def ending(self) -> Status | None:
         return Status.STALLED if self.stalled else None
 
+    @property
+    def working_set(self) -> Any:
+        """The state of the working set, if the method is on one."""
+        return None
+
+    def repriced(self, before: LinearProblem, problem: LinearProblem) -> Point:
+        """The evaluation of x, when the penalty has changed."""
+        return self.evaluated(before, "start").repriced(before.penalty, problem.penalty)
+
     def evaluated(self, problem: LinearProblem, purpose: str) -> Point:
         """The evaluation of x. If it takes a pass, that is billed to `purpose`."""
         if self.point is None:
@@ -41,8 +50,8 @@ class Method(Protocol):
     def start(self, problem: LinearProblem, point: Point, ledger: Ledger) -> Any:
         """A new `State`."""
 
-    def carry(self, problem: LinearProblem, old: Any, point: Point, ledger: Ledger) -> Any:
-        """Like `start`, with what is of use in a state for another strength of the penalty."""
+    def carry(self, problem: LinearProblem, before: LinearProblem, old: Any, ledger: Ledger) -> Any:
+        """Like `start`, from where the problem `before` ended, with all that is still of use."""
 
     def advance(self, problem: LinearProblem, state: Any) -> None:
         """One outer iteration: about a pass over the data."""

@@ -37,8 +37,9 @@ class BatchSAGA:
         return BatchState(ledger=ledger, x=point.x, point=point, rows=rows)
 
     def carry(
-        self, problem: LinearProblem, old: BatchState, point: Point, ledger: Ledger
+        self, problem: LinearProblem, before: LinearProblem, old: BatchState, ledger: Ledger
     ) -> BatchState:
+        point = old.repriced(before, problem)
         hessian = old.hessian and old.hessian.under(problem.penalty)
         excess = _excess(problem, point, hessian) if hessian else old.excess
         fresh: Any = {"ledger": ledger, "x": point.x, "point": point, "idle": 0, "stalled": False}

@@ -1,6 +1,7 @@
 """Runs one method, and changes to another if it takes too long."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from sagafit.methods.ledger import Ledger
 from sagafit.methods.linear.base import Method, State
@@ -11,6 +12,10 @@ from sagafit.problem.linear import LinearProblem, Point
 class HandoverState(State):
     inner: State
     left: int  # iterations for the first method; negative once the second has taken over
+
+    @property
+    def working_set(self) -> Any:
+        return self.inner.working_set
 
 
 @dataclass(frozen=True)
@@ -24,11 +29,11 @@ class Handover:
         return HandoverState(ledger=ledger, x=point.x, inner=inner, left=self.patience)
 
     def carry(
-        self, problem: LinearProblem, old: HandoverState, point: Point, ledger: Ledger
+        self, problem: LinearProblem, before: LinearProblem, old: HandoverState, ledger: Ledger
     ) -> HandoverState:
         method, left = (self.first, self.patience) if old.left >= 0 else (self.second, -1)
-        inner = method.carry(problem, old.inner, point, ledger)
-        return HandoverState(ledger=ledger, x=point.x, inner=inner, left=left)
+        inner = method.carry(problem, before, old.inner, ledger)
+        return HandoverState(ledger=ledger, x=old.x, inner=inner, left=left)
 
     def advance(self, problem: LinearProblem, state: HandoverState) -> None:
         state.inner.point = state.point or state.inner.point

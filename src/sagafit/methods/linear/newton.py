@@ -14,6 +14,7 @@ from sagafit.problem.linear.objective import EPSILON
 from sagafit.problem.linear.precise import precise_gradient
 
 _OVERHEAD = 100_000  # the work that an iteration's Python is worth
+_CARRIED = 4  # past points, from one strength of a path to the next
 
 
 @dataclass(kw_only=True)
@@ -24,6 +25,7 @@ class NewtonState(State):
     age: int = 0  # steps taken with this Hessian
     idle: int = 0  # exact Hessians that brought no progress
     past: list[tuple[Array, ...]] = field(default_factory=list)  # x, gradient, step
+    on_path: bool = False
 
 
 class Newton:
@@ -31,10 +33,17 @@ class Newton:
         return NewtonState(ledger=ledger, x=point.x, point=point, rows=self._first_rows(problem))
 
     def carry(
-        self, problem: LinearProblem, old: NewtonState, point: Point, ledger: Ledger
+        self, problem: LinearProblem, before: LinearProblem, old: NewtonState, ledger: Ledger
     ) -> NewtonState:
+        point, hessian = old.repriced(before, problem), old.hessian
         state = NewtonState(ledger=ledger, x=point.x, point=point, rows=old.rows, excess=old.excess)
-        state.hessian = old.hessian and old.hessian.under(problem.penalty)
+        state.hessian, state.on_path = hessian and hessian.under(problem.penalty), True
+        if state.hessian:
+            _plan(problem, state, state.hessian)
+            # How one step differs from another does not depend on the penalty's strength.
+            shift = state.past[-1][2] - old.past[-1][2]
+            state.past[:0] = [(x, g, step + shift) for x, g, step in old.past[-_CARRIED - 1 : -1]]
+            state.age = old.age
         return state
 
     def advance(self, problem: LinearProblem, state: NewtonState) -> None:
@@ -45,7 +54,6 @@ class Newton:
             else:
                 state.hessian = hessians.sampled(start, state.rows, state.ledger.rng, state.excess)
             state.age, state.past = 0, []
-        if not state.past:
             _plan(problem, state, state.hessian)
         before, step = state.excess, _extrapolate(problem, state, state.hessian)
         end = descend(problem, start, step, state.ledger)
@@ -90,6 +98,11 @@ def _exact(problem: LinearProblem, state: NewtonState) -> bool:
     return state.rows >= problem.n and not by_class
 
 
+def _is_exact(problem: LinearProblem, state: NewtonState) -> bool:
+    """Whether the quadratic model is the objective itself."""
+    return problem.loss.quadratic and state.rows >= problem.n and Hessians(problem).whole
+
+
 def _is_least_squares(problem: LinearProblem) -> bool:
     return problem.loss.quadratic and not problem.penalty.coercive and Hessians(problem).whole
 
@@ -97,7 +110,7 @@ def _is_least_squares(problem: LinearProblem) -> bool:
 def _worth_refining(problem: LinearProblem, state: NewtonState) -> bool:
     """A small gap leaves half the digits of x open. Go on where those are cheap or expected."""
     least_squares = _is_least_squares(problem)
-    if not (least_squares or Hessians(problem).cost(problem.n) < 20 * _OVERHEAD):
+    if state.on_path or not (least_squares or Hessians(problem).cost(problem.n) < 20 * _OVERHEAD):
         return False
     step = state.past[-1][2]
     return bool((abs(step) > (EPSILON if least_squares else 1e-9) * abs(state.x)).any())
@@ -122,7 +135,7 @@ def _accuracy(problem: LinearProblem, state: NewtonState) -> float:
 def _extrapolate(problem: LinearProblem, state: NewtonState, hessian: Model) -> Array:
     """Anderson's method: step from the mix of past points whose own step is shortest."""
     x, gradient, step = state.past[-1]
-    if len(state.past) < 2 or state.refining:
+    if len(state.past) < 2 or state.refining or (state.on_path and _is_exact(problem, state)):
         return step
     moves, turns, steps = anderson.differences(state.past)
     bends, scale = anderson.bends(moves, turns, problem.penalty.l2, x.shape[1])

@@ -62,10 +62,10 @@ class RowSAGA:
         return state
 
     def carry(
-        self, problem: LinearProblem, old: RowState, point: Point, ledger: Ledger
+        self, problem: LinearProblem, before: LinearProblem, old: RowState, ledger: Ledger
     ) -> RowState:
-        state = replace(old, ledger=ledger, x=point.x, point=None, stalled=False)
-        _fill(problem, state, point)
+        state = replace(old, ledger=ledger, point=None, stalled=False, ceiling=_LARGEST_RATE)
+        _fill(problem, state, old.repriced(before, problem))
         return state
 
     def advance(self, problem: LinearProblem, state: RowState) -> None:

@@ -1,7 +1,12 @@
-"""With an l1 penalty, runs a method on the columns that are in the model or about to enter."""
+"""With a penalty that selects columns, runs a method on those in the model or about to enter.
+
+A dual point of that part is one of the whole problem, with the same gap, unless it pulls some other
+column away from zero. So one product with all of X both screens the columns and ends the proof.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -9,9 +14,12 @@ from sagafit.jit import Array
 from sagafit.methods.ledger import Ledger
 from sagafit.methods.linear.base import Method, State
 from sagafit.problem.linear import LinearProblem, Point
+from sagafit.problem.linear.duality import Slopes
 
 _REVIEW = 0.01  # of the excess at the last look at all columns
+_SETTLED = 1e-5  # of the objective: with less excess, only the certificate looks again
 _CLOSE = 0.8  # of the gradient at which a column enters
+_CLOSE_ON_A_PATH = 0.65
 
 
 @dataclass(kw_only=True)
@@ -21,6 +29,27 @@ class WorkingState(State):
     method: Method
     inner: State
     review_at: float | None = None  # the inner excess at which to look at all columns again
+    pull: Array | None = None  # on all columns, at the last look
+    outdated: bool = False  # the next iteration chooses the columns again
+
+    @property
+    def working_set(self) -> Self:
+        return self
+
+    def review(self, problem: LinearProblem, slopes: Slopes) -> bool:
+        """Whether these slopes leave every other column at zero."""
+        if self.part is problem:
+            self.pull = problem.design.centred(slopes.source.gradient)
+            return True
+        self.pull = problem.design.centred(self.part.total(_whole_gradient, slopes))
+        self.ledger.bill["working sets"] += problem.n
+        self.outdated = self.lacks(problem, self.pull)
+        return not self.outdated
+
+    def lacks(self, problem: LinearProblem, pull: Array) -> bool:
+        gauge = problem.penalty.gauge(self.x[:-1], pull)
+        gauge[self.kept[:-1]] = 0
+        return not gauge.max() <= 1
 
 
 @dataclass(frozen=True)
@@ -29,68 +58,77 @@ class WorkingSet:
     room: int  # for columns, unless twice the model's are more
 
     def start(self, problem: LinearProblem, point: Point, ledger: Ledger) -> WorkingState:
-        return self._restrict(problem, point, ledger, self._candidates(problem, point))
+        columns = self._candidates(problem, point.x, problem.design.centred(point.gradient))
+        return self._restrict(problem, point.x, ledger, columns, point)
 
     def carry(
-        self, problem: LinearProblem, old: WorkingState, point: Point, ledger: Ledger
+        self, problem: LinearProblem, before: LinearProblem, old: WorkingState, ledger: Ledger
     ) -> WorkingState:
-        if self._missing(problem, old, point):
-            return self.start(problem, point, ledger)
-        whole = len(old.kept) == problem.shape[0]
-        part = problem if whole else old.part.under(problem.penalty.columns(old.kept[:-1]))
-        inner = old.method.carry(part, old.inner, _restricted(point, old.kept), ledger)
-        return WorkingState(
-            ledger=ledger, x=point.x, kept=old.kept, part=part, method=old.method, inner=inner
-        )
+        if old.pull is None:
+            return self.start(problem, old.repriced(before, problem), ledger)
+        if old.lacks(problem, old.pull):
+            columns = self._candidates(problem, old.x, old.pull, _CLOSE_ON_A_PATH)
+            state = self._restrict(problem, old.x, ledger, columns)
+        else:
+            kept, method = old.kept, old.method
+            part = (
+                problem
+                if old.part is before
+                else old.part.under(problem.penalty.columns(kept[:-1]))
+            )
+            inner = method.carry(part, old.part, old.inner, ledger)
+            state = WorkingState(
+                ledger=ledger, x=old.x, kept=kept, part=part, method=method, inner=inner
+            )
+        state.review_at = -1.0
+        return state
 
     def advance(self, problem: LinearProblem, state: WorkingState) -> None:
-        if state.point is not None and state.review_at is not None:
-            self._review(problem, state, state.point)
+        if state.outdated and state.pull is not None:
+            del state.part, state.inner  # before their successors take memory
+            columns = self._candidates(problem, state.x, state.pull)
+            vars(state).update(vars(self._restrict(problem, state.x, state.ledger, columns)))
         inner = state.inner
         state.method.advance(state.part, inner)
         state.x, state.point = np.zeros(problem.shape), None
         state.x[state.kept], state.excess, state.refining = inner.x, inner.excess, inner.refining
         if state.review_at is None:
             state.review_at = _REVIEW * inner.excess
-        converging = inner.point is not None and inner.excess < 1e-3 * inner.point.objective
-        if state.part is problem and inner.point is not None:
-            state.point = inner.point
-        elif converging or inner.stalled or inner.excess <= state.review_at:
-            state.evaluated(problem, "working sets")
-        if state.point is not None and self._missing(problem, state, state.point):
-            state.excess = max(state.excess, 1e-3 * state.point.objective)
-        else:
-            state.stalled = inner.stalled
+        if inner.stalled or inner.excess <= state.review_at:
+            self._review(problem, state)
+        state.stalled = inner.stalled and not state.outdated
 
-    def _review(self, problem: LinearProblem, state: WorkingState, point: Point) -> None:
-        candidates = self._candidates(problem, point)
-        shrinks = state.inner.point is None and len(candidates) < 0.5 * len(state.kept)
-        if shrinks or self._missing(problem, state, point):
-            del state.part, state.inner  # before their successors take memory
-            vars(state).update(vars(self._restrict(problem, point, state.ledger, candidates)))
-        else:
-            state.review_at = _REVIEW * state.inner.excess
+    def _review(self, problem: LinearProblem, state: WorkingState) -> None:
+        inner, stochastic = state.inner, state.inner.point is None
+        point = inner.evaluated(state.part, "working sets")
+        if state.review(problem, Slopes(point)) and stochastic and state.pull is not None:
+            needed = len(self._candidates(problem, state.x, state.pull))
+            state.outdated = needed < 0.5 * len(state.kept) and not inner.stalled
+        settled = inner.excess < _SETTLED * point.objective
+        state.review_at = -1.0 if settled else _REVIEW * inner.excess
 
-    def _missing(self, problem: LinearProblem, state: WorkingState, point: Point) -> bool:
-        residual = problem.penalty.residual(point.x[:-1], problem.design.centred(point.gradient))
-        residual[state.kept[:-1]] = 0
-        return bool(residual.any())
-
-    def _candidates(self, problem: LinearProblem, point: Point) -> Array:
-        design, penalty, w = problem.design, problem.penalty, point.x[:-1]
-        gradient, used = design.centred(point.gradient), np.count_nonzero(w, axis=1) > 0
+    def _candidates(
+        self, problem: LinearProblem, x: Array, pull: Array, close: float = _CLOSE
+    ) -> Array:
+        penalty, used = problem.penalty, np.einsum("jk,jk->j", x[:-1], np.sign(x[:-1])) > 0
         used[penalty.exempt] = True
-        gauge = penalty.gauge(w, gradient)
-        candidates = np.flatnonzero(used | (gauge > _CLOSE))
+        gauge = penalty.gauge(x[:-1], pull)
+        columns = np.flatnonzero(used | (gauge > close))
         room = max(self.room, 2 * int(used.sum()))
-        if len(candidates) > room:
-            beyond = abs(gradient).max(axis=1) * (1 - 1 / np.maximum(gauge, _CLOSE))
-            urgency = np.where(used, np.inf, beyond / np.sqrt(design.spread + 1e-290))
-            candidates = np.sort(candidates[np.argpartition(-urgency[candidates], room)[:room]])
-        return penalty.completed(candidates if len(candidates) else np.array([gauge.argmax()]))
+        if len(columns) > room:
+            beyond = abs(pull[columns]).max(axis=1) * (1 - 1 / np.maximum(gauge[columns], close))
+            urgency = beyond / np.sqrt(problem.design.spread[columns] + 1e-290)
+            urgency[used[columns]] = np.inf
+            columns = np.sort(columns[np.argpartition(-urgency, room)[:room]])
+        return penalty.completed(columns if len(columns) else np.array([gauge.argmax()]))
 
     def _restrict(
-        self, problem: LinearProblem, point: Point, ledger: Ledger, columns: Array
+        self,
+        problem: LinearProblem,
+        x: Array,
+        ledger: Ledger,
+        columns: Array,
+        point: Point | None = None,
     ) -> WorkingState:
         counts = problem.design.counts
         if counts[columns].sum() > 0.9 * counts.sum() and len(columns) > 0.5 * len(counts):
@@ -98,11 +136,10 @@ class WorkingSet:
         else:
             part = problem.columns(columns)
         kept, method = np.append(columns, len(counts)), self.choose(part)
-        inner = method.start(part, _restricted(point, kept), ledger)
-        return WorkingState(
-            ledger=ledger, x=point.x, kept=kept, part=part, method=method, inner=inner
-        )
+        start = State(ledger=ledger, x=x[kept], point=point and point.restricted(kept))
+        inner = method.start(part, start.evaluated(part, "working sets"), ledger)
+        return WorkingState(ledger=ledger, x=x, kept=kept, part=part, method=method, inner=inner)
 
 
-def _restricted(point: Point, kept: Array) -> Point:
-    return replace(point, x=point.x[kept], gradient=point.gradient[kept])
+def _whole_gradient(rows: LinearProblem, slopes: Slopes) -> Array:
+    return rows.design.whole.pull_back(slopes.of_rows(rows))

@@ -14,6 +14,8 @@ from sagafit.matrix.gram import gram
 class Design:
     """x has a row for each column, then one for the intercept, and a column for each class."""
 
+    whole: "Design"  # of one that is some columns of another
+
     def __init__(
         self,
         matrix: Matrix,
@@ -34,12 +36,15 @@ class Design:
 
     def columns(self, kept: Array) -> "Design":
         matrix = self.matrix.columns(kept)
-        return Design(matrix, self.weights, self.fit_intercept, self.moments[:, kept], self.rows)
+        part = Design(matrix, self.weights, self.fit_intercept, self.moments[:, kept], self.rows)
+        part.whole = self
+        return part
 
     def few_columns(self, kept: Array) -> "Design":
         """Like `columns`, for those that are asked for again and again."""
         if kept.tobytes() not in self._few:
-            self._few = {kept.tobytes(): self.columns(kept)}
+            self._few = {kept.tobytes(): (few := self.columns(kept))}
+            del few.whole  # a cycle would keep X in memory after the fit
         return self._few[kept.tobytes()]
 
     def predict(self, x: Array) -> Array:

@@ -5,7 +5,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -40,6 +40,14 @@ class Point:
     def rounding(self) -> float:
         """About how far rounding, in the predictions and after, can move the objective."""
         return 8 * EPSILON * (self.objective + self.blur)
+
+    def repriced(self, paid: Penalty, penalty: Penalty) -> "Point":
+        w = self.x[:-1]
+        return replace(self, objective=max(self.objective - paid.value(w), 0) + penalty.value(w))
+
+    def restricted(self, kept: Array) -> "Point":
+        """In a problem of some columns, when the other coefficients are zero."""
+        return replace(self, x=self.x[kept], gradient=self.gradient[kept])
 
 
 @dataclass(frozen=True)
@@ -199,6 +207,10 @@ class Columns(LinearProblem):
         design, penalty = whole.design.columns(kept), whole.penalty.columns(kept)
         super().__init__(design, whole.y, whole.offset, whole.loss, penalty)
         self.arguments = {"whole": whole, "kept": kept}
+
+    @functools.cached_property
+    def null_model(self) -> Point:
+        return self.arguments["whole"].null_model.restricted(np.append(self.arguments["kept"], -1))
 
 
 def add_up(parts: Iterable[Any]) -> Any:

@@ -1,5 +1,6 @@
 """Chooses a method from the problem's size and sparsity, by comparing estimates of work."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -16,10 +17,11 @@ from sagafit.problem.linear import LinearProblem
 from sagafit.problem.linear.curvature import Hessians
 
 _TYPICAL_EPOCHS = 16
+_REUSES = 10  # of a Hessian, along a path
 _FIRST_WORKING_SET = 100  # columns; of a dense matrix, where each one is costly
 
 
-def choose(problem: LinearProblem, solver: str) -> Method:
+def choose(problem: LinearProblem, solver: str, on_path: bool = False) -> Method:
     if solver == "saga":
         if not (problem.penalty.by_column or Hessians(problem).fits):
             raise ValueError(
@@ -27,7 +29,7 @@ def choose(problem: LinearProblem, solver: str) -> Method:
                 "Use solver='auto'."
             )
         return _within_working_sets(problem, _saga)
-    method = _within_working_sets(problem, _quickest)
+    method = _within_working_sets(problem, functools.partial(_quickest, on_path=on_path))
     if not _suits_row_steps(problem):
         return method
     # Correlated columns can slow SAGA without limit. It gets as long as Newton would take.
@@ -45,8 +47,8 @@ def _within_working_sets(
     return WorkingSet(choose_for_part, room)
 
 
-def _quickest(problem: LinearProblem) -> Method:
-    return _saga(problem) if _suits_row_steps(problem) else Newton()
+def _quickest(problem: LinearProblem, on_path: bool) -> Method:
+    return _saga(problem) if _suits_row_steps(problem, _REUSES if on_path else 1) else Newton()
 
 
 def _saga(problem: LinearProblem) -> Method:
@@ -56,7 +58,7 @@ def _saga(problem: LinearProblem) -> Method:
     return ShardBatchSAGA() if sharded else BatchSAGA()
 
 
-def _suits_row_steps(problem: LinearProblem) -> bool:
+def _suits_row_steps(problem: LinearProblem, reuses: int = 1) -> bool:
     """Whether the matrix is sparse, and so wide that Hessians cost more than SAGA's epochs."""
     matrix = problem.design.matrix
     sparse = matrix.stored < 0.2 * matrix.shape[0] * matrix.shape[1]
@@ -65,7 +67,7 @@ def _suits_row_steps(problem: LinearProblem) -> bool:
         sparse
         and problem.penalty.coercive
         and problem.penalty.by_column
-        and Newton().cost(problem) > _TYPICAL_EPOCHS * _epoch_cost(problem)
+        and Newton().cost(problem) > reuses * _TYPICAL_EPOCHS * _epoch_cost(problem)
     )
 
 

@@ -67,6 +67,9 @@ def certify_point(problem: LinearProblem, x: Array, tol: float) -> Result:
         judge, method = GapJudge(problem, tighter), choose(problem, "auto")
         found = finish(problem, method, _start(judge, method, better, seed=0), MAX_ITER)
         gap, queries = min(gap, duality_gap(problem, point, judge.dual)), queries + found.queries
+        if found.gap is not None:  # a working set's dual point is not kept, but its bound is
+            blur = point.rounding + problem.evaluate(found.x).rounding
+            gap = min(gap, max(point.objective - found.objective, 0) + found.gap + blur)
         if found.status is Status.NO_OPTIMUM:
             status, cause = found.status, found.cause
         margin = goal - (point.objective - found.objective)  # if negative, x is not good enough

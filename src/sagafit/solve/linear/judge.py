@@ -1,14 +1,16 @@
 """When a linear model's fit stops: on the duality gap, computed only when it is likely to pass."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from sagafit.jit import Array
 from sagafit.methods.linear.base import State
+from sagafit.methods.linear.working_set import WorkingState
 from sagafit.problem.linear import LinearProblem, Point
 from sagafit.problem.linear.curvature import Hessians
-from sagafit.problem.linear.duality import Dual, dual_point, duality_gap, estimated_gap
+from sagafit.problem.linear.duality import Dual, Slopes, dual_point, duality_gap, estimated_gap
 from sagafit.problem.linear.objective import EPSILON
 from sagafit.solve.linear.runaway import Runaway
 from sagafit.solve.loop import Verdict
@@ -31,6 +33,8 @@ def _mean_curvature(rows: LinearProblem, point: Point) -> Array:
 
 
 class GapJudge:
+    of_part: "GapJudge | None" = None
+
     def __init__(self, problem: LinearProblem, tol: float) -> None:
         self.problem, self.tol = problem, tol
         self.hessians, self.runaway = Hessians(problem), Runaway(problem)
@@ -42,6 +46,11 @@ class GapJudge:
         self.waited = 0.0  # the work done since its guess met the tolerance
 
     def __call__(self, state: State, ending: Status | None) -> Verdict:
+        if state.working_set and not ending:
+            verdict = self._judge_part(state.working_set)
+            if verdict.status in (None, Status.CERTIFIED):
+                return verdict
+            ending = Status.STALLED
         problem = self.problem
         self.iteration += 1
         promising = state.excess <= min(self.look_at, self.tol * self.objective)
@@ -69,6 +78,22 @@ class GapJudge:
         if status and self.gap is None:
             self._prove(point, self.dual)
         return Verdict(status, point.objective, self.gap, self.runaway.cause)
+
+    def _judge_part(self, state: WorkingState) -> Verdict:
+        if state.outdated:
+            self.of_part = None
+            return Verdict()
+        if self.of_part is None or self.of_part.problem is not state.part:
+            self.of_part = GapJudge(state.part, self.tol)
+        verdict, dual = self.of_part(state.inner, None), self.of_part.dual
+        if verdict.status is not Status.CERTIFIED:
+            return replace(verdict, gap=None)
+        if state.review(
+            self.problem, dual.slopes if dual else Slopes(state.inner.evaluated(state.part, ""))
+        ):
+            return verdict
+        self.of_part = None
+        return Verdict(objective=verdict.objective)
 
     def _meets(self, goal: float) -> bool:
         return self.gap is not None and self.gap <= goal

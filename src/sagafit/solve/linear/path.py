@@ -8,6 +8,8 @@ import numpy as np
 
 from sagafit.jit import Array
 from sagafit.methods.ledger import Ledger
+from sagafit.methods.linear.base import State
+from sagafit.methods.linear.newton import Newton
 from sagafit.penalties import Penalty, build_penalty
 from sagafit.problem.contracts import check_contracts
 from sagafit.problem.linear import LinearProblem, Point
@@ -80,29 +82,23 @@ class _Walk:
         self.last: tuple[LinearProblem, Any, Any] | None = None  # with its method and state
 
     def to(self, strength: float, tol: float, x0: Array | None = None) -> Result:
-        ledger, last = Ledger(self.rng), self.last
-        if x0 is not None:
-            paid, point = self.unit.penalty, self.unit.evaluate(x0)
-            ledger.bill["start"] += self.unit.n
-        elif last:
-            paid, point = last[0].penalty, last[2].evaluated(last[0], "start")
-        else:
-            paid, point = Penalty(), _empty_model(self.unit)
-        problem = self.unit.under(self.unit.penalty.times(strength))
-        w, penalty = point.x[:-1], problem.penalty
-        point = replace(point, objective=point.objective - paid.value(w) + penalty.value(w))
-        with np.errstate(over="ignore", invalid="ignore"):
-            if last and last[0].penalty.coercive == penalty.coercive:
-                method, state = last[1], last[1].carry(problem, last[2], point, ledger)
-            else:
-                method = choose(problem, self.solver)
-                state = method.start(problem, point, ledger)
-        self.last, state.point = (problem, method, state), point
-        # A step from a model that is rightly empty could only add rounding noise to its zeros.
-        if not last and penalty.selects and penalty.gauge(w, point.gradient[:-1]).max() <= 1:
-            result = finish(problem, method, Run(state, GapJudge(problem, tol)), max_iter=0)
+        problem, ledger = self.unit.under(self.unit.penalty.times(strength)), Ledger(self.rng)
+        penalty, empty = problem.penalty, _empty_model(self.unit)
+        if self.last is None and penalty.selects and strength >= largest_strength(self.unit):
+            # A step from a model that is rightly empty could only add rounding noise to its zeros.
+            state = State(ledger=ledger, x=empty.x, point=empty.repriced(Penalty(), penalty))
+            result = finish(problem, Newton(), Run(state, GapJudge(problem, tol)), max_iter=0)
             if result.status is Status.CERTIFIED:
                 return result
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.last and self.last[0].penalty.coercive == penalty.coercive and x0 is None:
+                before, method, old = self.last
+                state = method.carry(problem, before, old, ledger)
+            else:
+                start = empty.repriced(Penalty(), penalty) if x0 is None else problem.evaluate(x0)
+                method = choose(problem, self.solver, on_path=True)
+                state = method.start(problem, start, ledger)
+        self.last = problem, method, state
         current = Run(state, GapJudge(problem, tol))
         return finish(problem, method, current, self.max_iter, self.callback)
 

@@ -14,6 +14,7 @@ from sagafit.penalties.per_column import PerColumn
 from sagafit.penalties.shaped import Shaped
 from sagafit.problem.linear import LinearProblem, Point
 from sagafit.problem.linear.curvature import Hessians
+from sagafit.problem.linear.curvature.active_set import ActiveSet
 from sagafit.problem.linear.curvature.explicit import ByClass, Explicit
 from sagafit.problem.linear.curvature.factor import Factor
 from sagafit.problem.linear.curvature.implicit import Implicit
@@ -28,7 +29,7 @@ from sagafit.solve.result import Result
 _STORED = (
     *(BatchSAGA, BatchState, ByClass, Columns, Dual, Explicit, Factor, GapJudge, HandoverState),
     *(Hessians, Implicit, Newton, NewtonState, Penalty, Point, RowSAGA, RowState, Runaway, Terms),
-    *(Grouped, PerColumn, Shaped, Slopes),
+    *(ActiveSet, Grouped, PerColumn, Shaped, Slopes),
     WorkingState,
 )
 

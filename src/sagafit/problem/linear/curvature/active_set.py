@@ -15,10 +15,24 @@ class ActiveSet:
     """It moves `w` in place. The root is damped, so that dependent columns get a long step, which
     ends where one of them reaches a kink or a bound."""
 
-    def __init__(self, matrix: Array, w: Array, corner: Penalty) -> None:
-        self.matrix, self.w, self.corner, self.signs = matrix, w, corner, np.sign(w)
-        self.members, self.root = np.empty(0, np.intp), np.empty((0, 0))
-        self._append(np.flatnonzero(corner.face(w)[0][:, 0] & (matrix.diagonal() > 0)))
+    def __init__(self, matrix: Array) -> None:
+        self.matrix, self.members, self.root = matrix, np.empty(0, np.intp), np.empty((0, 0))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ActiveSet, (self.matrix,)  # the root is quicker to rebuild than to send
+
+    def begin(self, w: Array, corner: Penalty) -> None:
+        """Start from w, keeping the root if few members change."""
+        self.w, self.corner, self.signs = w, corner, np.sign(w)
+        free = corner.face(w)[0][:, 0] & (self.matrix.diagonal() > 0)
+        leaving, size = np.flatnonzero(~free[self.members]), len(self.members)
+        if len(leaving) > 4 + size // 32:
+            self.members = self.members[:0]
+        elif len(leaving):
+            _delete_columns()(self.root, size, leaving)
+            self.members = np.delete(self.members, leaving)
+        free[self.members] = False
+        self._append(np.flatnonzero(free))
 
     def walk(self, gradient: Array) -> None:
         """Go to the minimum on the face. Coefficients that reach its edge on the way leave."""
@@ -93,6 +107,15 @@ def _delete_column(root: Array, size: int, column: int) -> None:
                 cosine * upper + sine * lower,
                 cosine * lower - sine * upper,
             )
+
+
+@kernel
+def _delete_columns() -> Any:
+    def loop(root: Array, size: int, columns: Array) -> None:
+        for done in range(len(columns)):
+            _delete_column(root, size - done, columns[-1 - done])
+
+    return loop
 
 
 @kernel

@@ -24,8 +24,11 @@ class Hessians:
     def __init__(self, problem: LinearProblem) -> None:
         self.problem = problem
         size, K = problem.shape
-        self.whole = size * K <= LARGEST_MATRIX
-        by_class = size <= LARGEST_MATRIX and K * size**2 <= _MOST_ENTRIES
+        largest = LARGEST_MATRIX
+        if not problem.penalty.straight:  # each of a step's many faces needs a factorisation
+            largest = min(largest, max(10 * int(problem.pass_cost ** (1 / 3)), 400))
+        self.whole = size * K <= largest
+        by_class = size <= largest and K * size**2 <= _MOST_ENTRIES
         self.fits = self.whole or (by_class and problem.penalty.separable)
         self.order = size * K if self.whole else size  # of each matrix
 

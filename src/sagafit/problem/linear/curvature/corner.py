@@ -20,16 +20,18 @@ _ROUNDS = 50
 
 
 def minimise_with_corner(
-    matrix: Array, gradient: Array, w: Array, corner: Penalty, accuracy: float
+    active: ActiveSet, gradient: Array, w: Array, corner: Penalty, accuracy: float
 ) -> Array:
     """The s that minimises gradient·s + s·matrix·s/2 + corner(w + s). Each has one column."""
+    matrix = active.matrix
     if not corner.straight:
         x, slope = (np.vstack([part, [0.0]]) for part in (w, gradient))
         return minimise_on_faces(_Held(matrix), corner, x, slope, accuracy, _ROUNDS)[:-1]
-    moved, slope = w.copy(), gradient.copy()
-    if _descend(corner.formulas)(matrix, slope[:, 0], moved[:, 0], corner.data, accuracy**2 / 100):
+    moved, slope, gained = w.copy(), gradient.copy(), 0.0
+    descend, sweeps = _descend(corner.formulas), 1 if len(active.members) else _SWEEPS
+    if descend(matrix, slope[:, 0], moved[:, 0], corner.data, sweeps, accuracy**2 / 100):
         return moved - w
-    active, gained = ActiveSet(matrix, moved, corner), 0.0
+    active.begin(moved, corner)
     for number in range(20 + len(w)):
         active.walk(slope)
         step = moved - w
@@ -66,10 +68,12 @@ class _Held:
 
 @kernel
 def _descend(penalty: Formulas) -> Any:
-    def loop(matrix: Array, gradient: Array, w: Array, data: Any, reduction: float) -> bool:
+    def loop(
+        matrix: Array, gradient: Array, w: Array, data: Any, sweeps: int, reduction: float
+    ) -> bool:
         """Whether the squared length of a sweep's moves fell by `reduction`, or to rounding."""
         goal = 0.0
-        for sweep in range(_SWEEPS):
+        for sweep in range(sweeps):
             moves = size = 0.0
             for j in range(len(w)):
                 curvature, aim, step = matrix[j, j], 0.0, 1.0

@@ -1,5 +1,6 @@
 """Hessians that are held as matrices."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from sagafit.jit import Array
 from sagafit.penalties import Penalty
 from sagafit.penalties.bend import Bend
+from sagafit.problem.linear.curvature.active_set import ActiveSet
 from sagafit.problem.linear.curvature.base import Curvature, Model
 from sagafit.problem.linear.curvature.corner import minimise_with_corner
 from sagafit.problem.linear.curvature.factor import Factor
@@ -46,11 +48,12 @@ class Explicit(Curvature):
         varies = matrix.diagonal() > 1e-13 * raw.diagonal()
         if not varies.all():
             matrix[~varies] = matrix[:, ~varies] = 0
-        if K > 1 and penalty.smooth:
+        if K > 1:
             # Adding a number to a column's every class changes no prediction, and the optimum
             # sums to zero over classes. Curvature in that direction helps the factorisation.
-            by_column, j = matrix.reshape(K, d, K, d), np.arange(d)
-            by_column[:, j, :, j] += matrix.diagonal().reshape(K, d).mean(axis=0)[:, None, None] / K
+            by_column, j = matrix.reshape(K, d, K, d), _centred_columns(penalty, d)
+            typical = matrix.diagonal().reshape(K, d).mean(axis=0)
+            by_column[:, j, :, j] += typical[j, None, None] / K
         l2 = _by_class(penalty.l2, K)
         matrix.flat[:: K * d + 1] += l2
         means.reshape(K, d, K)[np.arange(K), :, np.arange(K)] += shift
@@ -65,7 +68,8 @@ class Explicit(Curvature):
     def under(self, penalty: Penalty) -> "Explicit":
         """With a penalty of the same kind, but another strength."""
         if not penalty.strongly_convex:
-            return replace(self, penalty=penalty)
+            vars(same := replace(self, penalty=penalty))["_spare"] = self._spare
+            return same
         matrix = self.matrix.copy()
         change = penalty.l2 - self.penalty.l2
         matrix.flat[:: len(matrix) + 1] += _by_class(change, self.means.shape[1])
@@ -79,7 +83,9 @@ class Explicit(Curvature):
             step = self.factor.solve(-reduced)
         else:
             corner = (corner.columns(np.tile(np.arange(d), K)) if K > 1 else corner).corner(length)
-            step = minimise_with_corner(self.matrix, reduced[:, None], w[:, None], corner, accuracy)
+            active = self._spare.pop("active", None) or ActiveSet(self.matrix)
+            step = minimise_with_corner(active, reduced[:, None], w[:, None], corner, accuracy)
+            self._spare["active"] = active
         return self._restore(step.ravel(), length * gradient)
 
     def solve(self, residual: Array, free: Array, accuracy: float, bend: Bend | None) -> Array:
@@ -90,6 +96,11 @@ class Explicit(Curvature):
                 factor = Factor.of_matrix(block + bend.matrix(free) if bend else block)
             step[members] = factor.solve(-self.reduced(residual)[members])
         return self._restore(step, residual)
+
+    @functools.cached_property
+    def _spare(self) -> dict[str, ActiveSet]:
+        """Where the last step with a corner ended. A thread takes it out while it uses it."""
+        return {}
 
     def reduced(self, gradient: Array) -> Array:
         """The coefficients' gradient, once the intercept has adjusted."""
@@ -117,12 +128,20 @@ class ByClass(Model):
                 for k, b in enumerate(self.blocks)
             ]
         )
-        if self.blocks[0].penalty.smooth:
-            step -= step.mean(axis=1, keepdims=True)
+        rows = np.append(_centred_columns(self.blocks[0].penalty, len(x) - 1), -1)
+        step[rows] -= step[rows].mean(axis=1, keepdims=True)
         return step
 
     def under(self, penalty: Penalty) -> "ByClass":
         return ByClass([block.under(penalty) for block in self.blocks])
+
+
+def _centred_columns(penalty: Penalty, count: int) -> Array:
+    """Those whose coefficients are to sum to zero over classes."""
+    if penalty.smooth:
+        return np.arange(count)
+    ones = np.ones((count, 1))
+    return np.flatnonzero(penalty.recession(ones) * penalty.recession(-ones))
 
 
 def _by_class(term: Any, classes: int) -> Any:
