@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from policies import numbers, policies, targets
+from reference import make_text
 from sklearn.base import clone
 from sklearn.model_selection import GroupKFold
 
@@ -65,3 +66,13 @@ def test_cross_validation(model, kind, client):
     remote.fit(SHARDED, da.from_array(y, 50), da.from_array(WEIGHTS, 90), OFFSET, groups)
     assert_allclose(remote.validation_.scores, local.validation_.scores, atol=1e-5)
     assert_allclose(remote.coef_, local.coef_, atol=1e-5)
+
+
+def test_folds_whose_rows_are_dealt_out_afresh(client):
+    case = make_text("logistic", n=2000)
+    order = np.argsort(case.y, kind="stable")
+    X, y = case.X[order], case.y[order]
+    local = sagafit.LogisticRegressionCV(Cs=[1.0], cv=2, scoring="neg_log_loss", solver="saga")
+    remote = clone(local).set_params(backend=sagafit.Dask(client))
+    remote.fit(da.from_array(X, chunks=(1000, -1), asarray=False), y)
+    assert_allclose(remote.validation_.scores, local.fit(X, y).validation_.scores, 1e-3)

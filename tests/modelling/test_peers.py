@@ -153,7 +153,7 @@ def test_an_offset_is_an_exposure():
 
 
 @pytest.mark.parametrize(
-    "groups", [list("xaabbb"), [[2, 1], range(3, 6)], {1: "a", 2: "a", 3: 0, 4: 0, 5: 0}]
+    "groups", [list("xaabbb"), [{2, 1}, range(3, 6)], {1: "a", 2: "a", 3: 0, 4: 0, 5: 0}]
 )
 def test_each_way_to_name_groups(groups):
     y = targets("squared", Z)
@@ -179,6 +179,7 @@ def test_a_penalty_object_gives_the_objective_s_own_terms():
         (sagafit.GLMRegressor("binomial"), "proportions"),
         (sagafit.GLMRegressor("squared_hinge"), "'loss' parameter"),
         (sagafit.GLMClassifier("poisson"), "'loss' parameter"),
+        (sagafit.GLMClassifier(sagafit.losses.Gamma()), "does not separate"),
         (sagafit.LinearSVC(loss="hinge"), "derivative"),
         (sagafit.LinearSVC(multi_class="crammer_singer"), "multi_class='ovr'"),
         (sagafit.Ridge(feature_groups="columns"), "l1_ratio above 0"),
@@ -193,6 +194,12 @@ def test_a_penalty_object_gives_the_objective_s_own_terms():
 def test_what_cannot_work_is_refused(model, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(X, targets("poisson", Z))
+
+
+def test_new_parameters_do_not_change_a_fitted_model():
+    model = sagafit.TweedieRegressor().fit(X, Z)
+    before = model.predict(X)
+    assert_array_equal(model.set_params(power=1.5).predict(X), before)
 
 
 def test_a_callback_can_stop_a_fit_and_progress_goes_to_stderr(capsys):

@@ -77,6 +77,7 @@ def test_scikit_learn_s_choice_of_alpha(name, parameters):
     [
         ("labels", {}),
         ("labels", {"scoring": "roc_auc", "class_weight": "balanced", "refit": False}),
+        ("labels", {"scoring": "neg_brier_score"}),
         ("classes", {"scoring": "f1_macro", "fit_intercept": False}),
         ("classes", {"scoring": "neg_log_loss", "use_legacy_attributes": False}),
         ("labels", {"scoring": "neg_log_loss", "l1_ratios": [0.1, 0.9], "solver": "saga"}),
@@ -97,7 +98,8 @@ def test_scikit_learn_s_choice_of_c(kind, parameters):
         assert_allclose(found, expected, atol=1e-4, strict=True)
     assert_array_equal(ours.l1_ratio_, theirs.l1_ratio_)
     assert ours.n_iter_.shape == theirs.n_iter_.shape
-    assert ours.score(X, y) == pytest.approx(theirs.score(X, y), abs=1e-5)
+    if ours.scoring != "neg_brier_score":  # which takes text labels only within the search
+        assert ours.score(X, y) == pytest.approx(theirs.score(X, y), abs=1e-5)
     assert (sagafit.certify(ours, X, y, WEIGHTS).status == "certified") == ours.refit
 
 

@@ -185,7 +185,7 @@ class LinearModel(BaseEstimator, ABC):
         )
 
     def _keep(self, model: Model) -> None:
-        encoding = model.encoding
+        encoding, self._solved = model.encoding, model.objective
         self.result_, self.encoding_, self._facts = model.result, encoding, model.facts
         self.n_features_in_ = len(encoding.columns if encoding else model.coef)
         if encoding:
@@ -207,9 +207,10 @@ class LinearModel(BaseEstimator, ABC):
         return self._model().names
 
     def _model(self) -> Model:
+        """With the objective that was fitted, whatever parameters have been set since."""
         if not hasattr(self, "coef_"):
             check_is_fitted(self, "coef_")
-        return model_of(self, self._objective())
+        return model_of(self, vars(self).get("_solved") or self._objective())
 
     def _apply(self, finish: Callable[[Model, Array], Array], X: Any, offset: Any) -> Any:
         model = self._model()

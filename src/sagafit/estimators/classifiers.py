@@ -14,7 +14,7 @@ from sagafit.estimators.base import LinearModel
 from sagafit.estimators.glm import open_penalty
 from sagafit.estimators.parameters import RATIO_OR_NONE, RULES, Rule, one_of, open_rules
 from sagafit.jit import Array
-from sagafit.losses import Logistic, SquaredHinge
+from sagafit.losses import LOSSES, Logistic, SquaredHinge
 from sagafit.models import Model
 from sagafit.models.blocks import computed
 
@@ -158,4 +158,7 @@ class GLMClassifier(Classifier):
         return self.loss
 
     def _terms(self) -> dict[str, Any]:
-        return self._labelled(self._loss(), **open_penalty(self, self.alpha, self.l1_ratio))
+        loss = self._loss()
+        if type(loss) in LOSSES.values() and not isinstance(loss, Logistic | SquaredHinge):
+            raise ValueError(f"The {loss.name} loss does not separate classes. Use GLMRegressor.")
+        return self._labelled(loss, **open_penalty(self, self.alpha, self.l1_ratio))

@@ -25,7 +25,7 @@ class DevianceRegressor(Regressor):
 
         It is R² for a loss that is not a deviance, such as Huber's.
         """
-        loss = self._terms()["loss"]
+        loss = self._model().objective.loss
         if not isinstance(loss, LogLinked | Logistic):
             return super().score(X, y, sample_weight, offset)
         y, z, sample_weight = computed(y, self._apply(Model.decisions, X, offset), sample_weight)

@@ -86,7 +86,7 @@ class Search(LinearModel):
         return fit_data(data, validation.applied(data.objective), options, start=validation.start())
 
     def _splits(self, data: Data, X: Any, groups: Any) -> list[Split]:
-        y = _given_y(data, data.rows.y)
+        y = _given_y(data.targets.classes, data.rows.y)
         splitter = check_cv(self.cv, y, classifier=data.objective.classifies)
         X = np.empty((len(y), 0)) if is_lazy(X) or not hasattr(X, "shape") else X
         return list(splitter.split(X, y, *computed(groups)))
@@ -100,13 +100,15 @@ class Search(LinearModel):
         if named and (quick := quick_score(scoring, objective.loss, objective.classifies)):
             return lambda held, points: quick(held)
         scorer, weighted = get_scorer(scoring), (data.rows.weights != 1).any()
-        blank = copy.copy(self)
-        blank.__dict__.update(classes_=data.targets.classes, encoding_=data.encoding)
+        classes, blank = data.targets.classes, copy.copy(self)
+        if named and classes is not None:  # so that "f1" and its like take the second as positive
+            classes = np.arange(len(classes))
+        blank.__dict__.update(classes_=classes, encoding_=data.encoding, _solved=objective)
 
         def score(held: HeldOut, points: Any) -> Array:
             # A scorer by name only passes X on, so it need not be copied.
             features = held.indices if named or is_lazy(X) else _safe_indexing(X, held.indices)
-            y, scores = _given_y(data, held.rows.y), []
+            y, scores = _given_y(classes, held.rows.y), []
             more = {"sample_weight": held.rows.weights} if weighted else {}
             for k, point in enumerate(points):
                 x, fitted = point.dense(), copy.copy(blank)
@@ -129,9 +131,8 @@ def knowing(fitted: Any, X: Any, z: Array) -> Any:
     return informed
 
 
-def _given_y(data: Data, y: Array) -> Array:
+def _given_y(classes: Array | None, y: Array) -> Array:
     """As the user gave it."""
-    classes = data.targets.classes
     if classes is not None:
         return classes[y.astype(np.intp)]
     return y[:, 0] if y.shape[1] == 1 else y

@@ -1,7 +1,7 @@
 """Spreads the user's settings for columns over the coefficients."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -44,11 +44,13 @@ class Layout:
             for key, label in setting.items():
                 members.setdefault(label, []).append(key)
             setting = list(members.values())
-        elif all(np.ndim(label) == 0 for label in setting):
-            return self._spread("feature_groups", np.unique(setting, return_inverse=True)[1])
+        elif not any(map(_is_group, setting)):
+            numbers: dict[Any, int] = {}
+            codes = [numbers.setdefault(label, len(numbers)) for label in setting]
+            return self._spread("feature_groups", np.array(codes))
         labels = self._owners + len(setting)
         for number, group in enumerate(setting):
-            if np.ndim(group) != 1:
+            if not _is_group(group):
                 raise ValueError(f"feature_groups mixes lists of columns with {group!r}.")
             for key in group:
                 places = self._places("feature_groups", key)
@@ -90,6 +92,10 @@ class Layout:
                 f"{name} has shape {values.shape}, but X has {self._columns} column(s)."
             )
         return values
+
+
+def _is_group(entry: Any) -> bool:
+    return isinstance(entry, Collection) and not isinstance(entry, str)
 
 
 def _is_mapping(setting: Any) -> bool:

@@ -14,6 +14,7 @@ from sagafit.penalties import Penalty
 from sagafit.problem.linear import Design
 
 UNPENALISED = Penalty()
+_TWO_CLASSES = np.array([0.0, 1.0])
 
 
 class Block(NamedTuple):
@@ -71,6 +72,7 @@ class Targets:
     def of(objective: Objective, shape: Any, classes: Array | None, totals: Array) -> "Targets":
         if classes is None:
             return Targets(objective.loss, shape)
+        objective.loss.check_targets(_TWO_CLASSES)
         loss, factors = objective.loss, _class_weights(objective.class_weight, classes, totals)
         present = classes[totals * (1 if factors is None else factors) > 0].tolist()
         if not present:
