@@ -77,7 +77,7 @@ def test_a_frame_with_text_labels_and_class_weights(client):
     assert_allclose(coefficients(model), coefficients(local), atol=1e-5)
     assert_array_equal(model.feature_names_in_, X.columns)
     assert_array_equal(model.predict(X).compute(scheduler=client), local.predict(kept[X.columns]))
-    with pytest.raises(ValueError, match="lacks 1 column.*'x0'"):
+    with pytest.raises(ValueError, match=r"lacks 1 column.*'x0'"):
         model.predict(X[X.columns[:0:-1]])
 
 

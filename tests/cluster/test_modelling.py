@@ -69,7 +69,7 @@ def test_cross_validation(model, kind, client):
 
 
 def test_folds_whose_rows_are_dealt_out_afresh(client):
-    case = make_text("logistic", n=2000)
+    case = make_text("logistic", 0, 1e-4, n=2000)
     order = np.argsort(case.y, kind="stable")
     X, y = case.X[order], case.y[order]
     local = sagafit.LogisticRegressionCV(Cs=[1.0], cv=2, scoring="neg_log_loss", solver="saga")
