@@ -133,6 +133,28 @@ def test_whatever_counts_as_a_number_is_read_as_that_number(mark, tmp_path):
         assert file.columns.numbers(0, len(numbers))[0].tolist() == list(numbers.values())
 
 
+@pytest.mark.parametrize(
+    ("content", "target", "names"),
+    [
+        ("x,t,y\n" + "1,a;b,2\n3,c;d,4\n" * 9, "y", ["x", "t", "y"]),
+        ("1,a|b,2\n3,c|d,4\n" * 9, 3, ["column 1", "column 2", "column 3"]),
+        ("1,5;2,5\n3,5;4,1\n" * 9, 2, ["column 1", "column 2"]),
+        ("Sales, 2024\nx,y\n" + "1,2\n3,4\n" * 9, "y", ["x", "y"]),
+        ("y,1,2\n" + "1,2,3\n3,4,7\n" * 9, "y", ["y", "1", "2"]),
+        ("a,b\n" + "u,p\nv,q\n" * 9, 2, ["a", "b"]),
+        (
+            "y,column 3,\n" + "1,2,3\n3,4,7\n" * 9,
+            1,
+            ["y", "column 3 column 2", "column 3 column 3"],
+        ),
+    ],
+    ids=range(7),
+)
+def test_layouts_that_could_mislead(content, target, names, sagafit):
+    report = sagafit.json("fit", save(content), "--target", target)
+    assert ([one["column"] for one in report["columns"]], report["n_samples"]) == (names, 18)
+
+
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_parquet(pack, sagafit, clean):
     duckdb.connect().execute("COPY (FROM 'clean.csv') TO 'plain' (FORMAT parquet)")

@@ -28,14 +28,19 @@ def main(arguments: list[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again
         return PIPE_CLOSED
     except (ValueError, OSError, MemoryError, ImportError, Halt) as error:
-        cause = (str(error) or "There is not enough memory.").splitlines()[0]
-        print(f"sagafit: error: {printable(cause)}", file=sys.stderr)
+        print(f"sagafit: error: {printable(_cause(error))}", file=sys.stderr)
         return NOT_CERTIFIED if isinstance(error, Halt) else BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
     finally:
         if arguments is None:
             gc.freeze()  # else Python takes every object apart before it exits
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename!r}: {error.strerror}."
+    return (str(error) or "There is not enough memory.").splitlines()[0]
 
 
 def _import_quickly(name: str) -> Any:

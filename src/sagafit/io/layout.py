@@ -4,7 +4,9 @@ DuckDB's sniffer is not asked. It skips rows of data above a ragged one, takes a
 missing value for a header, and splits at decimal commas.
 """
 
+import contextlib
 import csv
+import functools
 import itertools
 import re
 from collections import Counter
@@ -30,6 +32,14 @@ class Hints:
     header: bool | None = None
     skip: int | None = None
     names: tuple[str, ...] = ()  # some that the header is expected to hold
+
+    def found_in(self, row: "Record") -> int:
+        """How many of those names the row holds. A number may be a position, so it is no sign."""
+        return len(self._wanted & {cleaned(cell).casefold() for cell in row.cells})
+
+    @functools.cached_property
+    def _wanted(self) -> set[str]:
+        return {cleaned(name).casefold() for name in self.names if not name.isdigit()}
 
 
 class Record(NamedTuple):
@@ -86,7 +96,7 @@ def find_layout(path: Path, hints: Hints) -> Layout:
         head = "".join(itertools.islice(file, start - 1, start + _SAMPLE))
     declared = re.match(r'"?sep=(.)"?.*\n', head)  # Excel's own line
     start += bool(declared)
-    separator = hints.separator or (declared[1] if declared else _separator(path, start))
+    separator = hints.separator or (declared[1] if declared else _separator(path, start, hints))
     sample = list(itertools.islice(records(path, separator, start), _SAMPLE))
     if not sample:
         raise Fault("there are no rows.")
@@ -100,21 +110,25 @@ def find_layout(path: Path, hints: Hints) -> Layout:
     return Layout(separator, header, width, first_line, top, '  "' in head)
 
 
-def _separator(path: Path, start: int) -> str:
-    """The one that cuts most rows into the same number of cells."""
+def _separator(path: Path, start: int, hints: Hints) -> str:
+    """Of those that cut most rows evenly, the one that lays bare the expected names, or numbers."""
+    tables: dict[str, list[Record]] = {}
+    for separator in _SEPARATORS:
+        rows: list[Record] = []
+        with contextlib.suppress(Fault):  # the wrong separator, or a fault that is reported later
+            rows.extend(itertools.islice(records(path, separator, start), _SAMPLE))
+        if rows := [row for row in rows if len(row.cells) > 1]:
+            width = _usual_width(rows)
+            tables[separator] = [row for row in rows if len(row.cells) == width]
 
-    def agreement(separator: str) -> int:
-        widths: Counter[int] = Counter()
-        try:
-            for record in itertools.islice(records(path, separator, start), _SAMPLE):
-                widths[len(record.cells)] += 1
-        except Fault:
-            pass  # the wrong separator, or a fault that the right one will report
-        return max((count for width, count in widths.items() if width > 1), default=0)
+    def merit(separator: str) -> tuple[int, float]:
+        rows = tables[separator]
+        cells = [cell for row in rows[-20:] for cell in row.cells[:100]]
+        numbers = sum(form(cell) in NUMBERS for cell in cells)
+        return max(map(hints.found_in, rows[:20])), numbers / len(cells)
 
-    scores = {separator: agreement(separator) for separator in _SEPARATORS}
-    best = max(scores.values())
-    return next(s for s in _SEPARATORS if scores[s] >= 0.9 * best) if best else ","
+    most = max(map(len, tables.values()), default=0)
+    return max((s for s in tables if len(tables[s]) >= 0.9 * most), key=merit, default=",")
 
 
 def _used(cells: list[str]) -> int:
@@ -140,23 +154,24 @@ class _Sample:
         candidates = range(len(self.rows) if hints.skip is None else 1)
         top = next((k for k in candidates if not self._is_short(k)), 0)
         if hints.header is not False:
-            if (named := self._naming(hints.names, candidates, top)) is not None:
+            if (named := self._naming(hints, candidates, top)) is not None:
                 return named, True
             if hints.header or self._is_header(top):
                 return top, True
         # Without a header to mark the start, whatever could be a row is one.
-        return next((k for k in range(top) if self._has_numbers(k) or self._recurs(k)), top), False
+        return next((k for k in range(top) if self._could_be_data(k)), top), False
 
-    def _naming(self, names: tuple[str, ...], candidates: range, top: int) -> int | None:
-        """The record with most of these names, down to the first row of data."""
-        wanted = {name.casefold() for name in names if not name.isdigit()}
-        data = (k for k in candidates[top:] if self._has_numbers(k) or self._recurs(k))
-        last = next(data, candidates[-1] if self.numeric else top)
+    def _naming(self, hints: Hints, candidates: range, top: int) -> int | None:
+        """The record with most of the expected names, down to the first of two rows of data."""
+
+        def is_data(k: int) -> bool:
+            return k == len(self.rows) or self._could_be_data(k)
 
         def score(k: int) -> tuple[int, int]:
-            row = self.rows[k]
-            return len(wanted & {cleaned(cell).casefold() for cell in row.cells}), row.filled
+            return hints.found_in(self.rows[k]), self.rows[k].filled
 
+        data = (k for k in candidates[top:] if is_data(k) and is_data(k + 1))
+        last = next(data, candidates[-1] if self.numeric else top)
         # That row counts only at the top, as a header that has numbers for some names.
         best = max(range(max(last, top + 1)), key=score)
         is_title = best < top and self.rows[best].filled == 1
@@ -183,8 +198,8 @@ class _Sample:
         cells = self.rows[k].cells
         return {form(cells[j]) for j in self.numeric if j < len(cells)} - {Form.MISSING}
 
-    def _has_numbers(self, k: int) -> bool:
-        return bool(self._forms(k) & NUMBERS)
+    def _could_be_data(self, k: int) -> bool:
+        return bool(self._forms(k) & NUMBERS) or self._recurs(k)
 
     def _recurs(self, k: int) -> bool:
         """Whether one of its cells comes again in its column."""

@@ -45,7 +45,8 @@ class Sheet:
         self.nested: set[int] = set()
         self._folder = tempfile.TemporaryDirectory(prefix="sagafit-")
         self._copy = Path(self._folder.name, "copy")
-        own: dict[str, Any] = {"threads": threads, "temp_directory": f"{self._copy}.spilled"}
+        own: dict[str, Any] = {"temp_directory": f"{self._copy}.spilled"}
+        own["threads"] = min(threads, 4)  # each needs buffers of its own within the memory limit
         self._database = duckdb.connect(config=_SETTINGS | own)
         try:
             self._database.execute("SET enable_progress_bar = false")
@@ -53,11 +54,7 @@ class Sheet:
             ((self.rows,),) = self.query("SELECT count(*) FROM cells").fetchall()
             self._refuse_totals()
         except BaseException as error:
-            self.close()
-            if isinstance(error, Fault):
-                raise ValueError(f"{named(path)}: {error}") from None
-            if isinstance(error, duckdb.Error | UnicodeError):
-                raise ValueError(f"{named(path)} cannot be read: {error}") from None
+            self.__exit__(type(error), error, None)
             raise
         self.has_header = self.layout is None or self.layout.header is not None
         self.names = _distinct(header)
@@ -69,12 +66,15 @@ class Sheet:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
-    def close(self) -> None:
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         self._database.close()
         self._folder.cleanup()
+        if isinstance(error, Fault):
+            raise ValueError(f"{named(self.path)}: {error}") from None
+        if isinstance(error, duckdb.Error | UnicodeError):
+            raise ValueError(f"{named(self.path)} cannot be read: {error}") from None
+        if kind is RuntimeError and str(error) == "Query interrupted":  # by Ctrl-C
+            raise KeyboardInterrupt from None
 
     def query(self, sql: str) -> Any:
         return self._database.execute(sql)
@@ -101,7 +101,9 @@ class Sheet:
             return self._load_parquet()
         _write_text(content, self.hints.encoding or _encoding(head), self._copy)
         self.layout = layout = find_layout(self._copy, self.hints)
-        self._make_room(layout.width)
+        _check_width(layout.width)
+        # Beyond this, DuckDB keeps the cells on disk.
+        self.query(f"SET memory_limit = '{400 + 5 * layout.width} MB'")
         _unquote_head(self._copy, layout.first_line - 1)
         try:
             self._load_text(self._tidied() if layout.padded_quotes else self._copy)
@@ -109,22 +111,19 @@ class Sheet:
             self._load_text(self._tidied())
         return layout.header or [""] * layout.width
 
-    def _make_room(self, width: int) -> None:
-        """Beyond this much memory, DuckDB keeps the cells on disk."""
-        if width > MOST_FIELDS:
-            raise Fault(f"there are {width:,} columns; the limit is {MOST_FIELDS:,}.")
-        self.query(f"SET memory_limit = '{500 + 12 * width} MB'")
-
     def _load_parquet(self) -> list[str]:
-        source = f"read_parquet({_literal(self._copy)}, hive_partitioning = false)"
-        names, types, *_ = zip(*self.query(f"DESCRIBE FROM {source}").fetchall(), strict=True)
-        self._make_room(len(names))
+        source = f"read_parquet({_literal(self._copy)}, hive_partitioning = false"
+        names, types, *_ = zip(*self.query(f"DESCRIBE FROM {source})").fetchall(), strict=True)
+        _check_width(len(names))
         self.numeric = {k for k, kind in enumerate(types) if _NUMERIC_TYPE.fullmatch(kind)}
         self.nested = {k for k, kind in enumerate(types) if _NESTED_TYPE.fullmatch(kind)}
         columns = ", ".join(
             f"#{k + 1}{'' if k in self.numeric else '::VARCHAR'} AS c{k}" for k in range(len(names))
         )
-        self.query(f"CREATE TABLE cells AS SELECT {columns} FROM {source}")
+        self.query(
+            f"""CREATE VIEW cells AS SELECT {columns}, file_row_number AS rowid
+                FROM {source}, file_row_number = true)"""
+        )
         return list(names)
 
     def _load_text(self, path: Path) -> None:
@@ -177,6 +176,11 @@ class Sheet:
                 )
 
 
+def _check_width(width: int) -> None:
+    if width > MOST_FIELDS:
+        raise Fault(f"there are {width:,} columns; the limit is {MOST_FIELDS:,}.")
+
+
 def _unquote_head(path: Path, lines: int) -> None:
     """DuckDB skips a quoted line break without counting it, and would then skip a row too many."""
     with open(path, "r+b") as file:
@@ -193,10 +197,11 @@ def _distinct(header: list[str]) -> list[str]:
     """A blank or repeated name is told apart by its place."""
     names = list(map(cleaned, header))
     counts = Counter(names)
-    return [
+    apart = [
         name if name and counts[name] == 1 else f"{name} column {k}".strip()
         for k, name in enumerate(names, 1)
     ]
+    return names if apart == names else _distinct(apart)
 
 
 def _encoding(head: bytes) -> str:

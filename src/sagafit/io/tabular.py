@@ -139,7 +139,7 @@ class TableFile(Sheet):
             return f"Its columns are {_listed(self.names)}."
         return (
             f"No header was found, so its columns are known by number, 1 to {len(self.names)}. "
-            "If it has a header, pass --header."
+            "If it has a header, pass --header, and --skip for any lines above it."
         )
 
 
