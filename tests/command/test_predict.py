@@ -177,7 +177,7 @@ def test_a_damaged_header_never_gives_a_traceback(sagafit, fitted):
     def check(data, value):
         def change(header):
             node = header["content"]
-            key = data.draw(st.sampled_from(["extras", "encoding", "loss", "classes"]))
+            key = data.draw(st.sampled_from(list(node)))
             while node[key] and isinstance(node[key], dict | list) and data.draw(st.integers(0, 3)):
                 node = node[key]
                 key = data.draw(st.sampled_from(list(node) if isinstance(node, dict) else [0, -1]))

@@ -65,10 +65,6 @@ def _check(options: Namespace, held_out: list[str]) -> None:
         raise ValueError("A model file is not text. Pipe it, or give -o a name.")
     if options.checkpoint == "-" or (options.checkpoint and options.scheduler):
         raise ValueError("--checkpoint needs a file's name, and cannot resume a fit on Dask.")
-    if options.cv and options.checkpoint:
-        raise ValueError(
-            "--checkpoint resumes one fit, but --cv makes many. Leave one of them out."
-        )
     if options.cv and options.l1 == options.l2 == 0:
         raise ValueError("--cv scales the penalty, so --l1 or --l2 must be above 0.")
     if options.plot:
@@ -108,7 +104,7 @@ def _fit(data: reading.Data, options: Namespace) -> tuple[Model, dict[str, Any],
     from sagafit.models.validation import cross_validate
 
     with count_progress(sys.stderr.isatty()) as counter:
-        model, found = cross_validate(*arguments, folds=options.cv, progress=counter)
+        model, found = cross_validate(*arguments, folds=options.cv, progress=counter, checkpoint=options.checkpoint)
     scale = model.objective.strength / (l1 + l2)
     account |= {"l1": l1 * scale, "l2": l2 * scale}
     account["cv"] = {
