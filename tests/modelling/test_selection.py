@@ -173,6 +173,13 @@ def test_a_quick_score_is_scikit_learn_s(name):
     assert_allclose(quick, slow)
 
 
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+def test_the_default_grid_reaches_small_columns_beside_large_ones(l1_ratio):
+    raw, y = X * [1, 1, 1e4, 1, 1e4, 1], 1e5 * Y
+    model = sagafit.GLMRegressorCV(l1_ratio=l1_ratio, alphas=20).fit(raw, y)
+    assert model.score(raw, y) > 0.95 * sagafit.LinearRegression().fit(raw, y).score(raw, y)
+
+
 def test_the_rule_of_one_standard_error():
     model = sagafit.LassoCV(alphas=30, rule="1se").fit(X, Y)
     means, errors = model.mse_path_.mean(1), model.mse_path_.std(1, ddof=1) / np.sqrt(5)
@@ -196,9 +203,10 @@ def test_folds_on_threads_give_the_same_scores_and_pass_errors_on():
 
 
 def test_the_command_s_folds_are_stratified():
-    objective = Objective(loss=Logistic(), classifies=True, l1_ratio=1.0)
+    objective = Objective(loss=Logistic(), classifies=True, l1_ratio=1.0, strength=0.01)
     y = np.arange(200) < 5  # a fold without one of these could not be fitted
-    model, validation = cross_validate(objective, X, y, folds=2, strengths=4, eps=0.1)
+    model, validation = cross_validate(objective, X, y, folds=2, strengths=4)
+    assert validation.strengths.min() <= 1e-4
     assert validation.certified.all() and model.result.status == "certified"
     assert model.objective.strength == validation.strengths[0, validation.means.argmax()]
 

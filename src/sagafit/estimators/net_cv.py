@@ -72,8 +72,9 @@ class LassoCV(ElasticNetCV):
 class GLMRegressorCV(_AlphaSearch, DevianceRegressor):
     """`GLMRegressor`, with `alpha` and one or several values of `l1_ratio` cross-validated.
 
-    `alphas` are values or their count, and `eps` is as for `path`. The default score is the
-    deviance of the model's own loss, and `deviance_path_` holds minus the scores.
+    `alphas` are values or their count. Without `eps`, the grid ends where the penalty is weak for
+    every column, whatever their scales. The default score is the deviance of the model's own loss,
+    and `deviance_path_` holds minus the scores.
     """
 
     loss: Any = "squared"

@@ -35,8 +35,8 @@ def path(
         y: As for `fit`.
         alphas: The strengths, or how many. They then fall geometrically from the least one that
             zeroes every penalised coefficient.
-        eps: The last strength as a share of the first. The default is 1e-3, or 1e-7 for an l2
-            penalty, whose path starts far higher.
+        eps: The last strength as a share of the first. The default is 1e-3. An l2 path starts
+            far higher, and by default ends where its penalty is weak for every column.
         sample_weight: As for `fit`.
         offset: As for `fit`.
         Cs: The strengths as values of `C`, for a model that has it.
@@ -57,6 +57,7 @@ def path(
         if objective.term == "C" and Cs is None and np.ndim(strengths):
             with np.errstate(divide="ignore"):
                 strengths = objective.strength_for(strengths, data.whole[0].total_weight)
+        eps = eps or (1e-3 if objective.l1_ratio else None)
         found = path_of(data, strengths, eps, options, progress)
     if failed := [status for status in found.statuses if status is not Status.CERTIFIED]:
         warnings.warn(

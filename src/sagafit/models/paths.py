@@ -1,5 +1,6 @@
 """A model at each of many strengths of its penalty."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -12,6 +13,7 @@ from sagafit.models.data import Data, Posed
 from sagafit.models.encoding import Encoding
 from sagafit.models.model import coefficient_names
 from sagafit.models.objective import Objective, Options
+from sagafit.problem.linear import LinearProblem
 from sagafit.solve.linear.path import largest_strength, trace
 from sagafit.solve.plots import plot_path
 from sagafit.solve.result import Result, combine
@@ -77,15 +79,32 @@ def grid(
     objective: Objective,
     encoding: Encoding | None,
     count: int,
-    eps: float | None = None,
+    eps: float | None,
+    reach: float = math.inf,
 ) -> Array:
-    """Strengths in the objective's own term, from the one that zeroes the model to `eps` of it."""
-    # An l2 penalty zeroes nothing, so its grid starts far higher.
-    eps = eps or (1e-3 if objective.l1_ratio else 1e-7)
+    """Strengths in the objective's own term, from the one that zeroes the model to `eps` of it.
+
+    Without `eps` they end where the penalty is weak for every column, and at an alpha of at most
+    `reach`.
+    """
     tops = [largest_strength(objective.imposed(problem, 1.0, encoding)) for problem, _ in posed]
     totals = [total for _, total in posed]
     top = max(_WEAKEST, *(a * (total / totals[0]) for a, total in zip(tops, totals, strict=True)))
+    eps = eps or min(_weak(posed[0].problem, objective, top), reach) / top
     return objective.strength_for(top * np.geomspace(1, eps, count), totals[0])
+
+
+def _weak(problem: LinearProblem, objective: Objective, top: float) -> float:
+    """The largest columns set `top`, but the smallest are the last that a penalty lets go."""
+    sizes, shares = np.ones(1), problem.design.counts / problem.n
+    if not objective.standardize and shares.any():
+        # A sparse column is as large as its entries, however few they are.
+        sizes = problem.deviations[shares > 0] / np.sqrt(shares[shares > 0])
+    ratio = objective.l1_ratio
+    # An l2 penalty zeroes nothing, so its grid starts far higher.
+    of_top = 1e-3 * min(1, 10 * sizes.min() / sizes.max()) if ratio else 1e-7
+    of_l2 = 1e-3 * sizes.min() ** 2 / (1 - ratio) if ratio < 1 else math.inf
+    return float(max(min(top * of_top, of_l2), top * 1e-30))
 
 
 def strongest_first(objective: Objective, strengths: Array) -> Array:

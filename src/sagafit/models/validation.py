@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -127,14 +128,16 @@ def cross_validate(
 ) -> tuple[Model, Validation]:
     """Choose the strength by the held-out deviance of random folds, and fit all rows with it.
 
+    Without `eps`, the grid reaches a hundredth of the objective's own strength, or less.
     `controls` are those of `fit_data`, for that last fit.
     """
     score: Any = quick_score("neg_deviance", objective.loss, objective.classifies)
     with prepared(penalised(objective), X, (y, sample_weight, offset), options) as data:
+        own = objective.alpha(objective.strength, data.rows.weights.sum())
         validation = validate(
             data,
             [objective.l1_ratio],
-            grids(data, [objective.l1_ratio], strengths, eps),
+            grids(data, [objective.l1_ratio], strengths, eps, own / 100 or math.inf),
             random_splits(data, folds, options.seed),
             lambda held, points: score(held),
             options,
@@ -157,13 +160,17 @@ def random_splits(data: Data, folds: int, seed: int) -> list[Split]:
     return [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(folds)]
 
 
-def grids(data: Data, l1_ratios: list[float], strengths: Any, eps: float | None) -> Array:
+def grids(
+    data: Data, l1_ratios: list[float], strengths: Any, eps: float | None, reach: float = math.inf
+) -> Array:
     """The strengths for each l1 ratio: the given ones, or so many from the whole data."""
     if not isinstance(strengths, Integral):
         return np.tile(np.asarray(strengths, float), (len(l1_ratios), 1))
     with data.fold(np.ones(len(data.rows.y)), data.team) as posed:
         objectives = (replace(data.objective, l1_ratio=ratio) for ratio in l1_ratios)
-        return np.array([grid(posed, o, data.encoding, int(strengths), eps) for o in objectives])
+        return np.array(
+            [grid(posed, o, data.encoding, int(strengths), eps, reach) for o in objectives]
+        )
 
 
 def validate(
