@@ -101,6 +101,13 @@ def test_cross_validation_scales_both_terms(claims, sagafit):
     assert Path("cv.svg").read_text("utf-8").count('id="axes_') == 2
 
 
+def test_cross_validation_reaches_weak_penalties_on_raw_columns(sagafit):
+    rooms, income = np.random.default_rng(0).normal(size=(2, 100))
+    frame = pd.DataFrame({"rooms": 1e4 * rooms, "income": income, "y": 1e5 * (rooms + income)})
+    frame.to_csv("data.csv", index=False)
+    assert sagafit.json("fit", "data.csv", "--target", "y", "--cv")["quality"]["r2"] > 0.99
+
+
 def test_a_checkpoint_resumes_its_own_run_only(claims, sagafit):
     fit = ("fit", "data.csv", *TARIFF.split(), "--checkpoint", "saved")
     assert sagafit.json(*fit) == sagafit.json(*fit)

@@ -104,7 +104,9 @@ def _fit(data: reading.Data, options: Namespace) -> tuple[Model, dict[str, Any],
     from sagafit.models.validation import cross_validate
 
     with count_progress(sys.stderr.isatty()) as counter:
-        model, found = cross_validate(*arguments, folds=options.cv, progress=counter, checkpoint=options.checkpoint)
+        model, found = cross_validate(
+            *arguments, folds=options.cv, progress=counter, checkpoint=options.checkpoint
+        )
     scale = model.objective.strength / (l1 + l2)
     account |= {"l1": l1 * scale, "l2": l2 * scale}
     account["cv"] = {
