@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse
 
 import sagafit
+from benchmarks.timing import quickest
 
 L2 = 1e-3
 
@@ -59,17 +60,6 @@ def data(n, d):
     A = rng.normal(size=(n, d)) / np.sqrt(d)
     y = (A @ rng.normal(size=d) + rng.logistic(size=n) > 0).astype(float)
     return A, y, (A**2).sum(axis=1).max() / 4 + L2
-
-
-def quickest(*runs):
-    """The least of five interleaved timings of each, after a warm-up."""
-    times = np.empty((6, len(runs)))
-    for row in times:
-        for k, run in enumerate(runs):
-            started = time.perf_counter()
-            run()
-            row[k] = time.perf_counter() - started
-    return times[1:].min(axis=0)
 
 
 def against_a_bare_loop(bare, function, n, d, steps):

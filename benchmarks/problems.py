@@ -1,7 +1,7 @@
 """A folder of problems, and their objective computed apart from every solver."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,10 @@ import scipy.special
 
 @dataclass(frozen=True)
 class Problem:
-    """mean loss + l1·‖w‖₁ + l2/2·‖w‖², with an unpenalised intercept."""
+    """mean loss + l1·‖w‖₁ + l2/2·‖w‖², with an unpenalised intercept.
+
+    With groups, ‖w‖₁ becomes √group times the sum of their lengths.
+    """
 
     name: str
     X: np.ndarray | scipy.sparse.csr_matrix
@@ -19,11 +22,20 @@ class Problem:
     loss: str
     l1: float
     l2: float
-    optimum: float | None
+    optimum: float | np.ndarray | None = None
+    intercept: bool = True
+    group: int = 1  # adjacent columns in each group
+    exposure: np.ndarray | None = None  # its log is an offset
+
+    reference_tol = 1e-12  # sagafit's, if no optimum is known
 
     @property
     def alpha(self):
         return self.l1 + self.l2
+
+    @property
+    def alphas(self):
+        return np.array([self.alpha])
 
     @property
     def l1_ratio(self):
@@ -37,10 +49,17 @@ class Problem:
     def classes(self):
         return int(self.y.max()) + 1 if self.loss == "multinomial" else 1
 
+    @property
+    def offset(self):
+        return None if self.exposure is None else np.log(self.exposure)
+
     def objective(self, coef, intercept):
         """`coef` has a row for each class."""
+        coef = coef.toarray() if scipy.sparse.issparse(coef) else coef
         w, y = np.asarray(coef, float).reshape(self.classes, -1).T, self.y
         z = self.X @ w + np.ravel(intercept)
+        if self.exposure is not None:
+            z += self.offset[:, None]
         if self.loss == "multinomial":
             losses = scipy.special.logsumexp(z, axis=1) - z[np.arange(len(y)), y.astype(int)]
         elif self.loss == "logistic":
@@ -49,7 +68,31 @@ class Problem:
             losses = scipy.special.kl_div(y, np.exp(z[:, 0]))
         else:
             losses = (z[:, 0] - y) ** 2 / 2
-        return float(losses.mean() + self.l1 * abs(w).sum() + self.l2 / 2 * (w * w).sum())
+        lengths = np.sqrt(self.group * (w * w).reshape(-1, self.group).sum(axis=1))
+        return float(losses.mean() + self.l1 * lengths.sum() + self.l2 / 2 * (w * w).sum())
+
+    def solved_by(self, fit):
+        """With the answer of `fit(problem)` as the best known."""
+        return replace(self, optimum=self.objective(*fit(self)))
+
+    def judge(self, solution):
+        """The relative excess at the worst point, and the best objectives known from now on."""
+        objective = self.objective(*solution)
+        return float(np.max(objective / self.optimum - 1)), np.fmin(objective, self.optimum)
+
+    def on_rows(self, rows):
+        exposure = None if self.exposure is None else self.exposure[rows]
+        X = self.X[rows] if scipy.sparse.issparse(self.X) else np.ascontiguousarray(self.X[rows])
+        return replace(self, X=X, y=self.y[rows].copy(), exposure=exposure, optimum=None)
+
+    def shrunk(self, times):
+        return self if times == 1 else self.on_rows(slice(None, None, times))
+
+    def miniature(self):
+        """To warm up on."""
+        few = self.on_rows(np.random.default_rng(0).permutation(len(self.y))[:300])
+        fullest = np.argsort(np.ravel((few.X != 0).sum(axis=0)))[-48:]
+        return replace(few, X=few.X[:, fullest].copy())  # in C order: numba compiles for each
 
 
 def listed(folder):
@@ -57,7 +100,10 @@ def listed(folder):
 
 
 def load(folder, name):
-    entry = listed(folder)[name]
+    return read(folder, name, listed(folder)[name])
+
+
+def read(folder, name, entry):
     with np.load(Path(folder) / entry["file"]) as file:
         y = file["y"]
         if "X" in file:

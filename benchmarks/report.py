@@ -1,10 +1,11 @@
 """A race's results as a table, and as a plot of excess against time."""
 
+import json
 import math
 import statistics
 
 from benchmarks.entrants import AUTO, DEFAULT_CALL, OURS, PEERS, SAGA, THEIR_SAGA
-from benchmarks.timing import TARGET
+from benchmarks.timing import TARGET, solved
 
 _HEADER = (
     "Problem",
@@ -20,26 +21,56 @@ _HEADER = (
 )
 
 
+def record(names, race, stem):
+    """Races each name, and saves the results as they come. Then prints and saves the table."""
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    results = {}
+    for name in names:
+        results[name] = race(name)
+        stem.with_suffix(".json").write_text(json.dumps(results))
+    stem.with_suffix(".md").write_text(text := table(results), "utf-8")
+    print(text)
+    return results
+
+
+def outcome(entry):
+    """An entry in a line, with its last trial if it failed."""
+    tried = solved(entry["trials"]) or entry["trials"][-1:]
+    text = entry["failure"] or f"{entry['seconds']:.3g} s"
+    for tol, _, excess in sorted(tried)[-1:]:
+        text += f" (tol {tol:.0e}, excess {excess:.1e}, threads {entry['threads']})"
+    return text
+
+
+def markdown(header, rows, words=1):
+    """The first columns hold words. The rest hold figures, and are aligned to the right."""
+    rule = ["---"] * words + ["---:"] * (len(header) - words)
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+
+
 def table(results):
-    rows, ratios = [_HEADER, ("---",) * 2 + ("---:",) * 8], []
+    """It has the columns on SAGA only if ours ran."""
+    rows, ratios = [], []
     for name, entries in results.items():
         peer, best = _best_peer(entries)
-        auto, default, saga = (entries[entrant.name] for entrant in (AUTO, DEFAULT_CALL, SAGA))
-        theirs = entries.get(THEIR_SAGA.name)
+        auto, default, saga, theirs = (
+            entries.get(entrant.name) for entrant in (AUTO, DEFAULT_CALL, SAGA, THEIR_SAGA)
+        )
         ratios.append([_ratio(*pair) for pair in ((best, auto), (best, default), (theirs, saga))])
         first, second, third = (_times(*ratio) for ratio in ratios[-1])
-        times = map(_seconds, (best, auto, default, theirs, saga))
-        cells = "{}", "{}", first, "{}", second, "{}", "{}", third
-        rows.append((name, peer, " | ".join(cells).format(*times)))
+        best, auto, default, theirs, saga = map(_seconds, (best, auto, default, theirs, saga))
+        rows.append((name, peer, best, auto, first, default, second, theirs, saga, third))
     first, second, third = (
         _times(*_geometric_mean(column)) for column in zip(*ratios, strict=True)
     )
     rows.append(("**Geometric mean**", "", "", "", first, "", second, "", "", third))
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    width = None if any(SAGA.name in entries for entries in results.values()) else -3
+    return markdown(_HEADER[:width], [row[:width] for row in rows], words=2)
 
 
 def _best_peer(entries):
-    peers = {peer.name: entries[peer.name] for peer in PEERS if peer.name in entries}
+    ours = {entrant.name for entrant in OURS}
+    peers = {name: entry for name, entry in entries.items() if name not in ours}
     finished = [name for name, entry in peers.items() if not entry["failure"]]
     if finished:
         name = min(finished, key=lambda name: peers[name]["seconds"])
@@ -57,7 +88,7 @@ def _seconds(entry):
 
 def _ratio(theirs, ours):
     """How many times faster we are, and whether that is only a lower bound."""
-    if theirs is None or theirs["failure"] not in (None, "timeout"):
+    if theirs is None or ours is None or theirs["failure"] not in (None, "timeout"):
         return None, False
     if ours["failure"]:
         return 0.0, False

@@ -1,10 +1,10 @@
 """Times one entrant on one problem, in a process of its own so that a slow fit can be ended."""
 
 import contextlib
-import dataclasses
 import multiprocessing
 import os
 import time
+import timeit
 import warnings
 
 import numpy as np
@@ -13,17 +13,30 @@ from threadpoolctl import threadpool_limits
 TARGET = 1e-6  # the relative excess that counts as solved
 _WARM_UP_LIMIT = 120  # seconds, for imports and compilation
 _REPEAT_FOR = 1.0  # seconds; a slower fit is timed twice
+_STEADY = 5.0  # seconds; a slower fit is timed once
 
 
-def trials(entrant, problem, threads, limit, tolerances):
-    """(tol, seconds, excess) for ever tighter tolerances, until one reaches the target.
+class Bettered(Exception):
+    """An answer beat the best objectives known. Holds the new ones."""
 
-    The second value is None then. Otherwise it says why the trials ended.
+
+def quickest(*runs, rounds=6):
+    """The least time of each, interleaved. The first round warms up. Quick runs get more."""
+    times = []
+    while len(times) < rounds or (len(times) < 20 and np.sum(times[1:]) < _REPEAT_FOR):
+        times.append([timeit.timeit(run, number=1) for run in runs])
+    return np.min(times, axis=0)
+
+
+def trials(entrant, problem, threads, limit):
+    """(tol, seconds, excess) of each fit, in search of the loosest tolerance that is enough.
+
+    The second value is None if one was. Otherwise it says why the trials ended.
     """
     # Forking shares X. The parent never starts OpenMP, which would not survive it.
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_child, args=(sender, entrant, problem, threads, tolerances))
+    child = context.Process(target=_child, args=(sender, entrant, problem, threads))
     child.start()
     sender.close()
     found, wait = [], _WARM_UP_LIMIT
@@ -33,6 +46,8 @@ def trials(entrant, problem, threads, limit, tolerances):
             wait = limit if kind == "started" else _WARM_UP_LIMIT
             if kind == "trial":
                 found.append(content)
+            elif kind == "bettered":
+                raise Bettered(content)
             elif kind == "ended":
                 return found, content
         return found, None if solved(found) else "timeout"
@@ -48,7 +63,7 @@ def solved(found):
     return [trial for trial in found if trial[2] <= TARGET]
 
 
-def _child(sender, entrant, problem, threads, tolerances):
+def _child(sender, entrant, problem, threads):
     warnings.simplefilter("ignore")
     with open(os.devnull, "w") as nowhere:  # some peers print from C
         os.dup2(nowhere.fileno(), 1)
@@ -56,36 +71,41 @@ def _child(sender, entrant, problem, threads, tolerances):
     try:
         _warm_up(entrant, problem, threads)
         with threadpool_limits(threads):
-            sender.send(("ended", _tighten(sender, entrant, problem, threads, tolerances)))
+            sender.send(("ended", _search(sender, entrant, problem, threads)))
     except Exception as error:
         sender.send(("ended", f"{type(error).__name__}: {error}"[:200]))
 
 
 def _warm_up(entrant, problem, threads):
     """Imports and compilation happen here, off the clock."""
-    if entrant.module != "sagafit":  # which picks its kernels by the problem's size
-        rows = np.random.default_rng(0).permutation(len(problem.y))[:300]
-        fullest = np.argsort(np.ravel((problem.X[rows] != 0).sum(axis=0)))[-50:]
-        problem = dataclasses.replace(problem, X=problem.X[rows][:, fullest], y=problem.y[rows])
+    if not entrant.ours:  # which picks its kernels by the problem's size
+        problem = problem.miniature()
     with contextlib.suppress(ValueError, IndexError):  # so few rows may hold one class
         entrant.fit(problem, 1e-6 if entrant.module == "skglm" else 1e-2, threads)
 
 
-def _tighten(sender, entrant, problem, threads, tolerances):
+def _search(sender, entrant, problem, threads):
     def trial(tol):
         sender.send(("started", None))
         started = time.perf_counter()
         solution = entrant.fit(problem, tol, threads)
         seconds = time.perf_counter() - started
         sender.send(("stopped", None))
-        excess = problem.objective(*solution) / problem.optimum - 1
+        excess, lowest = problem.judge(solution)
+        if np.any(lowest < problem.optimum * (1 - TARGET / 100)):
+            sender.send(("bettered", lowest))
         sender.send(("trial", (tol, seconds, excess)))
-        return seconds, excess
+        return seconds if excess <= TARGET else None
 
-    for tol in tolerances:
-        seconds, excess = trial(tol)
-        if excess <= TARGET:
-            for _ in range(min(int(_REPEAT_FOR / seconds) + 1, 20)):
-                trial(tol)
-            return None
-    return "inaccurate"
+    looser = [tol for tol in entrant.tolerances if tol > entrant.first]
+    for tol in entrant.tolerances[len(looser) :]:
+        if seconds := trial(tol):
+            break
+        looser = []
+    else:
+        return "inaccurate"
+    while looser and (quicker := trial(looser[-1])):
+        tol, seconds = looser.pop(), quicker
+    for _ in range(min(int(_REPEAT_FOR / seconds) + (seconds < _STEADY), 20)):
+        trial(tol)
+    return None
