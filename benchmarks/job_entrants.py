@@ -123,12 +123,6 @@ def _scikit_learn_cv(p, tol, threads):
     return _own_cv(sklearn.linear_model, p, tol=tol, n_jobs=threads, **options)
 
 
-def _celer_cv(p, tol, threads):
-    import celer
-
-    return _own_cv(celer, p, tol=tol, n_jobs=threads, max_iter=1000)
-
-
 def _path_on_each_fold(path, p, tol, threads):
     fit = partial(path, tol=tol, threads=threads)
     curve = p.errors(fit)
@@ -220,6 +214,7 @@ _COVARIANCE = _peer(
     "adelie covariance", _adelie_covariance, lambda p: _dense(p) and _squared(p), first=1e-9
 )
 _ADELIE = _peer("adelie", adelie_path, first=1e-7)
+_CELER = _peer("celer", _celer_path, _squared, threaded=False)
 _GLUM = _peer("glum", _glum_path, lambda p: _dense(p) and narrow(p))
 _SKGLM = _peer("skglm", _skglm_path, threaded=False, first=1e-5)
 PATH = [
@@ -227,7 +222,7 @@ PATH = [
     _COVARIANCE,
     _ADELIE,
     _peer("scikit-learn", _scikit_learn_path, _squared),
-    _peer("celer", _celer_path, _squared, threaded=False),
+    _CELER,
     _GLUM,
     _SKGLM,
     _by_solver("liblinear", _scikit_learn_refits, _logistic, threaded=False),
@@ -237,8 +232,7 @@ CROSS_VALIDATION = [
     *_ours(_sagafit_cv),
     *map(_on_each_fold, (_COVARIANCE, _ADELIE)),
     _peer("scikit-learn", _scikit_learn_cv),
-    _peer("celer", _celer_cv),
-    *map(_on_each_fold, (_GLUM, _SKGLM)),
+    *map(_on_each_fold, (_CELER, _GLUM, _SKGLM)),  # celer's LassoCV needs an older scikit-learn
 ]
 GROUP_LASSO = [
     *_ours(_sagafit_groups),

@@ -23,6 +23,7 @@ from benchmarks.race import race, with_optimum
 from benchmarks.timing import quickest
 
 _L2_AND_L1 = "text-l2", "text-l1", "onehot-l2", "onehot-l1", "image-l2", "image-l1"
+_PATIENCE = 300  # iterations: a fit that stalls warns, and does not hold up the rest
 _MODELS = "LogisticRegression", "Ridge", "Lasso", "LinearRegression", "PoissonRegressor"
 _SCRIPT = """
 import numpy as np
@@ -135,7 +136,7 @@ def memory(data):
         for dtype in ("float64", "float32"):
             X = p.X.astype(dtype)
             parts = (X.data, X.indices, X.indptr) if scipy.sparse.issparse(X) else (X,)
-            fit = _fit(replace(p, X=X))
+            fit = _fit(replace(p, X=X), max_iter=_PATIENCE)
             fit()  # loading kernels takes memory too
             size, peak = sum(part.nbytes for part in parts), _peak(fit)
             vectors = f"{peak / (8 * sum(X.shape)):.0f}"
@@ -152,7 +153,7 @@ def scaling(data):
         if scipy.sparse.issparse(p.X):
             pairs["columns"] = replace(p, X=_widened(p.X)), p
         for grown, pair in pairs.items():
-            fits = [_fit(problem) for problem in pair]
+            fits = [_fit(problem, max_iter=_PATIENCE) for problem in pair]
             times, peaks = quickest(*fits, rounds=2), [_peak(fit) / 1e6 for fit in fits]
             rows.append((p.name, grown, *_compared(*times), *_compared(*peaks)))
     header = "Problem", "Ten times the", "Large, s", "Small, s", "Ratio"
