@@ -14,6 +14,7 @@ from sagafit.models import Model
 from sagafit.models.data import Data
 from sagafit.penalties import Penalty
 from sagafit.problem.linear.curvature.build import LARGEST_MATRIX, least_squares_hessian
+from sagafit.problem.linear.curvature.factor import Factor
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -37,11 +38,19 @@ class LinearRegression(_LeastSquares):
         for stale in ("rank_", "singular_"):
             self.__dict__.pop(stale, None)
         (problem, total), matrix = data.whole[0], data.whole[0].problem.design.matrix
-        if not self.positive and isinstance(matrix, Dense) and matrix.shape[1] < LARGEST_MATRIX:
-            hessian: Any = least_squares_hessian(problem.design, Penalty())
-            self.rank_ = len(hessian.factor.independent)
-            squares = np.linalg.eigvalsh(hessian.matrix)[::-1][: problem.n]
-            self.singular_ = np.sqrt(np.maximum(squares, 0) * total)
+        if self.positive or not isinstance(matrix, Dense) or min(matrix.shape) >= LARGEST_MATRIX:
+            return
+        design, (n, d) = problem.design, matrix.shape
+        if n < d:  # the rows' products have the same spectrum
+            roots = np.sqrt(design.weights)
+            products = matrix.row_products(design.means * design.fit_intercept, np.ones(1))
+            gram = roots[:, None] * products * roots
+            factor = Factor.of_matrix(gram)
+        else:
+            hessian: Any = least_squares_hessian(design, Penalty())
+            gram, factor = hessian.matrix, hessian.factor
+        self.rank_ = len(factor.independent)
+        self.singular_ = np.sqrt(np.maximum(np.linalg.eigvalsh(gram)[::-1], 0) * total)
 
 
 @dataclass(repr=False, eq=False)

@@ -4,7 +4,7 @@ import functools
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self
 
@@ -51,7 +51,7 @@ class Team:
         self.size = wanted if wanted > 0 else max(_cores() + 1 + wanted, 1)
         # joblib gives each of its workers a share of the cores through this variable.
         share = os.environ.get("OMP_NUM_THREADS", "") if n_jobs is None else ""
-        self._helpers = min(self.size, int(share) if share.isdigit() else self.size) - 1
+        self.threads = min(self.size, max(int(share), 1) if share.isdigit() else self.size)
         self._pool: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> Self:
@@ -69,16 +69,20 @@ class Team:
         together = max(1, min(self.size, count, int(work / _WORTH_A_THREAD)))
         parts = cut(count, work, together)
         for first in range(0, len(parts), together):
-            mine, *others = parts[first : first + together]
-            if others and self._helpers > 0:
-                futures = [self._submit(task, *part) for part in others]
-                yield task(*mine)
-                yield from (future.result() for future in futures)
-            else:
-                yield from (task(*part) for part in (mine, *others))
+            yield from self.each(task, parts[first : first + together])
+
+    def each(self, task: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> list[Any]:
+        """task(*call) for each call, all at once."""
+        mine, *others = calls
+        if self.threads == 1:
+            return [task(*call) for call in (mine, *others)]
+        futures = [self._submit(task, *call) for call in others]
+        return [task(*mine), *(future.result() for future in futures)]
 
     def sum(self, task: Callable[[int, int], Any], count: int, work: float) -> Any:
         """Add up the parts' results, into the first of them."""
+        if work < _WORTH_A_THREAD:
+            return task(0, count)
         results = self.map(task, count, work)
         total = next(results)
         for result in results:
@@ -86,12 +90,12 @@ class Team:
         return total
 
     def run(self, task: Callable[[int, int], Any], count: int, work: float) -> None:
-        for _ in self.map(task, count, work):
+        for _ in [task(0, count)] if work < _WORTH_A_THREAD else self.map(task, count, work):
             pass
 
     def ahead(self, task: Callable[[int], Any], count: int) -> Iterator[Any]:
         """Yield task(0), task(1), ...; a helper works on the next while the caller uses one."""
-        if self._helpers < 1:
+        if self.threads == 1:
             yield from map(task, range(count))
             return
         ready = task(0)
@@ -101,8 +105,8 @@ class Team:
             ready = future.result()
         yield ready
 
-    def _submit(self, task: Callable[..., Any], *arguments: int) -> Future[Any]:
-        self._pool = self._pool or ThreadPoolExecutor(self._helpers, "sagafit")
+    def _submit(self, task: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        self._pool = self._pool or ThreadPoolExecutor(self.threads - 1, "sagafit")
         return self._pool.submit(task, *arguments)
 
 

@@ -62,14 +62,15 @@ class Matrix(ABC):
         self.team.run(part, self.shape[0], self.pass_cost(width) / 2)
         return out
 
-    def transposed_times(self, u: Array) -> Array:
-        """Xᵀ·u."""
+    def transposed_times(self, u: Array, spare_rows: int = 0) -> Array:
+        """Xᵀ·u, with some rows of zeros below it."""
         loop, width = _transposed_times(self.formulas(u.shape[1])), u.shape[1]
         length = self.block_rows()
 
         def part(start: int, stop: int) -> Array:
-            out = np.zeros((self.shape[1], width))
-            loop(self.arrays, start, stop, length, u, out, *self.workspace(length, width))
+            out = np.zeros((self.shape[1] + spare_rows, width))
+            own = out[: self.shape[1]]
+            loop(self.arrays, start, stop, length, u, own, *self.workspace(length, width))
             return out
 
         return self.team.sum(part, self.shape[0], self.pass_cost(width) / 2)

@@ -38,6 +38,22 @@ class Dense(Matrix):
         X = self.arrays
         return type(self)(X.take(kept, axis=1) if self._by_rows else X[:, kept], self.team)
 
+    def row_products(self, centre: Array, scales: Array) -> Array:
+        """The inner products of the rows (x − centre)·scale."""
+        X, (n, d) = self.arrays, self.shape
+        scales, width = np.broadcast_to(scales, d), max(2**17 // n, 256)
+
+        def part(start: int, stop: int) -> Array:
+            out = np.zeros((n, n))
+            for first in range(start, stop, width):
+                some = slice(first, min(first + width, stop))
+                block = X[:, some] - centre[some]
+                block *= scales[some]
+                out += block @ block.T
+            return out
+
+        return self.team.sum(part, d, n * d * (2 + n / 400))
+
     @functools.cached_property
     def row_nonzeros(self) -> float:
         some = self.arrays[:: self.shape[0] // 64 + 1]

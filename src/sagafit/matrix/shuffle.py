@@ -19,11 +19,16 @@ _ENTRIES_A_CHUNK = 100_000
 _AHEAD = 8  # rows
 
 
+def permutation(n: int, rng: np.random.Generator) -> Array:
+    order = np.arange(n)
+    _shuffle()(order, rng.integers(2**63, dtype=np.uint64))
+    return order
+
+
 def shuffled_rows(matrix: Matrix, centre: Array, rng: np.random.Generator) -> Iterator[Chunk]:
     """Every row once, less `centre`. A chunk is valid until the next one is asked for."""
     n = matrix.shape[0]
-    order = np.arange(n)
-    _shuffle()(order, rng.integers(2**63, dtype=np.uint64))
+    order = permutation(n, rng)
     length = max(1, _ENTRIES_A_CHUNK * n // max(matrix.stored, n))
     gather, centre = _gather(matrix.formulas()), centre if centre.any() else centre[:0]
     buffers = [(np.empty(0), np.empty(0, np.uint32))] * 2

@@ -19,6 +19,7 @@ def has_errors(objective: Objective, problem: LinearProblem) -> bool:
         type(problem.loss) in _LIKELIHOODS
         and not (objective.penalised or objective.bounded)
         and problem.shape[0] * problem.shape[1] <= _MOST
+        and problem.shape[0] <= problem.n
     )
 
 

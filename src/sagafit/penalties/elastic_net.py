@@ -179,7 +179,7 @@ class Penalty:
 
     def residual(self, w: Array, gradient: Array) -> Array:
         """The shortest vector in gradient + ∂penalty(w): zero exactly at an optimum."""
-        residual = gradient + self.l2 * w
+        residual = self.l2 * w + gradient
         return residual if self.smooth else residual + np.clip(-residual, *self._interval(w))
 
     def face(self, w: Array) -> tuple[Array, Any]:
@@ -236,7 +236,7 @@ class Penalty:
             return float(self._gaps_of_rest(w, pull).sum())
         if not self.l2:
             return math.inf if pull.any() else 0.0
-        pull = pull - self.l2 * w
+        pull -= self.l2 * w
         return float(np.vdot(pull, pull) / (2 * self.l2))
 
     def _gaps_of_rest(self, w: Array, pull: Array) -> Array:

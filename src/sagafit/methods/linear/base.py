@@ -34,6 +34,10 @@ class State:
         """The state of the working set, if the method is on one."""
         return None
 
+    def dual_slopes(self) -> Array | None:
+        """A start for the dual point, if the method has a better one than the loss's slopes."""
+        return None
+
     def repriced(self, before: LinearProblem, problem: LinearProblem) -> Point:
         """The evaluation of x, when the penalty has changed."""
         return self.evaluated(before, "start").repriced(before.penalty, problem.penalty)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from sagafit.jit import Array
-from sagafit.methods.linear.row_steps import GROUP
+from sagafit.methods.linear.row_table import GROUP
 from sagafit.problem.linear import LinearProblem
 from sagafit.problem.linear.objective import moments_about
 

@@ -17,6 +17,9 @@ class HandoverState(State):
     def working_set(self) -> Any:
         return self.inner.working_set
 
+    def dual_slopes(self) -> Any:
+        return self.inner.dual_slopes()
+
 
 @dataclass(frozen=True)
 class Handover:

@@ -10,10 +10,13 @@ from sagafit.methods.linear.base import State
 from sagafit.methods.linear.line_search import decrease, descend
 from sagafit.problem.linear import LinearProblem, Point
 from sagafit.problem.linear.curvature import Hessians, Model
+from sagafit.problem.linear.curvature.implicit import Implicit
 from sagafit.problem.linear.objective import EPSILON
 from sagafit.problem.linear.precise import precise_gradient
 
 _OVERHEAD = 100_000  # the work that an iteration's Python is worth
+_FEW_PRODUCTS = 30  # conjugate gradients seldom finish in fewer
+_GUESSED_RATE = 0.01
 _CARRIED = 4  # past points, from one strength of a path to the next
 
 
@@ -26,11 +29,18 @@ class NewtonState(State):
     idle: int = 0  # exact Hessians that brought no progress
     past: list[tuple[Array, ...]] = field(default_factory=list)  # x, gradient, step
     on_path: bool = False
+    credit: float = 0.0  # products with the Hessian that may still be tried before building it
 
 
 class Newton:
     def start(self, problem: LinearProblem, point: Point, ledger: Ledger) -> NewtonState:
-        return NewtonState(ledger=ledger, x=point.x, point=point, rows=self._first_rows(problem))
+        state = NewtonState(ledger=ledger, x=point.x, point=point, rows=self._first_rows(problem))
+        hessians = Hessians(problem)
+        if hessians.fits and problem.penalty.coercive:
+            passes = hessians.cost(state.rows) / (problem.pass_cost + _OVERHEAD)
+            passes *= 0.5 if problem.loss.quadratic else 1.5
+            state.credit = passes if passes > _FEW_PRODUCTS else 0.0
+        return state
 
     def carry(
         self, problem: LinearProblem, before: LinearProblem, old: NewtonState, ledger: Ledger
@@ -40,16 +50,19 @@ class Newton:
         state.hessian, state.on_path = hessian and hessian.under(problem.penalty), True
         if state.hessian:
             _plan(problem, state, state.hessian)
+            state.age = old.age
+        if state.hessian and not _is_exact(problem, state):
             # How one step differs from another does not depend on the penalty's strength.
             shift = state.past[-1][2] - old.past[-1][2]
             state.past[:0] = [(x, g, step + shift) for x, g, step in old.past[-_CARRIED - 1 : -1]]
-            state.age = old.age
         return state
 
     def advance(self, problem: LinearProblem, state: NewtonState) -> None:
-        hessians, start = Hessians(problem), state.point
+        hessians, start, last = Hessians(problem), state.point, state.excess
         if state.hessian is None:
-            if _exact(problem, state):
+            if state.credit > 0:
+                state.hessian = hessians.implicit(start, state.excess)
+            elif _exact(problem, state):
                 state.hessian = hessians.exact(start, state.idle > 1, state.excess)
             else:
                 state.hessian = hessians.sampled(start, state.rows, state.ledger.rng, state.excess)
@@ -59,17 +72,23 @@ class Newton:
         end = descend(problem, start, step, state.ledger)
         state.ledger.record("newton", steps=1)
         state.point, state.x, state.age = end, end.x, state.age + 1
-        _plan(problem, state, state.hessian)
+        if isinstance(state.hessian, Implicit):
+            # Planning is the whole cost of such a step, so the next excess is only guessed.
+            state.credit -= state.hessian.products + 2
+            state.hessian, state.excess = None, _GUESSED_RATE * before
+            rate = state.excess / last if last > 0 else 1.0
+        else:
+            _plan(problem, state, state.hessian)
+            rate = state.excess / before if before > 0 else 1.0
+            state.refining = rate < 0.1 and end is not start and _worth_refining(problem, state)
 
-        rate = state.excess / before if before > 0 else 1.0
-        state.refining = rate < 0.1 and end is not start and _worth_refining(problem, state)
         cost = hessians.cost(state.rows) / (problem.pass_cost + _OVERHEAD) if hessians.fits else 0
         unmoved = (end.x == start.x).all()
         if unmoved or (rate > 0.5 and start.objective - end.objective <= start.rounding):
             state.idle += state.rows >= problem.n
-            state.stalled = state.idle > 3
+            state.stalled, state.credit = state.idle > 3, 0.0
             state.hessian, state.rows = None, min(4 * state.rows, problem.n)
-        elif rate > math.exp(-8 / (cost + 1.5)) and state.age >= min(cost / 4, 6):
+        elif state.hessian and rate > math.exp(-8 / (cost + 1.5)) and state.age >= min(cost / 4, 6):
             state.hessian, state.rows = None, min(2 * state.rows, problem.n)
 
     def cost(self, problem: LinearProblem) -> float:
@@ -127,7 +146,7 @@ def _plan(problem: LinearProblem, state: NewtonState, hessian: Model) -> None:
 
 def _accuracy(problem: LinearProblem, state: NewtonState) -> float:
     """How well to solve for a step: no better than the Hessian deserves."""
-    if state.rows < problem.n or not Hessians(problem).whole:
+    if state.rows < problem.n or state.credit > 0 or not Hessians(problem).whole:
         return 0.03
     return 1e-10 if problem.loss.quadratic else 1e-3
 
@@ -135,7 +154,7 @@ def _accuracy(problem: LinearProblem, state: NewtonState) -> float:
 def _extrapolate(problem: LinearProblem, state: NewtonState, hessian: Model) -> Array:
     """Anderson's method: step from the mix of past points whose own step is shortest."""
     x, gradient, step = state.past[-1]
-    if len(state.past) < 2 or state.refining or (state.on_path and _is_exact(problem, state)):
+    if len(state.past) < 2 or state.refining or isinstance(hessian, Implicit):
         return step
     moves, turns, steps = anderson.differences(state.past)
     bends, scale = anderson.bends(moves, turns, problem.penalty.l2, x.shape[1])
@@ -143,9 +162,7 @@ def _extrapolate(problem: LinearProblem, state: NewtonState, hessian: Model) -> 
     move = (mix @ moves).reshape(x.shape)
     if problem.penalty.smooth:
         mixed = move + step + (mix @ steps).reshape(x.shape)
-    elif Hessians(problem).fits:
+    else:
         turned = gradient + (mix @ turns).reshape(x.shape)
         mixed = x + move + hessian.step(x + move, turned, _accuracy(problem, state)) - x
-    else:
-        return step
     return mixed if decrease(problem, x, gradient, mixed) > 0.1 * state.excess else step

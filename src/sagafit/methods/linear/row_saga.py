@@ -12,7 +12,8 @@ from sagafit.matrix.shuffle import shuffled_rows
 from sagafit.methods.ledger import Ledger
 from sagafit.methods.linear import column_steps
 from sagafit.methods.linear.base import State
-from sagafit.methods.linear.row_steps import CURVATURE, SLOPES, TARGET, WEIGHT, take_steps
+from sagafit.methods.linear.row_steps import take_steps
+from sagafit.methods.linear.row_table import CURVATURE, SLOPES, WEIGHT, new_table
 from sagafit.problem.linear import LinearProblem, Point
 
 _FIRST_RATE = 0.4
@@ -46,7 +47,7 @@ class RowSAGA:
             x=point.x,
             ledger=ledger,
             columns=aligned_zeros(size, 2 * K + 2),
-            table=_new_table(problem),
+            table=new_table(problem),
             move=np.zeros((size, K)),
             scales=column_steps.column_scales(problem),
             unit_steps=np.empty(size),
@@ -133,7 +134,7 @@ def _roll_back(problem: LinearProblem, state: RowState) -> bool:
 def one_pass(rows: LinearProblem, point: Point, steps: Array, rng: np.random.Generator) -> Array:
     """Where a pass over a shard's rows leads, from a table that is filled at the point."""
     (size, K), design = rows.shape, rows.design
-    columns, table, x = aligned_zeros(size, 2 * K + 2), _new_table(rows), np.empty(rows.shape)
+    columns, table, x = aligned_zeros(size, 2 * K + 2), new_table(rows), np.empty(rows.shape)
     _load(rows, point, columns, table)
     _write_steps()(columns, steps, 1.0, design.counts, design.rows, column_steps.ridge(rows))
     _visit_rows(rows, columns, table, rng)
@@ -146,15 +147,6 @@ def _visit_rows(
 ) -> float:
     chunks = shuffled_rows(problem.design.matrix, problem.design.centre, rng)
     return sum(take_steps(problem, chunk, columns, table) for chunk in chunks)
-
-
-def _new_table(problem: LinearProblem) -> Array:
-    K = problem.loss.width
-    table = aligned_zeros(problem.n, SLOPES + K + K * problem.has_offset)
-    table[:, TARGET], table[:, WEIGHT] = problem.y, problem.design.rows * problem.design.weights
-    if problem.has_offset:
-        table[:, -K:] = problem.offset
-    return table
 
 
 def _load(problem: LinearProblem, point: Point, columns: Array, table: Array) -> None:

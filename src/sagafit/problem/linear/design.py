@@ -54,13 +54,13 @@ class Design:
 
     def pull_back(self, slopes: Array) -> Array:
         """The gradient in x of a weighted sum of rows that have these slopes."""
-        weighted = slopes * self.weights[:, None]
-        intercept = self.weights @ slopes * self.fit_intercept
-        return np.concatenate([self.matrix.transposed_times(weighted), intercept[None]])
+        gradient = self.matrix.transposed_times(slopes * self.weights[:, None], spare_rows=1)
+        gradient[-1] = self.weights @ slopes * self.fit_intercept
+        return gradient
 
     def centred(self, gradient: Array) -> Array:
         """About what the coefficients' gradient becomes once the intercept has adjusted."""
-        return gradient[:-1] - self.means[:, None] * gradient[-1]
+        return self.means[:, None] * -gradient[-1] + gradient[:-1]
 
     @functools.cached_property
     def identity(self) -> str:

@@ -54,13 +54,22 @@ class Dual(NamedTuple):
 
 
 def dual_point(
-    problem: LinearProblem, point: Point, hessian: Curvature | None = None
+    problem: LinearProblem,
+    point: Point,
+    hessian: Curvature | None = None,
+    start: Array | None = None,
 ) -> Dual | None:
-    """With the Hessian at a point near the optimum, the dual point is nearer still."""
+    """With the Hessian at a point near the optimum, the dual point is nearer still.
+
+    `start` is a slope for each row, to use in place of the loss's wherever it is feasible.
+    """
     if not math.isfinite(point.objective):
         return None
     penalty, w = problem.penalty, point.x[:-1]
     slopes, gradient, moved = Slopes(point), point.gradient, w
+    if start is not None:
+        feasible = problem.loss.conjugates(start, problem.y, problem.design.matrix.team) < np.inf
+        slopes.values = np.where(feasible[:, None], start, point.slopes)
     squares = problem.total(_squares, slopes) if hessian else 0.0
     of_exempt = Hessians(problem).of_exempt(point) if len(penalty.exempt) else None
     for _ in range(_CORRECTIONS):
@@ -74,10 +83,12 @@ def dual_point(
             # As if the intercept had taken a Newton step.
             slopes.moves.append(np.zeros(problem.shape))
             slopes.moves[-1][-1] = -intercept_inverse(bend) @ mean
-        if slopes.moves:
+        if slopes.moves or start is not None:
             gradient, squares = problem.total(_pulled_back, slopes)
         allowance = _allowance(problem, squares)
         if (abs(gradient[-1]) <= allowance[-1]).all():
+            if not of_exempt and _negligible(problem, point, allowance):
+                return Dual(slopes, gradient[:-1])
             residual = penalty.residual(w, gradient[:-1])
             forgiven = gradient[:-1] - np.clip(residual, -allowance[:-1], allowance[:-1])
             if (penalty.coercive and not of_exempt) or not penalty.recession(-forgiven).any():
@@ -145,6 +156,13 @@ def _balance_exempt(problem: LinearProblem, slopes: Slopes, hessian: Curvature) 
     gradient = problem.total(_exempt_gradient, slopes, exempt)
     move[np.append(exempt, -1)] = hessian.solve(gradient, free, 0.0, None)
     slopes.moves.append(move)
+
+
+def _negligible(problem: LinearProblem, point: Point, allowance: Array) -> bool:
+    """Whether the l2 term is so strong that rounding in the gradient cannot show in the gap."""
+    return bool(
+        np.vdot(allowance, allowance) < EPSILON * point.objective * np.min(problem.penalty.l2)
+    )
 
 
 def _allowance(problem: LinearProblem, squares: float) -> Array:

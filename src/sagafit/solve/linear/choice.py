@@ -10,11 +10,14 @@ from sagafit.backends.sharded import ShardedProblem
 from sagafit.methods.linear.base import Method
 from sagafit.methods.linear.batch_saga import BatchSAGA
 from sagafit.methods.linear.handover import Handover
+from sagafit.methods.linear.in_row_space import InRowSpace
 from sagafit.methods.linear.newton import Newton
 from sagafit.methods.linear.row_saga import RowSAGA
+from sagafit.methods.linear.sdca import SDCA
 from sagafit.methods.linear.working_set import WorkingSet
 from sagafit.problem.linear import LinearProblem
 from sagafit.problem.linear.curvature import Hessians
+from sagafit.problem.linear.row_space import RowSpace
 
 _TYPICAL_EPOCHS = 16
 _REUSES = 10  # of a Hessian, along a path
@@ -29,12 +32,17 @@ def choose(problem: LinearProblem, solver: str, on_path: bool = False) -> Method
                 "Use solver='auto'."
             )
         return _within_working_sets(problem, _saga)
+    if RowSpace.suits(problem):
+        return Handover(InRowSpace(), Newton(), 10)
     method = _within_working_sets(problem, functools.partial(_quickest, on_path=on_path))
     if not _suits_row_steps(problem):
         return method
     # Correlated columns can slow SAGA without limit. It gets as long as Newton would take.
     patience = np.clip(Newton().cost(problem) / _epoch_cost(problem), 40, 150)
-    return Handover(method, _within_working_sets(problem, lambda _: Newton()), int(patience))
+    method = Handover(method, _within_working_sets(problem, lambda _: Newton()), int(patience))
+    if isinstance(problem, ShardedProblem) or not SDCA.suits(problem):
+        return method
+    return Handover(SDCA(), method, 40)
 
 
 def _within_working_sets(

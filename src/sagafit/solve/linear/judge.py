@@ -117,8 +117,12 @@ class GapJudge:
         self, state: State, point: Point, goal: float, ending: Status | None
     ) -> None:
         problem = self.problem
-        gap = estimated_gap(problem, point) if problem.penalty.coercive else point.objective
-        if ending or gap <= goal:
+        gap = point.objective
+        if (slopes := state.dual_slopes()) is not None:
+            gap = self._prove(point, dual_point(problem, point, start=slopes))
+        if gap > goal and problem.penalty.coercive:
+            gap = min(gap, estimated_gap(problem, point))
+        if not self._meets(goal) and (ending or gap <= goal):
             gap = self._prove(point, dual_point(problem, point))
         if gap > goal:
             # Without an l2 term the gap falls as the square root of the excess.

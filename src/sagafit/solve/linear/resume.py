@@ -5,8 +5,10 @@ from typing import Any
 from sagafit.losses.base import Terms
 from sagafit.methods.linear.batch_saga import BatchSAGA, BatchState
 from sagafit.methods.linear.handover import HandoverState
+from sagafit.methods.linear.in_row_space import RowSpaceState
 from sagafit.methods.linear.newton import Newton, NewtonState
 from sagafit.methods.linear.row_saga import RowSAGA, RowState
+from sagafit.methods.linear.sdca import DualState
 from sagafit.methods.linear.working_set import WorkingState
 from sagafit.penalties import Penalty
 from sagafit.penalties.groups import Grouped
@@ -20,6 +22,7 @@ from sagafit.problem.linear.curvature.factor import Factor
 from sagafit.problem.linear.curvature.implicit import Implicit
 from sagafit.problem.linear.duality import Dual, Slopes
 from sagafit.problem.linear.objective import Columns
+from sagafit.problem.linear.row_space import RowSpace
 from sagafit.solve.checkpoint import Keeper
 from sagafit.solve.linear.judge import GapJudge
 from sagafit.solve.linear.runaway import Runaway
@@ -29,7 +32,7 @@ from sagafit.solve.result import Result
 _STORED = (
     *(BatchSAGA, BatchState, ByClass, Columns, Dual, Explicit, Factor, GapJudge, HandoverState),
     *(Hessians, Implicit, Newton, NewtonState, Penalty, Point, RowSAGA, RowState, Runaway, Terms),
-    *(ActiveSet, Grouped, PerColumn, Shaped, Slopes),
+    *(ActiveSet, RowSpace, RowSpaceState, DualState, Grouped, PerColumn, Shaped, Slopes),
     WorkingState,
 )
 

@@ -23,13 +23,14 @@ class Runaway:
         problem = self.problem
         if not problem.loss.no_optimum:
             return
-        penalty, direction = problem.penalty, point.x.copy()
-        direction[:-1] = penalty.recession(point.x[:-1])
-        if (direction == point.x).all() and not penalty.coercive:
+        penalty, w = problem.penalty, point.x[:-1]
+        if not penalty.coercive and (penalty.recession(w) == w).all():
             recedes = follow(problem, point)[1]
         else:  # it takes a pass, which is wasted unless the objective vanishes
             vanishing = point.objective < 1e-3 * problem.null_model.objective
-            recedes = vanishing and follow(problem, direction)[1]
+            recedes = (
+                vanishing and follow(problem, np.vstack([penalty.recession(w), point.x[-1]]))[1]
+            )
         if recedes:
             self._found()
         elif penalty.coercive and not len(penalty.exempt):

@@ -52,6 +52,9 @@ class Hessians:
         """The Hessian at a point. If its `excess` is large, a loss that straightens is damped."""
         if self.whole:
             return self.whole_matrix(point, precise, excess)
+        return self.implicit(point, excess)
+
+    def implicit(self, point: Point, excess: float) -> Implicit:
         return Implicit(self.problem, point, self.damping(point, excess))
 
     def whole_matrix(self, point: Point, precise: bool, excess: float = 0.0) -> Explicit:

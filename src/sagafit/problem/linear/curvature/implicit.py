@@ -1,8 +1,12 @@
 """A Hessian too large to hold: conjugate gradients on its products with vectors."""
 
+import copy
+
 import numpy as np
 
 from sagafit.jit import Array
+from sagafit.losses import Squared
+from sagafit.penalties import Penalty
 from sagafit.penalties.bend import Bend
 from sagafit.problem.linear.curvature.base import Curvature
 from sagafit.problem.linear.curvature.faces import minimise_on_faces
@@ -14,7 +18,7 @@ _PRODUCTS_A_FACE = 50
 
 
 class Implicit(Curvature):
-    damping = 0.0
+    damping, products = 0.0, 0
 
     def __init__(self, problem: LinearProblem, point: Point, damping: float = 0.0) -> None:
         self.problem, self.point, self.damping, design = problem, point, damping, problem.design
@@ -51,6 +55,7 @@ class Implicit(Curvature):
         return self._conjugate_gradients(residual, free, accuracy, bend, _PRODUCTS_A_FACE)
 
     def times(self, direction: Array) -> Array:
+        self.products += 1
         response = self.problem.total(_response, self.point, self.damping, direction)
         response[:-1] += self.problem.penalty.l2 * direction[:-1]
         return response
@@ -92,5 +97,11 @@ def _moments(rows: LinearProblem, point: Point, damping: float) -> tuple[float, 
 
 
 def _response(rows: LinearProblem, point: Point, damping: float, direction: Array) -> Array:
-    change, terms = rows.design.predict(direction), rows.terms(point, damping)
-    return rows.design.pull_back(rows.loss.hessian_times(terms, rows.y, change))
+    terms, design = rows.terms(point, damping), rows.design
+    if rows.loss.width > 1:
+        return design.pull_back(rows.loss.hessian_times(terms, rows.y, design.predict(direction)))
+    # It is the gradient of a weighted least-squares problem, which takes one pass instead of two.
+    design = copy.copy(design)
+    design.weights = design.weights * terms.curvature[:, 0]
+    squares = LinearProblem(design, np.zeros(rows.n), np.empty((0, 1)), Squared(), Penalty())
+    return squares.evaluate(direction).gradient
