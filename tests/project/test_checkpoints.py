@@ -78,7 +78,7 @@ def test_a_run_can_go_on_beyond_its_steps(kind, tmp_path):
         (make("poisson", "none", n=20_000, d=30, offset=True), "auto"),
         (make("logistic", "l1"), "saga"),
         (make("logistic", "l1", n=60, d=4300), "auto"),
-        (make("logistic", "l2", n=60, d=4300), "auto"),
+        (make_text("squared", 0, 1e-5), "auto"),
         (make_text("logistic", 0, 1e-4), "auto"),
         (make_text("squared", 2e-4, 0), "auto"),
     ],

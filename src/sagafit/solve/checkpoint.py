@@ -15,7 +15,7 @@ from sagafit.theory.arguments import check_positive
 from sagafit.theory.guarantee import Guarantee
 from sagafit.theory.status import Status
 
-VERSION = 1
+VERSION = 2
 _COMMON = (Guarantee, Ledger, Record, Result, Run, Status)
 
 

@@ -1,5 +1,6 @@
 """Runs one method, and changes to another if it takes too long."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from sagafit.problem.linear import LinearProblem, Point
 class HandoverState(State):
     inner: State
     left: int  # iterations for the first method; negative once the second has taken over
+    taken: int = 0
 
     @property
     def working_set(self) -> Any:
@@ -25,16 +27,16 @@ class HandoverState(State):
 class Handover:
     first: Method
     second: Method
-    patience: int
+    patience: Callable[[LinearProblem], int]  # iterations, for a problem or its working set
 
     def start(self, problem: LinearProblem, point: Point, ledger: Ledger) -> HandoverState:
         inner = self.first.start(problem, point, ledger)
-        return HandoverState(ledger=ledger, x=point.x, inner=inner, left=self.patience)
+        return HandoverState(ledger=ledger, x=point.x, inner=inner, left=self.patience(problem))
 
     def carry(
         self, problem: LinearProblem, before: LinearProblem, old: HandoverState, ledger: Ledger
     ) -> HandoverState:
-        method, left = (self.first, self.patience) if old.left >= 0 else (self.second, -1)
+        method, left = (self.first, self.patience(problem)) if old.left >= 0 else (self.second, -1)
         inner = method.carry(problem, before, old.inner, ledger)
         return HandoverState(ledger=ledger, x=old.x, inner=inner, left=left)
 
@@ -48,3 +50,8 @@ class Handover:
         state.x, state.point, state.excess = inner.x, inner.point, inner.excess
         state.refining, state.stalled = inner.refining, inner.stalled and not first
         state.left = 0 if first and inner.stalled else state.left - 1
+        state.taken += 1
+        if state.left > 0 and state.working_set:
+            state.left = min(
+                state.left, max(self.patience(state.working_set.part) - state.taken, 0)
+            )

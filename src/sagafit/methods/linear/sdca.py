@@ -1,9 +1,9 @@
 """Dual coordinate ascent: SAGA's table, with w a function of the table's mean.
 
 A column then needs one number where SAGA needs four, and an epoch is about twice as quick. But the
-l2 term alone sets the step, so it must be strong. Each thread takes a random share of the rows as if
-they were all, and the threads' results are averaged. The intercept is a column with a weak penalty
-about its last value.
+l2 term alone sets the step, so it must be strong. Each thread takes a random share of the rows as
+if they were all, and the threads' results are averaged. The intercept is a column with a weak
+penalty about its last value.
 """
 
 import math
@@ -132,7 +132,7 @@ def _pull(problem: LinearProblem) -> tuple[float, float]:
 
 def _stiffness(problem: LinearProblem) -> float:
     """How much a typical row's step acts back on its own slope."""
-    curvature = problem.loss.largest_curvature
+    curvature: Any = problem.loss.largest_curvature
     if curvature == math.inf:
         curvature = problem.design.weights @ problem.terms(problem.null_model).curvature[:, 0]
     return _pull(problem)[0] * float(curvature)

@@ -2,19 +2,20 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from sagafit.backends.shard_saga import ShardBatchSAGA, ShardRowSAGA
 from sagafit.backends.sharded import ShardedProblem
-from sagafit.methods.linear.base import Method
-from sagafit.methods.linear.batch_saga import BatchSAGA
-from sagafit.methods.linear.handover import Handover
-from sagafit.methods.linear.in_row_space import InRowSpace
-from sagafit.methods.linear.newton import Newton
-from sagafit.methods.linear.row_saga import RowSAGA
-from sagafit.methods.linear.sdca import SDCA
-from sagafit.methods.linear.working_set import WorkingSet
+from sagafit.methods.linear.base import Method, State
+from sagafit.methods.linear.batch_saga import BatchSAGA, BatchState
+from sagafit.methods.linear.handover import Handover, HandoverState
+from sagafit.methods.linear.in_row_space import InRowSpace, RowSpaceState
+from sagafit.methods.linear.newton import Newton, NewtonState
+from sagafit.methods.linear.row_saga import RowSAGA, RowState
+from sagafit.methods.linear.sdca import SDCA, DualState
+from sagafit.methods.linear.working_set import WorkingSet, WorkingState
 from sagafit.problem.linear import LinearProblem
 from sagafit.problem.linear.curvature import Hessians
 from sagafit.problem.linear.row_space import RowSpace
@@ -22,6 +23,13 @@ from sagafit.problem.linear.row_space import RowSpace
 _TYPICAL_EPOCHS = 16
 _REUSES = 10  # of a Hessian, along a path
 _FIRST_WORKING_SET = 100  # columns; of a dense matrix, where each one is costly
+_METHODS: dict[type[State], Method] = {
+    BatchState: BatchSAGA(),
+    DualState: SDCA(),
+    NewtonState: Newton(),
+    RowSpaceState: InRowSpace(),
+    RowState: RowSAGA(),
+}
 
 
 def choose(problem: LinearProblem, solver: str, on_path: bool = False) -> Method:
@@ -33,16 +41,28 @@ def choose(problem: LinearProblem, solver: str, on_path: bool = False) -> Method
             )
         return _within_working_sets(problem, _saga)
     if RowSpace.suits(problem):
-        return Handover(InRowSpace(), Newton(), 10)
+        return Handover(InRowSpace(), Newton(), lambda _: 10)
     method = _within_working_sets(problem, functools.partial(_quickest, on_path=on_path))
     if not _suits_row_steps(problem):
         return method
-    # Correlated columns can slow SAGA without limit. It gets as long as Newton would take.
-    patience = np.clip(Newton().cost(problem) / _epoch_cost(problem), 40, 150)
-    method = Handover(method, _within_working_sets(problem, lambda _: Newton()), int(patience))
+    method = Handover(method, _within_working_sets(problem, lambda _: Newton()), _patience)
     if isinstance(problem, ShardedProblem) or not SDCA.suits(problem):
         return method
-    return Handover(SDCA(), method, 40)
+    return Handover(SDCA(), method, lambda _: 40)
+
+
+def method_of(state: State, chosen: Method, solver: str) -> Method:
+    """What goes on from a stored state. The release that stored it may have chosen otherwise."""
+    if isinstance(state, HandoverState):
+        pair = chosen if isinstance(chosen, Handover) else Handover(chosen, Newton(), _patience)
+        if state.left < 0:
+            return replace(pair, second=method_of(state.inner, pair.second, solver))
+        return replace(pair, first=method_of(state.inner, pair.first, solver))
+    if not isinstance(state, WorkingState):
+        return _METHODS[type(state)]
+    if isinstance(chosen, WorkingSet):
+        return chosen
+    return WorkingSet(_saga if solver == "saga" else _quickest, len(state.kept))
 
 
 def _within_working_sets(
@@ -55,7 +75,7 @@ def _within_working_sets(
     return WorkingSet(choose_for_part, room)
 
 
-def _quickest(problem: LinearProblem, on_path: bool) -> Method:
+def _quickest(problem: LinearProblem, on_path: bool = False) -> Method:
     return _saga(problem) if _suits_row_steps(problem, _REUSES if on_path else 1) else Newton()
 
 
@@ -77,6 +97,11 @@ def _suits_row_steps(problem: LinearProblem, reuses: int = 1) -> bool:
         and problem.penalty.by_column
         and Newton().cost(problem) > reuses * _TYPICAL_EPOCHS * _epoch_cost(problem)
     )
+
+
+def _patience(problem: LinearProblem) -> int:
+    """Correlated columns can slow SAGA without limit. It gets as long as Newton needs to finish."""
+    return int(np.clip(Newton().cost(problem) / 6 / _epoch_cost(problem), 25, 150))
 
 
 def _epoch_cost(problem: LinearProblem) -> float:

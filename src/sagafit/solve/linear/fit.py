@@ -11,7 +11,7 @@ from sagafit.methods.linear.base import Method
 from sagafit.problem.contracts import check_contracts
 from sagafit.problem.linear import LinearProblem, Point
 from sagafit.problem.linear.duality import dual_point, duality_gap
-from sagafit.solve.linear.choice import choose
+from sagafit.solve.linear.choice import choose, method_of
 from sagafit.solve.linear.judge import GapJudge, allowed_gap
 from sagafit.solve.linear.resume import FitKeeper
 from sagafit.solve.loop import Callback, Run, run
@@ -45,6 +45,7 @@ def solve(
     results, running = (keeper.finished, keeper.running) if keeper else ([], None)
     for problem, x0 in list(zip(problems, starts, strict=True))[len(results) :]:
         method = choose(problem, solver)
+        method = method_of(running.state, method, solver) if running else method
         current, running = running or _start(GapJudge(problem, tol), method, x0, seed), None
         results.append(
             finish(problem, method, current, max_iter, callback, keeper and keeper.offer)
