@@ -188,3 +188,48 @@ def test_a_damaged_header_never_gives_a_traceback(sagafit, fitted):
         assert done.code != 2 or done.err.startswith("sagafit: error:")
 
     check()
+
+
+@pytest.mark.parametrize("header", [HEADER, None])
+@pytest.mark.parametrize("place", [0, 3, 8])
+@pytest.mark.parametrize("empty", [",,,,", '"","","","",""', " , , , , \n\n,,"])
+def test_a_row_of_empty_cells_gets_its_line(empty, place, header, sagafit, fitted):
+    def saved(row):
+        return save(text([*ROWS[:place], [row], *ROWS[place:]], header), "new")
+
+    expected = sagafit("predict", "model", saved("?,?,?,?,?"), "--probabilities")
+    assert len(table(expected.out)) == 10
+    assert sagafit("predict", "model", saved(empty), "--probabilities") == expected
+    assert sagafit.json("certify", "model", "new")["n_samples"] == 8
+
+
+def test_faults_keep_their_line_among_empty_rows(sagafit, fitted):
+    for end, place in [("x,,,,\n", "line 11, column 1"), ("Total,,1,,\n,,,,\n", "line 11, col")]:
+        assert place in sagafit.error("predict", "model", save(f"{CLEAN},,,,\n{end}", "new"))
+
+
+@pytest.mark.parametrize(
+    ("content", "values"),
+    [
+        ("x\n1\n\n3\n", [1, 2, 3]),
+        ("x\r\n\r\n\r\n3\r\n\r\n", [2, 2, 3]),
+        ('x\n1\n""\n', [1, 2]),
+        ('x\n""\n', [2]),
+        ("\n1\n \n3\n", [2, 1, 2, 3]),
+        ("x\n1,5\n\n2,25\n", [1.5, 2, 2.25]),
+    ],
+)
+def test_a_table_of_one_column(content, values, sagafit):
+    sagafit("fit", save("x,y\n1,1\n2,2\n3,3\n"), "--target", "y", "--l2", 0, "-o", "model")
+    report = sagafit.json("predict", "model", save(content, "new"))
+    assert np.ravel(report["predictions"]) == pytest.approx(values, abs=1e-3)
+
+
+def test_commas_are_not_written_under_another_formats_name(sagafit, fitted):
+    assert "as CSV" in sagafit.error("predict", "model", "data.csv", "-o", "out.tsv")
+
+
+def test_a_first_row_of_few_values_is_no_title_and_titles_are_counted(sagafit, fitted):
+    content = "Houses,,,,\n,Oslo,,,\n" + text(header=None)
+    report = sagafit.json("predict", "model", save(content, "new"))
+    assert (report["n_samples"], report["title_lines"]) == (9, 1)

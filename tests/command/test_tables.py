@@ -55,7 +55,7 @@ FORMS = {
     "mixed line ends": CLEAN.replace("\n", "\r\n", 3).rstrip(),
     "padded": text(separator="  ,  "),
     "padded quotes": text(separator=" ,   ", cell=lambda cell: f'"{cell}"'),
-    "empty rows": "\n".join(LINES) + ",,,,\n   \n,,\n",
+    "empty rows": "\n".join(LINES) + "   \n,,\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators in rows": LINES[0] + "".join(LINES[1:]).replace("\n", ",\n"),
     "trailing separator in the header": CLEAN.replace("\n", ",\n", 1),
@@ -246,3 +246,46 @@ def test_only_a_row_without_a_target_is_left_out(sagafit, clean):
 def test_none_is_a_label_among_words_and_a_gap_among_numbers(sagafit):
     report = sagafit.json("fit", save("x,y\n1,None\nNone,Mild\n3,Mild\n"), "--target", "y")
     assert (report["classes"], report["missing_values"]) == (["Mild", "None"], 1)
+
+
+@pytest.mark.parametrize(
+    ("loss", "value"), [("poisson", -1), ("tweedie", -1), ("gamma", 0), ("binomial", 1.5)]
+)
+@pytest.mark.parametrize(
+    ("content", "target", "place"),
+    [
+        ("x,y\n1,0.5\n\n2,\n3,{}\n", ["--target", "y"], "line 5, column 2 ('y')"),
+        ("# note\n0.5 1:1\n\n? 1:2\n{} 1:3\n", [], "line 5, column 1"),
+    ],
+    ids=["table", "libsvm"],
+)
+def test_a_target_out_of_range_is_named_with_its_line(content, target, place, loss, value, sagafit):
+    cause = f"{place}: '{value}' is not a target of the {loss} loss"
+    save(content.format(value), "bad")
+    assert cause in sagafit.error("fit", "bad", *target, "--loss", loss)
+    sagafit("fit", save(content.format(0.25)), *target, "--loss", loss, "-o", "model")
+    assert cause in sagafit.error("certify", "model", "bad")
+    assert sagafit("predict", "model", "bad").code == 0
+
+
+def test_a_later_parts_further_column_is_not_lost(sagafit, clean):
+    save(text([[*row, "1"] for row in ROWS], [*HEADER, "rooms"]))
+    assert "lacks: 'rooms'" in sagafit.error("fit", "clean.csv", "data.csv", *FIT)
+
+
+def test_a_folder_of_folders_is_explained(sagafit):
+    Path("parts/city=Rome").mkdir(parents=True)
+    assert "holds another, 'city=Rome'" in sagafit.error("fit", "parts", *FIT)
+
+
+def test_odd_parquet_columns(sagafit):
+    rows = "SELECT range AS file_row_number, 'NaN'::DOUBLE AS gap, range % 4 AS y FROM range(9)"
+    duckdb.connect().execute(f"COPY ({rows}) TO 'data' (FORMAT parquet)")
+    report = sagafit.json("fit", "data", "--target", "y")
+    assert [one["read_as"] for one in report["columns"][:2]] == ["numbers", "left out: empty"]
+    cut = save(Path("data").read_bytes()[:-9], "cut")
+    assert "sagafit-" not in sagafit.error("fit", cut, "--target", "y")
+
+
+def test_rows_of_bare_separators_do_not_change_a_fit(sagafit, clean):
+    assert sagafit.json("fit", save(",,,,\n".join([*LINES, ""])), *FIT) == clean[0]

@@ -28,7 +28,8 @@ def run(options: Namespace) -> bool:
     if isinstance(recipe, Schema) and "target" not in recipe.roles:
         raise ValueError("The model was saved from Python, so name the --target.")
     tol = _tol_of(model) if options.tol is None else options.tol
-    with reading.training_data(options, recipe) as data, progress("certifying"):
+    loss = model.objective.loss.name if model.classes is None else None
+    with reading.training_data(options, recipe, loss) as data, progress("certifying"):
         batch = data.whole
         if not isinstance(recipe, Schema):
             model = _widened(model, batch)

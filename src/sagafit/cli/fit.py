@@ -27,7 +27,7 @@ def run(options: Namespace) -> bool:
     options.files = parts(options.files)
     held_out = parts([options.validation] if options.validation else [])
     _check(options, held_out)
-    with reading.training_data(options, _wishes(options)) as data:
+    with reading.training_data(options, _wishes(options), options.loss) as data:
         model, account, validation = _fit(data, options)
         model.extras = reading.stored(data.recipe) | {"tol": options.tol}
         if options.output:  # first, so that a fault in a later step cannot lose the fit

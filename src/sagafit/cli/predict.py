@@ -31,13 +31,14 @@ class Applied:
     """A model's linear predictions for the rows of some files, and a report on them."""
 
     def __init__(self, model: Model) -> None:
-        self.model, self.rows = model, 0
+        self.model, self.rows, self.titles = model, 0, 0
         self.missing: Counter[str] = Counter()
         self.unseen: Counter[str] = Counter()
         self.tallies: list[Tally] = []
 
     def over(self, batches: Iterator[Batch]) -> Iterator[tuple[Batch, Array]]:
         for large in batches:
+            self.titles += large.titles
             for batch in large.pieces(_ROWS_AT_ONCE // self.model.coef.shape[1] + 1):
                 z = self.model.linear_prediction(batch.X, batch.offset, self.unseen)
                 self.rows += len(z)
@@ -48,6 +49,7 @@ class Applied:
     def report(self) -> dict[str, Any]:
         return {
             "n_samples": self.rows,
+            "title_lines": self.titles or None,
             "missing": dict(self.missing),
             "unseen_levels": dict(self.unseen),
             "quality": scores(self.tallies),
@@ -57,7 +59,7 @@ class Applied:
 def run(options: Namespace) -> bool:
     paths, piped = parts(options.files), options.output == "-"
     check_paths([options.model, *paths], [options.output])
-    if Path(options.output).suffix.lower() in (".parquet", ".xlsx", ".sagafit"):
+    if Path(options.output).suffix.lower() in (".tsv", ".parquet", ".xlsx", ".sagafit"):
         raise ValueError(f"Predictions are written as CSV, which {options.output!r} is not.")
     model = read_model(options.model)
     if options.probabilities and not model.has_probabilities:

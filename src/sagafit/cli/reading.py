@@ -41,7 +41,9 @@ class Data:
 
 
 @contextlib.contextmanager
-def training_data(options: Namespace, known: Recipe | Wishes | None) -> Iterator[Data]:
+def training_data(
+    options: Namespace, known: Recipe | Wishes | None, loss: str | None
+) -> Iterator[Data]:
     """By a model's recipe, by the user's wishes for a table, or as LIBSVM of an unknown base."""
     with contextlib.ExitStack() as stack:
         if options.scheduler:
@@ -50,11 +52,11 @@ def training_data(options: Namespace, known: Recipe | Wishes | None) -> Iterator
             backend = stack.enter_context(cluster.connected(options.scheduler))
         with progress("reading"):
             if known is None or isinstance(known, int):
-                data = _local(*_whole_libsvm(options, known))
+                data = _local(*_whole_libsvm(options, known, loss))
             elif options.scheduler:
-                data = cluster.read(backend, options.files, _hints(options, known), known)
+                data = cluster.read(backend, options.files, _hints(options, known, loss), known)
             else:
-                data = _local(*_whole_table(options, known))
+                data = _local(*_whole_table(options, known, loss))
         if not length(data.whole.y):
             raise ValueError("No row has a target.")
         yield replace(data, backend=backend) if options.scheduler else data
@@ -66,8 +68,9 @@ def batches(
     """Every row, a bounded number at a time, read as the model's own data were."""
     recipe = recipe_of(model, options.target)
     if isinstance(recipe, Schema):
+        hints = replace(_hints(options, recipe), empty_rows=options.command == "predict")
         for path in paths:
-            with _opened(path, options, recipe) as file:
+            with _opened(path, options, hints) as file:
                 yield from file.batches(recipe, fitting=False, carried=carried)
         return
     if carried is not None:
@@ -106,30 +109,33 @@ def _local(recipe: Recipe, whole: Batch) -> Data:
     return Data(recipe, whole, whole.missing(), lambda function, *more: [function(whole, *more)])
 
 
-def _hints(options: Namespace, known: Schema | Wishes) -> Hints:
+def _hints(options: Namespace, known: Schema | Wishes, loss: str | None = None) -> Hints:
     names = known.names if isinstance(known, Schema) else known.roles.values()
     said = options.separator, options.decimal, options.encoding, options.header, options.skip
-    return Hints(*said, tuple(names))
+    return Hints(*said, tuple(names), loss)
 
 
-def _opened(path: str, options: Namespace, known: Schema | Wishes) -> Any:
+def _opened(path: str, options: Namespace, hints: Hints) -> Any:
     from sagafit.io.tabular import TableFile
 
-    return TableFile(path, _hints(options, known), Team(options.threads).size)
+    return TableFile(path, hints, Team(options.threads).size)
 
 
-def _whole_table(options: Namespace, known: Schema | Wishes) -> tuple[Schema, Batch]:
+def _whole_table(
+    options: Namespace, known: Schema | Wishes, loss: str | None
+) -> tuple[Schema, Batch]:
     from sagafit.io.tabular import learn_schema
 
     def each(method: Callable[[Any], Any]) -> Iterator[Any]:
         """Other parts are opened again for each pass, so that only two are held at a time."""
         for number, path in enumerate(options.files):
-            again = _opened(path, options, known) if number != held else None
+            again = _opened(path, options, hints) if number != held else None
             with again or contextlib.nullcontext(kept) as file:
                 yield method(file)
 
+    hints = _hints(options, known, loss)
     held = options.files.index("-") if "-" in options.files else 0
-    with _opened(options.files[held], options, known) as kept:
+    with _opened(options.files[held], options, hints) as kept:
         if isinstance(known, Wishes):
             schema = learn_schema(list(each(lambda file: file.findings(known))))
         else:
@@ -137,9 +143,9 @@ def _whole_table(options: Namespace, known: Schema | Wishes) -> tuple[Schema, Ba
         return schema, stacked(list(each(lambda file: file.whole(schema))))
 
 
-def _whole_libsvm(options: Namespace, known: int | None) -> tuple[int, Batch]:
+def _whole_libsvm(options: Namespace, known: int | None, loss: str | None) -> tuple[int, Batch]:
     try:
-        rows = libsvm.join(_libsvm_rows(options, options.files, known))
+        rows = libsvm.join(_libsvm_rows(options, options.files, known, loss))
     except libsvm.Malformed as error:
         advice = " For a CSV or Parquet file, name the --target." if known is None else ""
         raise ValueError(f"{error}{advice}") from None
@@ -151,11 +157,13 @@ def _base(options: Namespace, usual: Any) -> Any:
     return usual if options.index_base is None else options.index_base
 
 
-def _libsvm_rows(options: Namespace, paths: Iterable[str], base: int | None) -> Iterator[Any]:
+def _libsvm_rows(
+    options: Namespace, paths: Iterable[str], base: int | None, loss: str | None = None
+) -> Iterator[Any]:
     with Team(options.threads) as team:
         for path in paths:
             found = False
-            for rows in libsvm.read_libsvm(path, team, _base(options, base) or 0):
+            for rows in libsvm.read_libsvm(path, team, _base(options, base) or 0, loss):
                 if len(rows.targets):
                     found = True
                     yield rows

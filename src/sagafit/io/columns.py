@@ -49,7 +49,7 @@ class Columns:
         new = set(columns) - self.forms.keys()
         self.forms |= {k: Counter() for k in new}
         if typed := sorted(new & self.sheet.numeric):
-            counts = ", ".join(f"count(c{k})" for k in typed)
+            counts = ", ".join(f"count(nullif(c{k}::DOUBLE, 'NaN'))" for k in typed)
             found = self.sheet.query(f"SELECT {counts} FROM cells").fetchone()
             for k, count in zip(typed, found, strict=True):
                 self.forms[k].update({Form.WHOLE: count, Form.MISSING: self.sheet.rows - count})

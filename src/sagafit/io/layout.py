@@ -32,6 +32,8 @@ class Hints:
     header: bool | None = None
     skip: int | None = None
     names: tuple[str, ...] = ()  # some that the header is expected to hold
+    loss: str | None = None  # whose range the targets must be in
+    empty_rows: bool = False  # whether a row of empty cells is kept
 
     def found_in(self, row: "Record") -> int:
         """How many of those names the row holds. A number may be a position, so it is no sign."""
@@ -66,6 +68,22 @@ class Fault(ValueError):
 
 def records(path: Path, separator: str, first_line: int = 1) -> Iterator[Record]:
     """The rows that are not empty. This is the slow reader, for samples and for faults."""
+    return (row for row in _all_records(path, separator, first_line) if any(row.cells))
+
+
+def every_row(path: Path, separator: str, first_line: int, width: int) -> Iterator[Record]:
+    """Rows of empty cells too. In one column a blank line is one, unless it ends the file."""
+    blanks = 0
+    for row in _all_records(path, separator, first_line):
+        if not row.cells:
+            blanks += width == 1
+        elif any(row.cells) or len(row.cells) >= width:
+            yield from (Record(line, [""]) for line in range(row.line - blanks, row.line))
+            yield row
+            blanks = 0
+
+
+def _all_records(path: Path, separator: str, first_line: int) -> Iterator[Record]:
     csv.field_size_limit(2**21)
     padding = re.compile(f'" +(?={re.escape(separator)}|$)')
     with open(path, encoding="utf-8", newline="\n") as file:
@@ -74,8 +92,7 @@ def records(path: Path, separator: str, first_line: int = 1) -> Iterator[Record]
         line = first_line
         try:
             for cells in reader:
-                if any(cells := [cell.strip() for cell in cells]):
-                    yield Record(line, cells)
+                yield Record(line, [cell.strip() for cell in cells])
                 line = first_line + reader.line_num
         except csv.Error as error:
             file.seek(0)
@@ -107,6 +124,11 @@ def find_layout(path: Path, hints: Hints) -> Layout:
         width = max(_used(header), min(width, len(header)))
         header = header[:width]
     first_line = body[0].line if body else start + head.count("\n") + 1
+    if hints.empty_rows and (has_header or not top):  # below a title they are only spacing
+        rows = every_row(path, separator, sample[top].line if has_header else start, width)
+        first_line = next(
+            (row.line for row in itertools.islice(rows, has_header, None)), first_line
+        )
     return Layout(separator, header, width, first_line, top, '  "' in head)
 
 
@@ -128,7 +150,17 @@ def _separator(path: Path, start: int, hints: Hints) -> str:
         return max(map(hints.found_in, rows[:20])), numbers / len(cells)
 
     most = max(map(len, tables.values()), default=0)
-    return max((s for s in tables if len(tables[s]) >= 0.9 * most), key=merit, default=",")
+    best = max((s for s in tables if len(tables[s]) >= 0.9 * most), key=merit, default=",")
+    return "\t" if best == "," and _is_one_column(path, start, hints) else best
+
+
+def _is_one_column(path: Path, start: int, hints: Hints) -> bool:
+    """An expected name alone above numbers, whose commas then separate nothing."""
+    with contextlib.suppress(Fault):
+        rows = list(itertools.islice(records(path, "\t", start), _SAMPLE))
+        if rows and hints.found_in(rows[0]) and all(len(row.cells) == 1 for row in rows):
+            return _mostly_numbers(row.cells[0] for row in rows[1:])
+    return False
 
 
 def _used(cells: list[str]) -> int:
@@ -159,7 +191,8 @@ class _Sample:
             if hints.header or self._is_header(top):
                 return top, True
         # Without a header to mark the start, whatever could be a row is one.
-        return next((k for k in range(top) if self._could_be_data(k)), top), False
+        rows = (k for k in range(top) if self._could_be_data(k) or self._starts_with_gap(k))
+        return next(rows, top), False
 
     def _naming(self, hints: Hints, candidates: range, top: int) -> int | None:
         """The record with most of the expected names, down to the first of two rows of data."""
@@ -182,7 +215,7 @@ class _Sample:
         counts_up = self.width > 2 and row.cells == [str(j) for j in range(self.width)]
         if forms & NUMBERS and not counts_up:
             return False
-        if not forms and self._recurs(k):
+        if not forms and (self._recurs(k) or all(form(c) is Form.MISSING for c in row.cells)):
             return False
         # A header has words above numbers, or is alone in sharing no cell with the rows below.
         stands_out = bool(forms) if self.numeric else k + 1 == len(self.rows) or self._recurs(k + 1)
@@ -200,6 +233,11 @@ class _Sample:
 
     def _could_be_data(self, k: int) -> bool:
         return bool(self._forms(k) & NUMBERS) or self._recurs(k)
+
+    def _starts_with_gap(self, k: int) -> bool:
+        """As a row of few values may, and a title does not."""
+        cells = self.rows[k].cells
+        return len(cells) == self.width and form(cells[0]) is Form.MISSING and not self._forms(k)
 
     def _recurs(self, k: int) -> bool:
         """Whether one of its cells comes again in its column."""

@@ -11,6 +11,7 @@ import numpy as np
 from numba import uint64
 
 from sagafit.io.decimals import POWERS, digit_at, scan_number
+from sagafit.io.ranges import bad_target
 from sagafit.io.source import blocks, named
 from sagafit.jit import Array, Team, kernel
 from sagafit.jit.factory import strict
@@ -38,14 +39,21 @@ class Malformed(ValueError):
     """The text is not in this format."""
 
 
-def read_libsvm(path: str, team: Team, least_index: int = 0) -> Iterator[Rows]:
+def read_libsvm(
+    path: str, team: Team, least_index: int = 0, loss: str | None = None
+) -> Iterator[Rows]:
     """The rows, some megabytes at a time."""
     line = 1
     for number, block in enumerate(blocks(path)):
         text = block.removeprefix(codecs.BOM_UTF8) if number == 0 else block
         text = text if text.endswith(b"\n") else text + b"\n"
         for part in team.map(_Part.cutter(text), len(text), 2 * len(text)):
-            yield part.finish(path, line, least_index)
+            rows = part.finish(path, line, least_index)
+            if fault := bad_target(loss, rows.targets):
+                row, cause = fault
+                place = f"line {line + rows.lines[row]}, column 1"
+                raise ValueError(f"{named(path)}: {place}: '{rows.targets[row]:.15g}' {cause}.")
+            yield rows
             line += part.line_count
 
 

@@ -15,7 +15,7 @@ from typing import Any, Self
 import charset_normalizer
 import duckdb
 
-from sagafit.io.layout import Fault, Hints, Layout, Record, find_layout, records
+from sagafit.io.layout import Fault, Hints, Layout, Record, every_row, find_layout, records
 from sagafit.io.source import blocks, named
 from sagafit.io.spelling import cleaned
 
@@ -72,7 +72,8 @@ class Sheet:
         if isinstance(error, Fault):
             raise ValueError(f"{named(self.path)}: {error}") from None
         if isinstance(error, duckdb.Error | UnicodeError):
-            raise ValueError(f"{named(self.path)} cannot be read: {error}") from None
+            cause = str(error).replace(str(self._copy), self.path)
+            raise ValueError(f"{named(self.path)} cannot be read: {cause}") from None
         if kind is RuntimeError and str(error) == "Query interrupted":  # by Ctrl-C
             raise KeyboardInterrupt from None
 
@@ -105,8 +106,9 @@ class Sheet:
         # Beyond this, DuckDB keeps the cells on disk.
         self.query(f"SET memory_limit = '{400 + 5 * layout.width} MB'")
         _unquote_head(self._copy, layout.first_line - 1)
+        untidy = layout.padded_quotes or (self.hints.empty_rows and layout.width == 1)
         try:
-            self._load_text(self._tidied() if layout.padded_quotes else self._copy)
+            self._load_text(self._tidied() if untidy else self._copy)
         except duckdb.InvalidInputException:
             self._load_text(self._tidied())
         return layout.header or [""] * layout.width
@@ -120,9 +122,12 @@ class Sheet:
         columns = ", ".join(
             f"#{k + 1}{'' if k in self.numeric else '::VARCHAR'} AS c{k}" for k in range(len(names))
         )
+        # DuckDB's own numbering lets it skip row groups, but a column of that name hides it.
+        is_hidden = "file_row_number" in map(str.lower, names)
+        row = "row_number() OVER () - 1" if is_hidden else "file_row_number"
         self.query(
-            f"""CREATE VIEW cells AS SELECT {columns}, file_row_number AS rowid
-                FROM {source}, file_row_number = true)"""
+            f"""CREATE VIEW cells AS SELECT {columns}, {row} AS rowid
+                FROM {source}, file_row_number = {not is_hidden})"""
         )
         return list(names)
 
@@ -136,12 +141,18 @@ class Sheet:
                 {_literal(path)}, columns = {{{types}}}, auto_detect = false, header = false,
                 skip = {self.layout.first_line - 1 if path == self._copy else 0},
                 delim = '{separator}', quote = '"', escape = '"', hive_partitioning = false
-            ) WHERE regexp_matches(concat({", ".join(columns)}), '[^\\s\\pZ]')"""
+            ) WHERE {"true" if self.hints.empty_rows else self._is_filled()}"""
         )
+
+    def _is_filled(self) -> str:
+        assert self.layout
+        columns = ", ".join(f"c{k}" for k in range(self.layout.width))
+        return f"regexp_matches(concat({columns}), '[^\\s\\pZ]')"
 
     def _records(self) -> Iterator[Record]:
         assert self.layout
-        return records(self._copy, self.layout.separator, self.layout.first_line)
+        where = self._copy, self.layout.separator, self.layout.first_line
+        return every_row(*where, self.layout.width) if self.hints.empty_rows else records(*where)
 
     def _record(self, row: int) -> Record:
         return deque(itertools.islice(self._records(), row + 1), maxlen=1)[0]
@@ -165,13 +176,18 @@ class Sheet:
     def _refuse_totals(self) -> None:
         if self.layout is None or not self.rows:
             return
-        last = self.query(f"FROM cells LIMIT 1 OFFSET {self.rows - 1}").fetchone()
+        row = self.rows - 1
+        if self.hints.empty_rows:
+            sql = f"SELECT max(rowid) FROM cells WHERE {self._is_filled()}"
+            if (row := self.query(sql).fetchone()[0]) is None:
+                return
+        last = self.query(f"FROM cells LIMIT 1 OFFSET {row}").fetchone()
         column, cell = next((k, cell) for k, cell in enumerate(last) if cell)
         if _TOTAL.fullmatch(cell.strip()):
             sql = f"SELECT count(*) FROM cells WHERE c{column} = '{cell}'"
             if self.query(sql).fetchone()[0] == 1:
                 raise Fault(
-                    f"line {self._record(self.rows - 1).line}, column {column + 1}: {cell!r} "
+                    f"line {self._record(row).line}, column {column + 1}: {cell!r} "
                     "looks like a summary of the rows above. Remove the row, or rename the cell."
                 )
 

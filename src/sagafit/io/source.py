@@ -24,6 +24,11 @@ def parts(paths: list[str]) -> list[str]:
         names = sorted(name for name in os.listdir(path) if not name.startswith((".", "_")))
         if not names:
             raise ValueError(f"The folder {path!r} has no files.")
+        if inner := [name for name in names if os.path.isdir(os.path.join(path, name))]:
+            raise ValueError(
+                f"The folder {path!r} holds another, {inner[0]!r}. Name the inner folders "
+                "themselves. A value in a folder's name is not read as a column."
+            )
         found += [os.path.join(path, name) for name in names]
     return found
 

@@ -10,6 +10,7 @@ import numpy as np
 from sagafit.io.batch import Batch, is_missing
 from sagafit.io.columns import Columns
 from sagafit.io.layout import ONE_COLUMN, Hints
+from sagafit.io.ranges import bad_target, bad_value
 from sagafit.io.schema import Schema, Wishes
 from sagafit.io.sheet import Sheet
 from sagafit.io.source import named
@@ -23,6 +24,7 @@ class Findings(NamedTuple):
 
     schema: Schema
     forms: dict[str, Counter[Form]]
+    path: str
 
 
 class TableFile(Sheet):
@@ -47,7 +49,7 @@ class TableFile(Sheet):
         used = [name for name in self.names if name not in unused]
         self.columns.survey(self._places[name] for name in used)
         forms = {name: self.columns.forms[self._places[name]] for name in used}
-        return Findings(Schema(self.names, kinds, roles, unused, self.has_header), forms)
+        return Findings(Schema(self.names, kinds, roles, unused, self.has_header), forms, self.path)
 
     def find(self, word: str) -> int:
         """A column by its name, or else by its number from 1."""
@@ -81,18 +83,19 @@ class TableFile(Sheet):
             roles = {role: table.pop(name) for role, name in schema.roles.items() if name in table}
             y = roles.pop("target", None)
             has_target = False if y is None else ~is_missing(y)
+            faults = {"target": bad_target(self.hints.loss, y)}
             for role, values in roles.items():
-                words, valid = _VALID[role]
                 needed = has_target if fitting or role == "weight" else True
-                for row in np.flatnonzero(needed & ~valid(values))[:1]:
-                    place = places[schema.roles[role]]
-                    raise self.fault(start + row, place, f"is not {words}.")
+                faults[role] = bad_value(role, values, needed)
+            for role, fault in faults.items():
+                if fault:
+                    raise self.fault(start + fault[0], places[schema.roles[role]], f"{fault[1]}.")
             offset = roles.get("offset")
             if "exposure" in roles:
                 with np.errstate(divide="ignore", invalid="ignore"):  # in rows that are left out
                     offset = np.log(roles["exposure"]) + (0 if offset is None else offset)
             ids = None if carried_place is None else self.columns.texts(carried_place, *span)
-            titles = self.layout.titles if self.layout else 0
+            titles = self.layout.titles if self.layout and not start else 0
             batch = Batch(table, y, roles.get("weight"), offset, ids, titles=titles)
             yield batch.labelled() if fitting else batch
 
@@ -143,18 +146,12 @@ class TableFile(Sheet):
         )
 
 
-_VALID: dict[str, tuple[str, Any]] = {
-    "weight": ("a weight, which is a number of at least 0", lambda values: values >= 0),
-    "offset": ("an offset, which is a number", np.isfinite),
-    "exposure": ("an exposure, which is a number above 0", lambda values: values > 0),
-}
-
-
 def learn_schema(findings: list[Findings]) -> Schema:
     """Each column's kind follows from its cells in all the files."""
     schema = findings[0].schema
     if not any(found.forms[found.schema.roles["target"]].total() for found in findings):
         raise ValueError("There are no rows below the header.")
+    _refuse_further_columns(findings)
     kinds, unused, shown = {}, dict(schema.unused), set()
     for name in findings[0].forms:
         forms = sum((found.forms.get(name, Counter()) for found in findings), Counter[Form]())
@@ -173,6 +170,23 @@ def learn_schema(findings: list[Findings]) -> Schema:
     if not schema.features:
         raise ValueError("No column is left to predict from.")
     return schema
+
+
+def _refuse_further_columns(findings: list[Findings]) -> None:
+    """The first file's columns are the table's, so the values in any others would be lost."""
+    first = findings[0]
+    known = {name.casefold() for name in first.schema.names}
+    for found in findings[1:]:
+        further = [
+            name
+            for name, forms in found.forms.items()
+            if name.casefold() not in known and forms.total() > forms[Form.MISSING]
+        ]
+        if further and first.schema.has_header and found.schema.has_header:
+            raise ValueError(
+                f"{named(found.path)} has columns that {named(first.path)} lacks: "
+                f"{_listed(further)}. Give every file the same columns."
+            )
 
 
 def _listed(names: list[str]) -> str:
