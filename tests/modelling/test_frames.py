@@ -186,3 +186,31 @@ def test_an_exported_model_keeps_its_objective_or_is_refused():
     assert sagafit.certify(twin, X, y).status == "certified"
     with pytest.raises(ValueError, match="no linear model with the binomial loss"):
         sagafit.GLMRegressor("binomial").fit(X, targets("binomial", Z)).to_sklearn()
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.array([1, None, 4], "Int64"),
+        pd.array([True, None, False], "boolean"),
+        pd.array(["1", None, "2"], "string"),
+        pd.Categorical(np.float32([0.1, np.nan, 2])),
+        pd.Categorical(pd.to_datetime(["2020-01-01", None, "2021-01-01"])),
+    ],
+)
+def test_an_export_reads_pandas_types_as_the_model_does(column):
+    frame = pd.DataFrame({"size": [1.0, 3.0, 2.0], "other": column})
+    model = sagafit.Ridge(missing="fill").fit(frame, [1, 5, 9])
+    twin = pickle.loads(pickle.dumps(model.to_sklearn()))
+    assert_allclose(twin.predict(frame), model.predict(frame))
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"penalty_factor": {1: 0}}, {"upper_bounds": pd.Series({1: 0})}, {"feature_groups": [[1, 2]]}],
+)
+def test_a_position_that_labels_another_column_is_refused(setting):
+    frame, model = pd.DataFrame(np.eye(4)), sagafit.Lasso(**setting)
+    model.fit(frame, [1, 2, 3, 4])
+    with pytest.raises(ValueError, match="also the label"):
+        model.fit(frame.drop(columns=0), [1, 2, 3, 4])

@@ -130,8 +130,7 @@ def test_weights_on_dense_rows_are_repeats_of_sparse_ones(kind):
     repeated = clone(MODELS[kind]).fit(
         scipy.sparse.csr_array(X.repeat(counts, 0)), y.repeat(counts)
     )
-    # An unpenalised column's coefficients may all shift, from class to class alike.
-    assert_allclose(weighted.coef_[..., 1:], repeated.coef_[..., 1:], atol=1e-5)
+    assert_allclose(weighted.coef_, repeated.coef_, atol=1e-5)
     assert_array_equal(weighted.coef_ == 0, repeated.coef_ == 0)
     assert sagafit.certify(repeated, X, y, counts).status == "certified"
 

@@ -49,7 +49,7 @@ def test_a_path_starts_where_the_model_empties_and_each_point_is_a_fit(model, ki
     assert_allclose(path.alphas, [0.02, 0.001])
     model.set_params(**{"alpha": 0.001} if path.Cs is None else {"C": path.Cs[1]})
     model.fit(X, y, WEIGHTS, offset)
-    assert_allclose(path.coefs[1, ..., 1:], model.coef_.squeeze()[..., 1:], atol=1e-5)
+    assert_allclose(path.coefs[1], model.coef_.squeeze(), atol=1e-5)
     assert path.objectives[1] == pytest.approx(model.result_.objective)
 
 
@@ -133,6 +133,37 @@ def test_leave_one_out_is_leaving_each_row_out(d):
     model = sagafit.RidgeCV([0.5, 20], penalty_factor={0: 0, 1: 3}, tol=1e-13)
     slow = clone(model).set_params(cv=LeaveOneOut(), scoring="neg_mean_squared_error").fit(*data)
     assert_allclose(model.fit(*data).validation_.scores, slow.validation_.scores * weights, 1e-5)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("factor", [0, 1])
+def test_leave_one_out_on_wide_data_with_huge_columns(form, factor):
+    X, z, weights, _ = numbers(25, 40)
+    X[:, 0] *= 1e14
+    X[:, 1] *= 1e8
+    X[:, 2] += 1e7
+    data = form(X), targets("squared", z), weights
+    model = sagafit.RidgeCV([0.5, 20], penalty_factor={0: factor, 3: 0}, tol=1e-12)
+    slow = clone(model).set_params(cv=LeaveOneOut(), scoring="neg_mean_squared_error")
+    expected = slow.fit(X, *data[1:]).validation_.scores * weights
+    assert_allclose(model.fit(*data).validation_.scores, expected, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        (sagafit.RidgeCV(cv=LeaveOneOut()), "two held-out rows"),
+        (sagafit.LogisticRegressionCV(rule="1se", refit=False), "needs refit=True"),
+    ],
+)
+def test_a_choice_that_would_mean_nothing_is_refused(model, words):
+    with pytest.raises(ValueError, match=words):
+        model.fit(X, np.arange(len(X)) % 2)
+
+
+def test_a_second_fit_drops_the_stored_results_of_the_first():
+    model = sagafit.RidgeCV(store_cv_results=True).fit(X, Y)
+    assert not hasattr(model.set_params(store_cv_results=False).fit(X, Y), "cv_results_")
 
 
 def own_scorer(model, X, y, sample_weight):

@@ -11,6 +11,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.utils import check_array
 
 from sagafit import losses
 from sagafit.jit import Array
@@ -18,7 +19,7 @@ from sagafit.models import Model, Objective
 from sagafit.models.encoding import Column, Encoding
 from sagafit.models.frames import level_of
 
-_MISSING_AS_TEXT = ("nan", "None", "<NA>")
+_MISSING_AS_TEXT = ("nan", "None", "<NA>", "NaT")
 
 
 def exported(model: Model, coef: Any, intercept: Any) -> Any:
@@ -95,7 +96,9 @@ def _encoder(encoding: Encoding) -> tuple[Any, list[int]]:
     placed = list(zip(encoding.columns, starts, strict=True))
     row: dict[str, Any] = {c.name: [c.fill or 0.0] for c, _ in placed if c.levels is None}
     steps = [SimpleImputer()] if encoding.fills else []  # the mean of one row is that row
-    parts = [("numbers", make_pipeline(_cast(float), *steps), list(row))] if row else []
+    # Unlike NumPy, check_array knows pandas' nullable types.
+    floats = _step(check_array, dtype=float, ensure_all_finite=False)
+    parts = [("numbers", make_pipeline(floats, *steps), list(row))] if row else []
     sources = [start for column, start in placed if column.levels is None]
     for number, (column, start) in enumerate(placed):
         if column.levels is not None:
@@ -103,8 +106,8 @@ def _encoder(encoding: Encoding) -> tuple[Any, list[int]]:
             one_hot = OneHotEncoder(
                 categories=[categories], handle_unknown="error" if strict else "warn"
             )
-            kind = float if categories.dtype.kind == "f" else str
-            parts.append((f"levels{number}", make_pipeline(_cast(kind), one_hot), [column.name]))
+            reader = make_pipeline(*_reading(categories), one_hot)
+            parts.append((f"levels{number}", reader, [column.name]))
             sources += [-1 if place < 0 else start + place for place in places]
             row[column.name] = categories[:1].tolist()
     library = importlib.import_module("pandas" if importlib.util.find_spec("pandas") else "polars")
@@ -130,5 +133,14 @@ def _is_number(level: str) -> bool:
         return False
 
 
-def _cast(kind: type) -> Any:
-    return FunctionTransformer(np.asarray, kw_args={"dtype": kind})
+def _reading(categories: Array) -> list[Any]:
+    """Steps to the type of these categories. Values become text as Python writes them."""
+    steps = [_step(np.asarray, dtype=kind) for kind in (object, str)]
+    if categories.dtype.kind == "f":
+        steps += [_step(np.char.replace, old=word, new="nan") for word in _MISSING_AS_TEXT[1:]]
+        steps.append(_step(np.asarray, dtype=float))
+    return steps
+
+
+def _step(function: Any, **arguments: Any) -> Any:
+    return FunctionTransformer(function, kw_args=arguments)

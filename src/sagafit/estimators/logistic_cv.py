@@ -69,6 +69,8 @@ class LogisticRegressionCV(Search, Classifier):
     def _candidates(self) -> tuple[list[float], Any, str]:
         if self.penalty is None or (self.penalty == "elasticnet" and not self._has_ratios):
             raise ValueError("penalty must not be None, and 'elasticnet' needs l1_ratios.")
+        if self.rule == "1se" and not self.refit:
+            raise ValueError("rule='1se' needs refit=True: a single fold has no standard error.")
         ratios = NAMED_RATIOS.get(self.penalty, self.l1_ratios if self._has_ratios else 0.0)
         Cs = np.logspace(-4, 4, int(self.Cs)) if isinstance(self.Cs, Integral) else self.Cs
         return floats(ratios), Cs, "accuracy"

@@ -46,6 +46,7 @@ class RidgeCV(MultiOutputMixin, Search, Regressor):
     def _search(
         self, data: Data, X: Any, groups: Any, options: Options
     ) -> tuple[Model, Validation]:
+        self.__dict__.pop("cv_results_", None)
         if self.cv is not None:
             model, validation = super()._search(data, X, groups, options)
             each = [validation]

@@ -18,6 +18,7 @@ from sagafit.models.inference import has_errors, standard_errors
 from sagafit.models.model import Facts, Model
 from sagafit.models.objective import Objective, Options
 from sagafit.models.on_dask import DaskData
+from sagafit.models.per_column import check_positions
 from sagafit.problem.linear import LinearProblem
 from sagafit.solve.linear.fit import certify_point, solve
 from sagafit.solve.result import Result, combine
@@ -53,6 +54,9 @@ def prepared(
     encoding: Encoding | None = None,
 ) -> Iterator[Data]:
     """X with its y, weights and offset, and with their threads or their cluster at hand."""
+    if hasattr(X, "iloc") and hasattr(X, "columns"):
+        for name in ("penalty_factor", "lower_bounds", "upper_bounds", "feature_groups"):
+            check_positions(name, getattr(objective, name), X.columns)
     backend = Dask() if options.backend is None and is_lazy(X) else options.backend
     if isinstance(backend, Dask):
         with contextlib.closing(backend.start()) as workers, Team(1):

@@ -11,6 +11,7 @@ from sagafit.models.data import Data, LocalData
 from sagafit.problem.linear import LinearProblem
 
 _LARGEST = 12_000  # the order of the matrix that is decomposed
+_HUGE = 1e6  # a squared length, relative to the shortest of the columns that span the rows
 _AT_ONCE = 64  # directions, each of which takes a number for each row
 
 
@@ -82,17 +83,31 @@ def _by_rows(data: LocalData, y: Array, factors: Array, alphas: Array) -> Array:
     design = data.whole[0].problem.design
     rows = np.flatnonzero(design.weights)
     X, roots = data.X[rows].astype(np.float64, copy=False), np.sqrt(design.weights[rows, None])
-    X = X if scipy.sparse.issparse(X) else X - design.centre
-    scaled = X @ scipy.sparse.diags_array(np.divide(1, factors, 0 * factors, where=factors > 0))
-    inner, unpenalised = _dense(scaled @ X.T) * roots * roots.T, _dense(X[:, factors == 0])
-    spanned = np.column_stack([unpenalised, np.full(len(rows), design.fit_intercept)]) * roots
-    rest = scipy.linalg.null_space(spanned.T)
-    sizes, vectors = np.linalg.eigh(rest.T @ inner @ rest)
+    sparse = scipy.sparse.issparse(X)
+    X = X if sparse else X - design.centre
+    inverses = np.divide(1, factors, 0 * factors, where=factors > 0)
+    # In the inner products, a few huge columns would round the others away.
+    sizes = inverses * (roots[:, 0] ** 2 @ (X.multiply(X) if sparse else X * X))
+    huge = sizes > _HUGE * max(np.sort(sizes)[-len(rows)], alphas.min())
+    inner = _dense(X @ scipy.sparse.diags_array(inverses * ~huge) @ X.T) * roots * roots.T
+
+    def apart(columns: Array) -> Array:
+        return (_dense(X[:, columns]) - sparse * design.centre[columns]) * roots
+
+    spanned = np.column_stack([apart(factors == 0), roots * design.fit_intercept])
+    lengths = np.linalg.norm(spanned, axis=0)
+    rest = scipy.linalg.null_space((spanned / np.where(lengths > 0, lengths, 1)).T)
+    spectrum, vectors = np.linalg.eigh(rest.T @ inner @ rest)
     basis, residuals = rest @ vectors, np.zeros((len(y), len(alphas), y.shape[1]))
-    pulls, squares = basis.T @ (roots * y[rows]), basis**2
+    large = basis.T @ apart(huge) * np.sqrt(inverses[huge])
+    y = roots * (y[rows] - design.fit_intercept * y[rows].mean(axis=0))
     for k, alpha in enumerate(alphas):
-        gains = 1 / (np.maximum(sizes, 0)[:, None] + alpha)
-        residuals[rows, k] = basis @ (gains * pulls) / (squares @ gains) / roots
+        gains = (np.maximum(spectrum, 0) + alpha) ** -0.5
+        half = basis * gains  # half @ half.T is the inverse of the penalised inner products
+        if count := large.shape[1]:
+            turn = scipy.linalg.qr(np.vstack([gains[:, None] * large, np.eye(count)]))[0]
+            half = half @ turn[:-count, count:]
+        residuals[rows, k] = half @ (half.T @ y) / (half**2).sum(axis=1)[:, None] / roots
     return residuals
 
 

@@ -94,6 +94,22 @@ class Layout:
         return values
 
 
+def check_positions(name: str, setting: Any, labels: Any) -> None:
+    """Refuse a position that is also the label of another column."""
+    keys: Any = []
+    if _is_mapping(setting):
+        keys = setting.keys()
+    elif name == "feature_groups" and _is_group(setting):
+        keys = [key for group in setting if _is_group(group) for key in group]
+    positions = {key for key in keys if isinstance(key, Integral)}
+    for k, key in enumerate(labels if positions else []):
+        if key in positions and key != k:
+            raise ValueError(
+                f"{name} refers to {key}, which is a position, but also the label of a column "
+                "elsewhere in X. Make the labels text, as with X.rename(columns=str)."
+            )
+
+
 def _is_group(entry: Any) -> bool:
     return isinstance(entry, Collection) and not isinstance(entry, str)
 

@@ -54,6 +54,8 @@ def _squared_errors(held: HeldOut) -> Array:
 
 
 def _r2(held: HeldOut) -> Array:
+    if len(held.indices) < 2:
+        raise ValueError("R² needs two held-out rows in a fold. Pass another scoring.")
     y, left = held.rows.y, _squared_errors(held)
     variance = held.mean((y - held.mean(y)) ** 2)
     shares = 1 - left / np.where(variance > 0, variance, 1)

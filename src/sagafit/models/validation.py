@@ -78,7 +78,10 @@ class Validation:
         """By "min", the best mean; by "1se", the strongest penalty within its standard error."""
         means = np.where(np.isnan(self.means), -np.inf, self.means)
         if means.max() == -np.inf:
-            raise ValueError("Every strength has a fold whose score is NaN or infinite.")
+            raise ValueError(
+                "Every strength has a fold whose score is NaN or infinite. If a class is too rare "
+                "to be in each fold, use fewer folds or another scoring."
+            )
         k, ratio = divmod(int(means.T.argmax()), len(means))
         if rule == "1se":
             near = np.flatnonzero(means[ratio] >= means[ratio, k] - self.errors[ratio, k])
