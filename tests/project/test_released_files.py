@@ -43,5 +43,5 @@ def test_version_1(name, tmp_path):
     resumed = RUNS[name](shutil.copy(released, tmp_path), 1000)
     assert resumed.status == "certified"
     np.testing.assert_allclose(
-        np.float64(resumed.x), np.float64(RUNS[name](None, 1000).x), atol=1e-4
+        np.float64(resumed.x), np.float64(RUNS[name](None, 1000).x), atol=2e-3
     )

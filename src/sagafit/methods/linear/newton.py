@@ -29,6 +29,7 @@ class NewtonState(State):
     idle: int = 0  # exact Hessians that brought no progress
     past: list[tuple[Array, ...]] = field(default_factory=list)  # x, gradient, step
     on_path: bool = False
+    effort: int = 1  # a factor on the products that one solve may take
     credit: float = 0.0  # products with the Hessian that may still be tried before building it
 
 
@@ -66,6 +67,8 @@ class Newton:
                 state.hessian = hessians.exact(start, state.idle > 1, state.excess)
             else:
                 state.hessian = hessians.sampled(start, state.rows, state.ledger.rng, state.excess)
+            if isinstance(state.hessian, Implicit):
+                state.hessian.effort = state.effort
             state.age, state.past = 0, []
             _plan(problem, state, state.hessian)
         before, step = state.excess, _extrapolate(problem, state, state.hessian)
@@ -77,6 +80,7 @@ class Newton:
             state.credit -= state.hessian.products + 2
             state.hessian, state.excess = None, _GUESSED_RATE * before
             rate = state.excess / last if last > 0 else 1.0
+            state.effort = min(state.effort * (2 if rate > 0.3 else 1), 32)
         else:
             _plan(problem, state, state.hessian)
             rate = state.excess / before if before > 0 else 1.0

@@ -19,6 +19,7 @@ from sagafit.problem.linear import LinearProblem, Point
 _FIRST_RATE = 0.4
 _LARGEST_RATE = 0.7
 _SMALLEST_RATE = 1e-4
+_FEW_ROWS = 4  # without l2 to damp it, momentum sets a column that rare swinging
 _SUSPECT = 10  # times the least excess so far
 _PATIENCE = 60  # epochs without a lesser one
 
@@ -105,7 +106,8 @@ def _adapt(problem: LinearProblem, state: RowState, cosine: float, persistence: 
     # A move that is less than the momentum put into it has overshot.
     state.momentum = min(persistence, 0.99) if persistence > max(state.momentum, 0.1) else 0.0
     if state.momentum:
-        _extrapolate()(state.columns, state.move, state.momentum, problem.penalty.selects)
+        counts, selects = problem.design.counts, problem.penalty.selects
+        _extrapolate()(state.columns, state.move, counts, state.momentum, selects)
     factor = 0.75 if cosine < -0.35 else 1.25 if cosine > 0.4 else 1.0
     rate = min(max(state.rate * factor, state.ceiling / 8), state.ceiling)
     if rate != state.rate:
@@ -213,12 +215,14 @@ def _record_move() -> Any:
 
 @kernel
 def _extrapolate() -> Any:
-    def loop(columns: Array, move: Array, momentum: float, stop_at_zero: bool) -> None:
+    def loop(columns: Array, move: Array, counts: Array, momentum: float, selects: bool) -> None:
         for j in range(len(move)):
+            kinked = selects and j < len(counts)
+            if kinked and counts[j] < _FEW_ROWS:
+                continue
             for k in range(move.shape[1]):
                 w = columns[j, k]
                 moved = w + momentum * move[j, k]
-                crossed = stop_at_zero and j < len(move) - 1 and moved * w <= 0
-                columns[j, k] = 0.0 if crossed else moved
+                columns[j, k] = 0.0 if kinked and moved * w <= 0 else moved
 
     return loop

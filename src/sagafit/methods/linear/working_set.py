@@ -102,17 +102,19 @@ class WorkingSet:
         inner, stochastic = state.inner, state.inner.point is None
         point = inner.evaluated(state.part, "working sets")
         if state.review(problem, Slopes(point)) and stochastic and state.pull is not None:
-            needed = len(self._candidates(problem, state.x, state.pull))
+            needed = len(self._candidates(problem, state.x, state.pull, _CLOSE))
             state.outdated = needed < 0.5 * len(state.kept) and not inner.stalled
         settled = inner.excess < _SETTLED * point.objective
         state.review_at = -1.0 if settled else _REVIEW * inner.excess
 
     def _candidates(
-        self, problem: LinearProblem, x: Array, pull: Array, close: float = _CLOSE
+        self, problem: LinearProblem, x: Array, pull: Array, close: float | None = None
     ) -> Array:
         penalty, used = problem.penalty, np.einsum("jk,jk->j", x[:-1], np.sign(x[:-1])) > 0
         used[penalty.exempt] = True
         gauge = penalty.gauge(x[:-1], pull)
+        if close is None:  # the less the others are pulled, the less that pull will still change
+            close = float(np.clip(1 - 3 * (gauge.max(where=~used, initial=1) - 1), _CLOSE, 0.95))
         columns = np.flatnonzero(used | (gauge > close))
         room = max(self.room, 2 * int(used.sum()))
         if len(columns) > room:

@@ -101,7 +101,7 @@ def _suits_row_steps(problem: LinearProblem, reuses: int = 1) -> bool:
 
 def _patience(problem: LinearProblem) -> int:
     """Correlated columns can slow SAGA without limit. It gets as long as Newton needs to finish."""
-    return int(np.clip(Newton().cost(problem) / 6 / _epoch_cost(problem), 25, 150))
+    return int(np.clip(Newton().cost(problem) / 10 / _epoch_cost(problem), 25, 150))
 
 
 def _epoch_cost(problem: LinearProblem) -> float:

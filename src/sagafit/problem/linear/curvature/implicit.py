@@ -18,7 +18,7 @@ _PRODUCTS_A_FACE = 50
 
 
 class Implicit(Curvature):
-    damping, products = 0.0, 0
+    damping, products, effort = 0.0, 0, 1
 
     def __init__(self, problem: LinearProblem, point: Point, damping: float = 0.0) -> None:
         self.problem, self.point, self.damping, design = problem, point, damping, problem.design
@@ -43,7 +43,8 @@ class Implicit(Curvature):
         penalty, slope = self.problem.penalty, gradient.copy()
         slope[:-1] += penalty.l2 * x[:-1]
         if penalty.smooth:
-            return self._conjugate_gradients(slope, self.varies, accuracy, None, _PRODUCTS_A_STEP)
+            most = self.effort * _PRODUCTS_A_STEP
+            return self._conjugate_gradients(slope, self.varies, accuracy, None, most)
         return minimise_on_faces(self, penalty.corner(), x, slope, accuracy, rounds=1)
 
     def solve(self, residual: Array, free: Array, accuracy: float, bend: Bend | None) -> Array:
@@ -52,7 +53,9 @@ class Implicit(Curvature):
     def solve_on_face(
         self, residual: Array, free: Array, accuracy: float, bend: Bend | None
     ) -> Array:
-        return self._conjugate_gradients(residual, free, accuracy, bend, _PRODUCTS_A_FACE)
+        return self._conjugate_gradients(
+            residual, free, accuracy, bend, self.effort * _PRODUCTS_A_FACE
+        )
 
     def times(self, direction: Array) -> Array:
         self.products += 1
