@@ -68,7 +68,7 @@ class Penalty:
 
     def corner(self, factor: float = 1.0) -> Self:
         """All but the quadratic, times a factor."""
-        return replace(self.times(factor), l2=0 * self.l2)
+        return replace(self, l1=factor * self.l1, l2=0 * self.l2)
 
     def columns(self, kept: Array) -> Self:
         """The penalty on some columns, which may repeat."""
@@ -200,6 +200,12 @@ class Penalty:
             np.where(kinked & (signs > 0), np.maximum(lower, 0), lower),
             np.where(kinked & (signs < 0), np.minimum(upper, 0), upper),
         )
+
+    def room(self, w: Array, direction: Array) -> float:
+        """How many times the direction w can move before it reaches the edge of its face."""
+        lower, upper = self.edges(w)
+        distances = np.where(direction > 0, upper - w, w - lower)
+        return 1 / float(np.max(abs(direction) / (distances + 1e-200), initial=1e-200))
 
     def stop(self, w: Array, moved: Array) -> Array:
         """`moved`, but with what has left the face of w held at its edge."""

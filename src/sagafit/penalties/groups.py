@@ -39,6 +39,9 @@ class Grouped(PerColumn):
     def times(self, factor: float) -> Self:
         return replace(super().times(factor), metric=factor * self.metric)
 
+    def corner(self, factor: float = 1.0) -> Self:
+        return replace(super().corner(factor), metric=factor * self.metric)
+
     def completed(self, columns: Array) -> Array:
         return np.flatnonzero(np.isin(self.groups, self.groups[columns]))
 
@@ -102,6 +105,10 @@ class Grouped(PerColumn):
         return Bend(
             self.metric**2 * inverse + 0 * w, self._slope(w) * np.sqrt(inverse), self.groups
         )
+
+    def room(self, w: Array, direction: Array) -> float:
+        shrinking = -self._sums(self._slope(w) * direction) * self._inverse_lengths(w)
+        return min(super().room(w, direction), 1 / float(shrinking.max(initial=1e-200)))
 
     def stop(self, w: Array, moved: Array) -> Array:
         turned = (self._sums(self.metric**2 * w * moved) <= 0) & (self.metric > 0)

@@ -28,16 +28,18 @@ class NewtonState(State):
     age: int = 0  # steps taken with this Hessian
     idle: int = 0  # exact Hessians that brought no progress
     past: list[tuple[Array, ...]] = field(default_factory=list)  # x, gradient, step
-    on_path: bool = False
     effort: int = 1  # a factor on the products that one solve may take
     credit: float = 0.0  # products with the Hessian that may still be tried before building it
 
 
+@dataclass(frozen=True)
 class Newton:
+    on_path: bool = False  # its Hessians will serve many fits, and no fit needs extra digits
+
     def start(self, problem: LinearProblem, point: Point, ledger: Ledger) -> NewtonState:
         state = NewtonState(ledger=ledger, x=point.x, point=point, rows=self._first_rows(problem))
         hessians = Hessians(problem)
-        if hessians.fits and problem.penalty.coercive:
+        if hessians.fits and problem.penalty.coercive and not self.on_path:
             passes = hessians.cost(state.rows) / (problem.pass_cost + _OVERHEAD)
             passes *= 0.5 if problem.loss.quadratic else 1.5
             state.credit = passes if passes > _FEW_PRODUCTS else 0.0
@@ -48,11 +50,10 @@ class Newton:
     ) -> NewtonState:
         point, hessian = old.repriced(before, problem), old.hessian
         state = NewtonState(ledger=ledger, x=point.x, point=point, rows=old.rows, excess=old.excess)
-        state.hessian, state.on_path = hessian and hessian.under(problem.penalty), True
-        if state.hessian:
+        state.hessian = hessian and hessian.under(problem.penalty)
+        if state.hessian and not _is_exact(problem, state):
             _plan(problem, state, state.hessian)
             state.age = old.age
-        if state.hessian and not _is_exact(problem, state):
             # How one step differs from another does not depend on the penalty's strength.
             shift = state.past[-1][2] - old.past[-1][2]
             state.past[:0] = [(x, g, step + shift) for x, g, step in old.past[-_CARRIED - 1 : -1]]
@@ -70,6 +71,7 @@ class Newton:
             if isinstance(state.hessian, Implicit):
                 state.hessian.effort = state.effort
             state.age, state.past = 0, []
+        if not state.past:
             _plan(problem, state, state.hessian)
         before, step = state.excess, _extrapolate(problem, state, state.hessian)
         end = descend(problem, start, step, state.ledger)
@@ -81,10 +83,13 @@ class Newton:
             state.hessian, state.excess = None, _GUESSED_RATE * before
             rate = state.excess / last if last > 0 else 1.0
             state.effort = min(state.effort * (2 if rate > 0.3 else 1), 32)
+        elif _is_exact(problem, state) and problem.penalty.selects and state.age == 1:
+            state.excess, state.past, rate = 0.0, [], 0.0  # that step was to the optimum
         else:
             _plan(problem, state, state.hessian)
             rate = state.excess / before if before > 0 else 1.0
-            state.refining = rate < 0.1 and end is not start and _worth_refining(problem, state)
+            quick = rate < 0.1 and end is not start and not self.on_path
+            state.refining = quick and _worth_refining(problem, state)
 
         cost = hessians.cost(state.rows) / (problem.pass_cost + _OVERHEAD) if hessians.fits else 0
         unmoved = (end.x == start.x).all()
@@ -133,7 +138,7 @@ def _is_least_squares(problem: LinearProblem) -> bool:
 def _worth_refining(problem: LinearProblem, state: NewtonState) -> bool:
     """A small gap leaves half the digits of x open. Go on where those are cheap or expected."""
     least_squares = _is_least_squares(problem)
-    if state.on_path or not (least_squares or Hessians(problem).cost(problem.n) < 20 * _OVERHEAD):
+    if not (least_squares or Hessians(problem).cost(problem.n) < 20 * _OVERHEAD):
         return False
     step = state.past[-1][2]
     return bool((abs(step) > (EPSILON if least_squares else 1e-9) * abs(state.x)).any())

@@ -94,7 +94,7 @@ class WorkingSet:
         state.x[state.kept], state.excess, state.refining = inner.x, inner.excess, inner.refining
         if state.review_at is None:
             state.review_at = _REVIEW * inner.excess
-        if inner.stalled or inner.excess <= state.review_at:
+        if inner.stalled or 0 < inner.excess <= state.review_at:
             self._review(problem, state)
         state.stalled = inner.stalled and not state.outdated
 

@@ -45,7 +45,7 @@ def choose(problem: LinearProblem, solver: str, on_path: bool = False) -> Method
     method = _within_working_sets(problem, functools.partial(_quickest, on_path=on_path))
     if not _suits_row_steps(problem):
         return method
-    method = Handover(method, _within_working_sets(problem, lambda _: Newton()), _patience)
+    method = Handover(method, _within_working_sets(problem, lambda _: Newton(on_path)), _patience)
     if isinstance(problem, ShardedProblem) or not SDCA.suits(problem):
         return method
     return Handover(SDCA(), method, lambda _: 40)
@@ -76,7 +76,9 @@ def _within_working_sets(
 
 
 def _quickest(problem: LinearProblem, on_path: bool = False) -> Method:
-    return _saga(problem) if _suits_row_steps(problem, _REUSES if on_path else 1) else Newton()
+    return (
+        _saga(problem) if _suits_row_steps(problem, _REUSES if on_path else 1) else Newton(on_path)
+    )
 
 
 def _saga(problem: LinearProblem) -> Method:

@@ -49,33 +49,37 @@ class ActiveSet:
         """Let those that are pulled hardest off a kink or bound enter. False if there are none."""
         violations, diagonal = residual[:, 0], self.matrix.diagonal()
         violations[self.members] = 0
-        pulled = np.flatnonzero(violations * diagonal)
+        if not len(pulled := (violations * diagonal).nonzero()[0]):
+            return False
         urgency = violations[pulled] ** 2 / diagonal[pulled]
         entering = pulled[np.argsort(-urgency)[: 4 + len(self.members) // 8]]
         at = self.w[entering, 0]
         self.signs[entering, 0] = np.sign(np.where(at == 0, -violations[entering], at))
         self._append(entering)
-        return len(entering) > 0
+        return True
 
     def _append(self, new: Array) -> None:
         if not len(new):
             return
-        size, rows = len(self.members), self.matrix[new]
-        root = np.zeros((size + len(new),) * 2)
-        old = root[:size, :size] = self.root[:size, :size]
+        size, end, rows = len(self.members), len(self.members) + len(new), self.matrix[new]
+        if end > len(self.root):
+            old, room = self.root[:size, :size], min(end * 5 // 4 + 8, len(self.matrix))
+            self.root = np.zeros((room, room))
+            self.root[:size, :size] = old
         block = rows[:, new]
         if size:
-            root[:size, size:] = side = scipy.linalg.blas.dtrsm(
-                1.0, old.T, rows[:, self.members].T, lower=True
-            )
+            side = scipy.linalg.lapack.dtrtrs(self.root[:size].T, rows[:, self.members].T, lower=1)[
+                0
+            ]
+            self.root[:size, size:end] = side
             block -= side.T @ side
         for damping in 10.0 ** np.arange(-12, 3):
             damped = block + np.diag(damping * self.matrix.diagonal()[new])
             lower, failed = scipy.linalg.lapack.dpotrf(damped.T, lower=True, overwrite_a=True)
             if not failed:
                 break
-        root[size:, size:] = lower.T
-        self.root, self.members = root, np.concatenate([self.members, new])
+        self.root[size:end, size:end] = lower.T
+        self.members = np.concatenate([self.members, new])
 
 
 @inline

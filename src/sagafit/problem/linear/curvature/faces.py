@@ -4,7 +4,6 @@ A proximal step lets coefficients leave their kinks and bounds. Newton's steps t
 are free, and stop each one at the edge of its face. Every step lowers the model.
 """
 
-from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -12,8 +11,6 @@ import numpy as np
 from sagafit.jit import Array
 from sagafit.penalties import Penalty
 from sagafit.penalties.bend import Bend
-
-_NEWTON_STEPS = 5  # between proximal ones; each may stop more coefficients
 
 
 class Quadratic(Protocol):
@@ -29,67 +26,55 @@ class Quadratic(Protocol):
     ) -> Array: ...
 
 
-def minimise_on_faces(
-    model: Quadratic, corner: Penalty, x: Array, gradient: Array, accuracy: float, rounds: int
-) -> Array:
-    """The s that minimises gradient·s + s·model·s/2 + corner(x + s)."""
-    search = _Search(model, corner, x, gradient)
-    for _ in range(rounds):
-        before = search.gained
-        search.proximal_step()
-        for _ in range(_NEWTON_STEPS):
-            if not search.newton_step(accuracy):
-                break
-        if search.gained - before <= max(accuracy**2, 1e-15) * search.gained:
-            break
-    return search.x - x
+class FaceSearch:
+    """Lowers gradient·s + s·model·s/2 + corner(x + s) by moving `x`."""
 
-
-class _Search:
     def __init__(self, model: Quadratic, corner: Penalty, x: Array, gradient: Array) -> None:
-        self.model, self.corner, self.rate, self.gained = model, corner, 1.0, 0.0
+        self.model, self.corner, self.gained = model, corner, 0.0
         self.x = np.vstack([corner.project(x[:-1]), x[-1]])
         self.slope = gradient + model.times(self.x - x) if (self.x != x).any() else gradient
 
     def proximal_step(self) -> None:
         model, w, b = self.model, self.x[:-1], self.x[-1]
         centred = self.slope[:-1] - model.means[:, None] * self.slope[-1]
-
-        def along(length: float) -> Array:
-            steps = length * self.rate * model.scales
+        for length in 0.25 ** np.arange(10):
+            steps = length * model.scales
             moved = self.corner.prox(w - steps * centred, steps)
-            return np.vstack([moved, b - model.means @ (moved - w)])
-
-        self.rate = min(2 * self.rate * (self._backtrack(along, 4.0) or 0.5), 1.0)
-
-    def newton_step(self, accuracy: float) -> bool:
-        """Returns whether it ended on another face."""
-        w, residual = self.x[:-1], self.slope.copy()
-        free, slope = self.corner.face(w)
-        residual[:-1] += slope
-        direction = self.model.solve_on_face(residual, free, accuracy, self.corner.bend(w))
-
-        def along(length: float) -> Array:
-            moved = self.x + length * direction
-            moved[:-1] = self.corner.stop(w, moved[:-1])
-            moved[-1] -= self.model.means @ (moved[:-1] - w - length * direction[:-1])
-            return moved
-
-        length = self._backtrack(along, 2.0)
-        return bool(length) and bool(length < 1 or (self.corner.face(self.x[:-1])[0] != free).any())
-
-    def _backtrack(self, along: Callable[[float], Array], divisor: float) -> float:
-        """Move to the first point that lowers the model. Returns how far along, or 0."""
-        for length in divisor ** -np.arange(0.0, 48 // divisor):
-            moved = along(length)
-            step = moved - self.x
-            linear = np.vdot(step, self.slope) + self.corner.change(self.x[:-1], step[:-1])
-            if not step.any():
+            if (moved == w).all() or self.accept(np.vstack([moved, b - model.means @ (moved - w)])):
                 break
-            if linear < 0:
-                response = self.model.times(step)
-                if (change := linear + 0.5 * np.vdot(step, response)) < 0.1 * linear:
-                    self.x, self.slope = moved, self.slope + response
-                    self.gained -= change
-                    return float(length)
-        return 0.0
+
+    def newton_steps(self, accuracy: float, most: int, least: float) -> None:
+        """Until one stays on its face, or adds less than the share `least` to the gain."""
+        for _ in range(most):
+            before = self.gained
+            if not self._newton_step(accuracy) or self.gained - before < least**2 * self.gained:
+                break
+
+    def accept(self, moved: Array, share: float = 0.1) -> bool:
+        """Move there, if the model falls by this share of what its linear part promises."""
+        step = moved - self.x
+        linear = np.vdot(step, self.slope) + self.corner.change(self.x[:-1], step[:-1])
+        if not linear < 0:
+            return False
+        response = self.model.times(step)
+        if not (change := linear + 0.5 * np.vdot(step, response)) < share * linear:
+            return False
+        self.x, self.slope, self.gained = moved, self.slope + response, self.gained - change
+        return True
+
+    def _newton_step(self, accuracy: float) -> bool:
+        """Returns whether it ended on another face."""
+        corner, w, residual = self.corner, self.x[:-1], self.slope.copy()
+        free, slope = corner.face(w)
+        residual[:-1] += slope
+        direction = self.model.solve_on_face(residual, free, accuracy, corner.bend(w))
+        # Long steps can stop many coefficients at once. One to the first edge is sure of one.
+        edge = min(corner.room(w, direction[:-1]) * (1 + 1e-12), 1.0)
+        longer = [length for length in (1.0, 0.5, 0.2, 0.05, 0.01) if length > edge]
+        for length in [*longer, *(edge * 0.5 ** np.arange(12))]:
+            moved = self.x + length * direction
+            moved[:-1] = corner.stop(w, moved[:-1])
+            moved[-1] -= self.model.means @ (moved[:-1] - w - length * direction[:-1])
+            if self.accept(moved):
+                return bool((corner.face(moved[:-1])[0] != free).any())
+        return False

@@ -9,12 +9,13 @@ from sagafit.losses import Squared
 from sagafit.penalties import Penalty
 from sagafit.penalties.bend import Bend
 from sagafit.problem.linear.curvature.base import Curvature
-from sagafit.problem.linear.curvature.faces import minimise_on_faces
+from sagafit.problem.linear.curvature.faces import FaceSearch
 from sagafit.problem.linear.objective import LinearProblem, Point
 
 _MOST_PRODUCTS = 2000
 _PRODUCTS_A_STEP = 250
 _PRODUCTS_A_FACE = 50
+_FACES_A_STEP = 5
 
 
 class Implicit(Curvature):
@@ -45,7 +46,10 @@ class Implicit(Curvature):
         if penalty.smooth:
             most = self.effort * _PRODUCTS_A_STEP
             return self._conjugate_gradients(slope, self.varies, accuracy, None, most)
-        return minimise_on_faces(self, penalty.corner(), x, slope, accuracy, rounds=1)
+        search = FaceSearch(self, penalty.corner(), x, slope)
+        search.proximal_step()
+        search.newton_steps(accuracy, _FACES_A_STEP, least=accuracy)
+        return search.x - x
 
     def solve(self, residual: Array, free: Array, accuracy: float, bend: Bend | None) -> Array:
         return self._conjugate_gradients(residual, free, accuracy, bend, _MOST_PRODUCTS)
