@@ -127,6 +127,12 @@ def test_workers_read_the_parts(claims, sagafit):
         there = ("--scheduler", cluster.scheduler_address)
         report = sagafit.json("fit", "parts", *TARIFF.split(), "-o", "model", *there)
         assert sagafit.json("certify", "model", "parts", *there)["n_samples"] == 119
+        save("c,y\nRed,Yes\nblue,no\nred,yes\n", "a.csv")
+        save("c,y\nred,yes\nBLUE,NO\nblue,no\n", "b.csv")
+        mixed = ("fit", "a.csv", "b.csv", "--target", "y")
+        here, far = sagafit.json(*mixed), sagafit.json(*mixed, "-o", "mixed", *there)
+        assert (far["spellings"], far["n_features"]) == (here["spellings"], 2)
+        assert sagafit.json("certify", "mixed", "a.csv", "b.csv", *there)["n_samples"] == 6
         save("x,years,w,zone,id,claims\n1,1,1,1,1,?!\n", "parts/2.csv")
         assert "line 2, column 6" in sagafit.error("fit", "parts", *TARIFF.split(), *there)
     assert report["objective"] == pytest.approx(local["objective"], rel=1e-6)

@@ -52,6 +52,12 @@ def _fit(command: argparse.ArgumentParser) -> None:
     several: dict[str, Any] = {"metavar": "COLUMN,...", "action": "append", "default": []}
     add("--drop", **several, help="leave these out")
     add("--categorical", **several, help="read these as categories")
+    add(
+        "--letter-case",
+        choices=["ignore", "keep"],
+        type=str.lower,
+        help="in labels and levels; default: ignore it in labels and words, and ask about codes",
+    )
 
     add = command.add_argument_group("model").add_argument
     add(
@@ -120,7 +126,7 @@ def _replay(command: argparse.ArgumentParser) -> None:
 def _model_and_data(command: argparse.ArgumentParser) -> None:
     command.add_argument("model", metavar="MODEL", help=_MODEL)
     command.add_argument("files", metavar="FILE", nargs="+", help=_DATA)
-    command.add_argument("--target", metavar="NAME", help="for a model that was saved from Python")
+    command.add_argument("--target", metavar="COLUMN", help="default: the one that fit was given")
 
 
 def _solving(command: argparse.ArgumentParser, tol: float | None = 1e-6) -> Callable[..., Any]:

@@ -3,7 +3,6 @@
 import sys
 from argparse import Namespace
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -11,9 +10,8 @@ from sagafit.cli import reading
 from sagafit.cli.files import check_paths, read_model
 from sagafit.cli.progress import progress
 from sagafit.cli.report import is_certified, show, verdict
-from sagafit.cli.scores import class_codes
 from sagafit.cli.targets import check_size
-from sagafit.io.batch import Batch
+from sagafit.io.batch import Batch, class_codes
 from sagafit.io.schema import Schema
 from sagafit.io.source import parts
 from sagafit.models import Model, Options, certify
@@ -29,11 +27,11 @@ def run(options: Namespace) -> bool:
         raise ValueError("The model was saved from Python, so name the --target.")
     tol = _tol_of(model) if options.tol is None else options.tol
     loss = model.objective.loss.name if model.classes is None else None
-    with reading.training_data(options, recipe, loss) as data, progress("certifying"):
+    with reading.training_data(options, recipe, loss, model) as data, progress("certifying"):
         batch = data.whole
         if not isinstance(recipe, Schema):
             model = _widened(model, batch)
-        y = batch.y if model.classes is None else _labels(model.classes, batch)
+        y = batch.y if model.classes is None else model.classes[class_codes(model.classes, batch.y)]
         how = Options(tol=tol, n_jobs=options.threads, backend=data.backend)
         result = certify(model, batch.X, y, batch.weights, batch.offset, how)
     report = {
@@ -61,10 +59,3 @@ def _widened(model: Model, batch: Batch) -> Model:
     check_size(outputs, width, rows)
     batch.X.resize(rows, width)
     return replace(model, coef=np.pad(model.coef, [(0, width - known), (0, 0)]))
-
-
-def _labels(classes: Any, batch: Batch) -> Any:
-    codes = class_codes(classes, batch.y)
-    if strangers := np.count_nonzero(codes < 0):
-        raise ValueError(f"{strangers:,} row(s) have a class that the model lacks: not its data.")
-    return classes[codes]

@@ -12,6 +12,7 @@ from sagafit.backends.dask import Dask
 from sagafit.cli.reading import Data
 from sagafit.io.batch import Batch, stacked
 from sagafit.io.layout import Hints
+from sagafit.io.levels import Renames, level_counts, merged, merges
 from sagafit.io.schema import Schema, Wishes
 from sagafit.io.table import Categories
 from sagafit.io.tabular import Findings, TableFile, learn_schema
@@ -49,12 +50,18 @@ def read(backend: Dask, paths: list[str], hints: Hints, known: Schema | Wishes) 
     if "-" in paths:
         raise ValueError("Workers cannot read standard input. Name the files.")
     paths = [os.path.abspath(path) for path in paths]
+    is_new = isinstance(known, Wishes)
     if isinstance(known, Wishes):
         known = learn_schema(backend.client.gather(start(_findings, paths, hints, known)))
     parts = start(_whole, paths, hints, known)
+    renames: Renames = {}
+    target = known.roles["target"]
+    if is_new and (renames := merges(each(level_counts, target), known)):
+        parts = start(merged, parts, renames, target)
     others, missing, shapes = zip(*each(_summary), strict=True)
     X = dask.dataframe.from_delayed(start(_frame, parts), shapes[0], verify_meta=False)
-    return Data(known, replace(stacked(list(others)), X=X), sum(missing, Counter()), each)
+    whole = replace(stacked(list(others)), X=X)
+    return Data(known, whole, sum(missing, Counter()), each, renames)
 
 
 def _call(function: Callable[..., Any], more: tuple[Any, ...], item: Any) -> Any:

@@ -20,6 +20,7 @@ from sagafit.models import Model, Objective, Options, fit
 from sagafit.models.progress import count_progress, fit_progress
 
 _LARGEST = 10  # coefficients in the report
+_ID_SHARE, _ID_LEVELS = 0.9, 10  # levels a row, and in all, from which a column looks like an id
 
 
 def run(options: Namespace) -> bool:
@@ -34,6 +35,11 @@ def run(options: Namespace) -> bool:
             write_model(options.output, model)
         report = {
             "columns": _columns(model, data),
+            "spellings": [
+                {"column": name, "spelling": other, "read_as": usual}
+                for name, names in data.renames.items()
+                for other, usual in names.items()
+            ],
             "coefficients": _largest(model, data.recipe),
             "n_samples": length(data.whole.y),
             "n_features": len(model.coef),
@@ -75,9 +81,11 @@ def _wishes(options: Namespace) -> Wishes | None:
     roles = {role: word for role in ROLES if (word := getattr(options, role)) is not None}
     if options.target is not None:
         regression = options.loss is not None and options.loss not in CLASSIFYING
-        return Wishes(roles, tuple(options.drop), tuple(options.categorical), regression)
-    if roles or options.drop or options.categorical:
-        raise ValueError("Options that name columns are for a table, which needs a --target too.")
+        return Wishes(
+            roles, tuple(options.drop), tuple(options.categorical), regression, options.letter_case
+        )
+    if roles or options.drop or options.categorical or options.letter_case:
+        raise ValueError("Options about columns are for a table, which needs a --target too.")
     return None
 
 
@@ -85,6 +93,15 @@ def _fit(data: reading.Data, options: Namespace) -> tuple[Model, dict[str, Any],
     """The model, what the report says of its objective, and any cross-validation."""
     batch = data.whole
     name, reason, y, classes = targets.choose(batch.y, options)
+    if (
+        classes == 1
+        and isinstance(data.recipe, Schema)
+        and data.recipe.roles["target"] in data.renames
+    ):
+        raise ValueError(
+            "The target's labels differ only by letter case, so it has one class. "
+            "Pass --letter-case keep to tell them apart."
+        )
     l1, l2 = options.l1, 1 / length(y) if options.l2 is None else options.l2
     targets.check_size(classes if classes > 2 else 1, _width(data), length(y))
     objective = Objective(
@@ -143,9 +160,12 @@ def _columns(model: Model, data: reading.Data) -> list[dict[str, Any]] | None:
     uses = {name: f"left out: {reason}" for name, reason in schema.unused.items()}
     uses |= {name: f"{role}: {schema.kinds[name]}" for role, name in schema.roles.items()}
     fills: dict[str, Any] = {}
+    rows = length(data.whole.y)
     for column in model.encoding.columns:
         levels = [level for level in column.levels or [] if level is not None]
         uses[column.name] = f"{len(levels):,} categories" if levels else "numbers"
+        if len(levels) >= max(_ID_SHARE * (rows - data.missing[column.name]), _ID_LEVELS):
+            uses[column.name] += ", about one a row: if it is an id or a time, --drop it"
         fills[column.name] = "a level of its own" if levels else column.fill
     return [
         {

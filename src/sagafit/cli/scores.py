@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sagafit.io.batch import Batch, is_missing, recoded
-from sagafit.io.spelling import level
-from sagafit.io.table import Categories
+from sagafit.io.batch import Batch, class_codes, is_missing
 from sagafit.jit import Array
 from sagafit.losses import Squared
 from sagafit.models import Model
@@ -58,16 +56,6 @@ def scores(tallies: list[Tally]) -> dict[str, Any] | None:
         explained = {"r2": float(1 - error / variance)} if variance > 0 else {}
         means = explained | {"rmse": error**0.5} | means
     return {"rows": rows} | means
-
-
-def class_codes(classes: Array, y: Array | Categories) -> Array:
-    """Each row's index among the classes, or −1."""
-    if isinstance(y, Categories):
-        return recoded(y, list(map(level, classes.tolist())))
-    values = classes.astype(float)
-    order = np.argsort(values)
-    nearest = order[np.searchsorted(values[order], y).clip(max=len(order) - 1)]
-    return np.where(values[nearest] == y, nearest, -1)
 
 
 def _class_terms(model: Model, codes: Array, z: Array) -> dict[str, Array]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from sagafit.io.spelling import level
 from sagafit.io.table import Categories
 from sagafit.jit import Array
 
@@ -86,6 +87,16 @@ def _joined(parts: list[Any]) -> Any:
     if scipy.sparse.issparse(first):
         return scipy.sparse.vstack(parts, "csr")
     return None if first is None else np.concatenate(parts)
+
+
+def class_codes(classes: Array, y: Array | Categories) -> Array:
+    """Each row's index among the classes, or −1."""
+    if isinstance(y, Categories):
+        return recoded(y, list(map(level, classes.tolist())))
+    values = classes.astype(float)
+    order = np.argsort(values)
+    nearest = order[np.searchsorted(values[order], y).clip(max=len(order) - 1)]
+    return np.where(values[nearest] == y, nearest, -1)
 
 
 def recoded(column: Categories, levels: list[str]) -> Array:

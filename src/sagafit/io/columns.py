@@ -130,7 +130,7 @@ class Columns:
         if k in self.sheet.nested:
             raise ValueError(
                 f"{named(self.sheet.path)}: column {k + 1} ({self.sheet.names[k]!r}) holds lists, "
-                "records or bytes. Leave it out with --drop."
+                "records or bytes that are not UTF-8. Leave it out with --drop."
             )
         return self._fetch("coalesce(cell::VARCHAR, '')", f"c{k} AS cell", start, stop).tolist()
 

@@ -11,9 +11,9 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sagafit.io.spelling import NUMBERS, Form, cleaned, form
 
@@ -34,6 +34,9 @@ class Hints:
     names: tuple[str, ...] = ()  # some that the header is expected to hold
     loss: str | None = None  # whose range the targets must be in
     empty_rows: bool = False  # whether a row of empty cells is kept
+    target: str | None = None  # the column that holds a model's target in this file
+    levels: dict[str, list[str]] = field(default_factory=dict)  # a model's, by column
+    classes: Any = None  # among which the targets must be
 
     def found_in(self, row: "Record") -> int:
         """How many of those names the row holds. A number may be a position, so it is no sign."""

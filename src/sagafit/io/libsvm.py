@@ -40,7 +40,7 @@ class Malformed(ValueError):
 
 
 def read_libsvm(
-    path: str, team: Team, least_index: int = 0, loss: str | None = None
+    path: str, team: Team, least_index: int = 0, loss: str | None = None, classes: Any = None
 ) -> Iterator[Rows]:
     """The rows, some megabytes at a time."""
     line = 1
@@ -49,7 +49,7 @@ def read_libsvm(
         text = text if text.endswith(b"\n") else text + b"\n"
         for part in team.map(_Part.cutter(text), len(text), 2 * len(text)):
             rows = part.finish(path, line, least_index)
-            if fault := bad_target(loss, rows.targets):
+            if fault := bad_target(loss, rows.targets, classes):
                 row, cause = fault
                 place = f"line {line + rows.lines[row]}, column 1"
                 raise ValueError(f"{named(path)}: {place}: '{rows.targets[row]:.15g}' {cause}.")

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sagafit.io.batch import class_codes, is_missing
 from sagafit.jit import Array
 
 _AT_LEAST_0 = "a number of at least 0", lambda values: values >= 0
@@ -26,7 +27,10 @@ def bad_value(role: str, values: Array, needed: Any) -> tuple[int, str] | None:
     return _first(values, needed, *_ROLES[role])
 
 
-def bad_target(loss: str | None, y: Any) -> tuple[int, str] | None:
+def bad_target(loss: str | None, y: Any, classes: Any = None) -> tuple[int, str] | None:
+    if classes is not None:
+        rows = np.flatnonzero((class_codes(classes, y) < 0) & ~is_missing(y))
+        return (int(rows[0]), "is a class that the model lacks") if len(rows) else None
     if loss not in _TARGETS:
         return None
     return _first(y, ~np.isnan(y), f"a target of the {loss} loss", *_TARGETS[loss])

@@ -17,6 +17,7 @@ class Schema:
         roles: The column that is the target, and any that is the weight, offset or exposure.
         unused: Why each of the other columns is left out.
         decimal: The decimal mark, if the file showed one.
+        letter_case: "ignore" or "keep", if the user chose.
     """
 
     names: list[str]
@@ -25,6 +26,7 @@ class Schema:
     unused: dict[str, str] = field(default_factory=dict)
     has_header: bool = True
     decimal: str | None = None
+    letter_case: str | None = None
 
     @staticmethod
     def checked(stored: Any, features: list[str]) -> "Schema":
@@ -42,6 +44,7 @@ class Schema:
                     for r in schema.roles.keys() - {"target"}
                 )
                 and schema.decimal in (None, ".", ",")
+                and schema.letter_case in (None, "ignore", "keep")
             ):
                 return schema
         raise ValueError("The model is damaged: its account of the columns does not add up.")
@@ -59,3 +62,4 @@ class Wishes:
     drop: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     numeric_target: bool = False
+    letter_case: str | None = None

@@ -21,7 +21,7 @@ from sagafit.io.spelling import cleaned
 
 MOST_FIELDS = 20_000
 _NUMERIC_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\([\d, ]*\)")
-_NESTED_TYPE = re.compile(r".*\]|(STRUCT|MAP|UNION|BLOB).*", re.DOTALL)
+_NESTED_TYPE = re.compile(r".*\]|(STRUCT|MAP|UNION).*", re.DOTALL)
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|average):?", re.IGNORECASE)
 # DuckDB is only ever given a copy under a name of ours, so no name is a pattern, a URL or SQL.
 _SETTINGS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -34,7 +34,7 @@ class Sheet:
         names: A distinct name for each column.
         layout: Where the table is in a text file. None for Parquet.
         numeric: The columns that the file itself declares as numbers.
-        nested: The columns that hold lists, records or bytes.
+        nested: The columns that hold lists, records or bytes that are not UTF-8.
         row_names: Whether each column holds the row labels that pandas and R add.
     """
 
@@ -119,9 +119,14 @@ class Sheet:
         _check_width(len(names))
         self.numeric = {k for k, kind in enumerate(types) if _NUMERIC_TYPE.fullmatch(kind)}
         self.nested = {k for k, kind in enumerate(types) if _NESTED_TYPE.fullmatch(kind)}
-        columns = ", ".join(
-            f"#{k + 1}{'' if k in self.numeric else '::VARCHAR'} AS c{k}" for k in range(len(names))
-        )
+        cells = [f"#{k + 1}{'' if k in self.numeric else '::VARCHAR'}" for k in range(len(names))]
+        for k in (k for k, kind in enumerate(types) if kind == "BLOB"):
+            try:
+                self.query(f"SELECT max(strlen(decode(#{k + 1}))) FROM {source})").fetchall()
+                cells[k] = f"decode(#{k + 1})"
+            except duckdb.ConversionException:
+                self.nested.add(k)
+        columns = ", ".join(f"{cell} AS c{k}" for k, cell in enumerate(cells))
         # DuckDB's own numbering lets it skip row groups, but a column of that name hides it.
         is_hidden = "file_row_number" in map(str.lower, names)
         row = "row_number() OVER () - 1" if is_hidden else "file_row_number"

@@ -46,6 +46,10 @@ def _number(mark: str, thousands: str) -> str:
 
 
 _MONEY, _DIGITS = "[$€£¥₹₩₽]", rf"[-+−]?[\d.,．]*\d[\d.,{SPACERS}]*"
+# After a number, these make a date or a time, and are no unit.
+_CALENDAR = (
+    "(?i:jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec|march|april|june|july|august|am|pm)$"
+)
 _PATTERNS = {
     Form.WHOLE: _number("", ""),
     Form.POINT_OR_THOUSANDS: rf"{_SIGN}{_LEAD}\.[0-9]{{3}}",
@@ -55,7 +59,8 @@ _PATTERNS = {
     Form.TRUTH: "(?i:true|false)",
     Form.NEARLY: (
         rf"{_SIGN}(?i:inf|infinity)|\({_MONEY}?{_DIGITS}\)|{_SIGN}{_MONEY} ?{_DIGITS}"
-        rf"|{_DIGITS}(?:[-%]|{_MONEY}|°\w?|(?<=\s)[^\W\d][\w/]{{0,5}})"
+        rf"|{_DIGITS}(?:[-%]|{_MONEY}|°\w?)"
+        rf"|(?!0\d){_DIGITS}(?<=\s)(?!{_CALENDAR})[^\W\d][\w/]{{0,5}}"
         rf"|{_SIGN}\d+[.,]\d+[^\W\d]{{1,3}}"
     ),
 }

@@ -10,6 +10,7 @@ import numpy as np
 from sagafit.io.batch import Batch, is_missing
 from sagafit.io.columns import Columns
 from sagafit.io.layout import ONE_COLUMN, Hints
+from sagafit.io.levels import Matcher
 from sagafit.io.ranges import bad_target, bad_value
 from sagafit.io.schema import Schema, Wishes
 from sagafit.io.sheet import Sheet
@@ -49,7 +50,10 @@ class TableFile(Sheet):
         used = [name for name in self.names if name not in unused]
         self.columns.survey(self._places[name] for name in used)
         forms = {name: self.columns.forms[self._places[name]] for name in used}
-        return Findings(Schema(self.names, kinds, roles, unused, self.has_header), forms, self.path)
+        schema = Schema(
+            self.names, kinds, roles, unused, self.has_header, letter_case=wishes.letter_case
+        )
+        return Findings(schema, forms, self.path)
 
     def find(self, word: str) -> int:
         """A column by its name, or else by its number from 1."""
@@ -67,7 +71,20 @@ class TableFile(Sheet):
         self, schema: Schema, *, fitting: bool, carried: str | None = None
     ) -> Iterator[Batch]:
         """To fit, all rows with a target at once. Otherwise every row, a bounded number a time."""
-        places = self._locate(schema, optional=() if fitting else ("target", "weight"))
+        optional = ("target",) if self.hints.target else ()
+        places = self._locate(schema, optional if fitting else ("target", "weight"))
+        target = schema.roles.get("target")
+        if target and (word := self.hints.target) and (word != target or target not in places):
+            places.pop(target, None)
+            if (place := self.find(word)) in places.values():
+                raise ValueError(f"The model has another use for {word!r}, so it is no --target.")
+            places[target] = place
+        keep_case = schema.letter_case == "keep"
+        matchers = {
+            name: Matcher(known, keep_case=keep_case, is_target=name == target)
+            for name, known in self.hints.levels.items()
+            if name in places and schema.kinds[name] == "categories"
+        }
         numeric = [k for name, k in places.items() if schema.kinds[name] == "numbers"]
         self.columns.survey(numeric)
         self.columns.settle(numeric, schema.decimal)
@@ -80,10 +97,11 @@ class TableFile(Sheet):
                 name: numbers[k] if k in numbers else self.columns.categories(k, *span)
                 for name, k in places.items()
             }
+            table |= {name: match(table[name]) for name, match in matchers.items()}
             roles = {role: table.pop(name) for role, name in schema.roles.items() if name in table}
             y = roles.pop("target", None)
             has_target = False if y is None else ~is_missing(y)
-            faults = {"target": bad_target(self.hints.loss, y)}
+            faults = {"target": bad_target(self.hints.loss, y, self.hints.classes)}
             for role, values in roles.items():
                 needed = has_target if fitting or role == "weight" else True
                 faults[role] = bad_value(role, values, needed)
