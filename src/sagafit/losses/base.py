@@ -86,6 +86,10 @@ class Loss(ABC):
         """How each row's slope responds to a change in its predictions."""
         return terms.curvature * change
 
+    def tapered(self, terms: Terms) -> Terms:
+        """With less curvature where a small response would leave the conjugate's domain."""
+        return terms
+
     def mean_hessian(self, terms: Terms, y: Array, weights: Array) -> Array:
         """The weighted sum of the rows' Hessians."""
         return np.diag(weights @ terms.curvature)

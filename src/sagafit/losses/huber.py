@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sagafit.jit import Array
-from sagafit.losses.base import ScalarLoss
+from sagafit.losses.base import ScalarLoss, Terms
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,10 @@ class Huber(ScalarLoss):
     @staticmethod
     def conjugate(u: float, y: float, delta: float) -> float:
         return u * (0.5 * u + y) if abs(u) <= delta else math.inf
+
+    def tapered(self, terms: Terms) -> Terms:
+        leeway = 1 - abs(terms.slope) / self.delta
+        return terms._replace(curvature=np.minimum(terms.curvature, 10 * leeway))
 
     def pooled(self, y: Array, weights: Array) -> tuple[Array, Array]:
         """The median, since an outlier in the mean would loosen the floor on the tolerance."""

@@ -3,8 +3,10 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from sagafit.jit import Array
-from sagafit.losses.base import ScalarLoss, require
+from sagafit.losses.base import ScalarLoss, Terms, require
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,9 @@ class SquaredHinge(ScalarLoss):
 
     def check_targets(self, y: Array) -> None:
         require(y, (y == 0) | (y == 1), "The squared_hinge loss needs targets of 0 or 1")
+
+    def tapered(self, terms: Terms) -> Terms:
+        return terms._replace(curvature=np.minimum(terms.curvature, 10 * abs(terms.slope)))
 
     def null_intercept(self, y: Array, weights: Array) -> float:
         return float(2 * weights @ y - 1)

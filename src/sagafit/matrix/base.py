@@ -14,8 +14,12 @@ class Matrix(ABC):
     shape: tuple[int, int]
     stored: int  # how many entries it holds
     arrays: Any  # what kernels receive as X
-    layout: str  # how they are stored, which affects the last bits of a fit
     team: Team
+
+    @property
+    @abstractmethod
+    def layout(self) -> str:
+        """How the entries are stored, which affects the last bits of a fit."""
 
     @abstractmethod
     def formulas(self, width: int = 1) -> Formulas:

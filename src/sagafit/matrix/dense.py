@@ -16,8 +16,11 @@ class Dense(Matrix):
         self._by_rows = X.flags.c_contiguous or not X.flags.f_contiguous
         self.arrays = read_only(np.require(X, requirements=("C" if self._by_rows else "F", "A")))
         self.shape, self.stored, self.team = (X.shape[0], X.shape[1]), X.size, team
-        self.layout = f"dense {X.dtype} {'C' if self._by_rows else 'F'}"
         self._in_place = self._by_rows and X.dtype == np.float64
+
+    @property
+    def layout(self) -> str:
+        return f"dense {self.arrays.dtype} {'C' if self._by_rows else 'F'}"
 
     def formulas(self, width: int = 1) -> Formulas:
         return _formulas(self.arrays.dtype.char, self._by_rows, width == 1)

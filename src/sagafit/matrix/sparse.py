@@ -21,8 +21,12 @@ class Sparse(Matrix):
         values, columns, starts = (np.require(part, requirements=("C", "A")) for part in parts)
         unsigned = columns.view(np.uint32 if columns.itemsize == 4 else np.uint64)
         self.arrays = read_only(values), read_only(unsigned), read_only(starts.astype(np.uint64))
-        self.layout = f"sparse {values.dtype} {columns.dtype}"
         self.shape, self.stored, self.team = shape, int(starts[-1]), team
+
+    @property
+    def layout(self) -> str:
+        values, columns, _ = self.arrays
+        return f"sparse {values.dtype} int{8 * columns.itemsize}"
 
     def formulas(self, width: int = 1) -> Formulas:
         values, columns, _ = self.arrays

@@ -74,7 +74,7 @@ class LocalData(Data):
             else:
                 X = frames.as_table(X)
                 encoding = objective.encoding([survey(X)])
-        self.X = checked_matrix(X, encoding, Counter(), team)
+        self.X = checked_matrix(X, encoding, Counter(), team, scan=False)
         self.objective, self.encoding, self.team = objective, encoding, team
         weights = inputs.check_weights(sample_weight, self.X.shape[0])
         self.block = block = Block.of(objective, self.X, y, weights, offset, team)
@@ -104,6 +104,7 @@ class LocalData(Data):
             Design(block.matrix, own / total, bool(self.objective.fit_intercept))
             for own, total in zip(weights, totals, strict=True)
         ]
+        inputs.check_moments(self.X, designs[0].mean_squares)
         problems = self.targets.problems(LinearProblem, block, designs)
         return [Posed(problem, totals[k % len(totals)]) for k, problem in enumerate(problems)]
 
@@ -136,13 +137,17 @@ def _has_names(frame: Any) -> bool:
 
 
 def checked_matrix(
-    X: Any, encoding: Encoding | None, unseen: Counter[str] | None, team: Team = inputs.ALONE
+    X: Any,
+    encoding: Encoding | None,
+    unseen: Counter[str] | None,
+    team: Team = inputs.ALONE,
+    scan: bool = True,
 ) -> Any:
     """X as a model with this encoding reads it."""
     if not frames.is_tabular(X):
         if encoding and not encoding.numeric:
             raise ValueError("The model has categorical columns, so X must be a data frame.")
-        return inputs.check_features(X, team)
+        return inputs.check_features(X, team, scan=scan)
     X = frames.opened(X)
     if encoding is None or (encoding.numeric and not encoding.fills and not _has_names(X)):
         encoding = _numeric_encoding(X)

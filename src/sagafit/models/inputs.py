@@ -18,8 +18,11 @@ _FLOATS = [np.float64, np.float32]
 _LARGEST = 1e150  # its square must not overflow
 
 
-def check_features(X: Any, team: Team = ALONE, names: Sequence[str] = ()) -> Any:
-    """A finite float32 or float64 array or CSR matrix, copied only if it has another form."""
+def check_features(X: Any, team: Team = ALONE, names: Sequence[str] = (), scan: bool = True) -> Any:
+    """A finite float32 or float64 array or CSR matrix, copied only if it has another form.
+
+    Without `scan`, the values are left for `check_moments`, which needs no pass of its own.
+    """
     X = np.asarray(X) if isinstance(X, np.memmap) else X
     sparse = type(X) is not np.ndarray and scipy.sparse.issparse(X)
     if sparse:
@@ -31,11 +34,17 @@ def check_features(X: Any, team: Team = ALONE, names: Sequence[str] = ()) -> Any
         )
         sparse = scipy.sparse.issparse(X)
     values = X.data[: X.indptr[-1]] if sparse else X.ravel(order="K")
-    if _looks_wild(values, team):
+    if scan and _looks_wild(values, team):
         for number, name in enumerate(names):
             check_column(name, X.data[X.indices == number] if sparse else X[:, number])
         _refuse_wild(values, "X")
     return X
+
+
+def check_moments(X: Any, mean_squares: Array) -> None:
+    """NaN and infinity show in a column's mean square, even from a row without weight."""
+    if not mean_squares.max() < _LARGEST:
+        check_features(X)
 
 
 def check_column(name: str, values: Array) -> None:

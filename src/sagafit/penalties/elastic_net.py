@@ -142,7 +142,8 @@ class Penalty:
     def value(self, w: Array) -> float:
         if self.bounds and ((w < self.bounds[0]) | (w > self.bounds[1])).any():
             return math.inf
-        return _dot(self.l2, w, w) / 2 + (0 if self.smooth else self._corner_value(w))
+        quadratic = _dot(self.l2, w, w) / 2 if self.strongly_convex else 0
+        return quadratic if self.smooth else quadratic + self._corner_value(w)
 
     def change(self, w: Array, step: Array) -> float:
         """value(w + step) − value(w) between feasible points, free of cancellation."""
@@ -180,7 +181,10 @@ class Penalty:
     def residual(self, w: Array, gradient: Array) -> Array:
         """The shortest vector in gradient + ∂penalty(w): zero exactly at an optimum."""
         residual = self.l2 * w + gradient
-        return residual if self.smooth else residual + np.clip(-residual, *self._interval(w))
+        if self.smooth:
+            return residual
+        left, right = self._interval(w)
+        return residual + np.minimum(np.maximum(-residual, left), right)
 
     def face(self, w: Array) -> tuple[Array, Any]:
         """Which coefficients are off every kink and bound, and the corner's slope in those."""
@@ -230,7 +234,7 @@ class Penalty:
         """value(w) + conjugate(−gradient) + w·gradient, summed from non-negative terms."""
         if not self.selects:
             return self._gap_of_rest(w, -gradient)
-        inside = np.clip(-gradient, -self.l1, self.l1)
+        inside = np.minimum(np.maximum(-gradient, -self.l1), self.l1)
         if self.bounds:  # the kink may be out of reach
             lower, upper = self.bounds
             inside = np.where(lower > 0, self.l1, np.where(upper < 0, -self.l1, inside))

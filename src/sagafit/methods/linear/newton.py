@@ -35,11 +35,16 @@ class NewtonState(State):
 @dataclass(frozen=True)
 class Newton:
     on_path: bool = False  # its Hessians will serve many fits, and no fit needs extra digits
+    matrix_free: bool = False  # conjugate gradients alone; it gives up if they are slow
 
     def start(self, problem: LinearProblem, point: Point, ledger: Ledger) -> NewtonState:
         state = NewtonState(ledger=ledger, x=point.x, point=point, rows=self._first_rows(problem))
         hessians = Hessians(problem)
-        if hessians.fits and problem.penalty.coercive and not self.on_path:
+        if self.matrix_free:
+            state.credit = 3 * _FEW_PRODUCTS
+        elif (
+            hessians.fits and hessians.order > 100 and problem.penalty.coercive and not self.on_path
+        ):
             passes = hessians.cost(state.rows) / (problem.pass_cost + _OVERHEAD)
             passes *= 0.5 if problem.loss.quadratic else 1.5
             state.credit = passes if passes > _FEW_PRODUCTS else 0.0
@@ -49,6 +54,8 @@ class Newton:
         self, problem: LinearProblem, before: LinearProblem, old: NewtonState, ledger: Ledger
     ) -> NewtonState:
         point, hessian = old.repriced(before, problem), old.hessian
+        if self.matrix_free:
+            return self.start(problem, point, ledger)
         state = NewtonState(ledger=ledger, x=point.x, point=point, rows=old.rows, excess=old.excess)
         state.hessian = hessian and hessian.under(problem.penalty)
         if state.hessian and not _is_exact(problem, state):
@@ -81,6 +88,7 @@ class Newton:
             # Planning is the whole cost of such a step, so the next excess is only guessed.
             state.credit -= state.hessian.products + 2
             state.hessian, state.excess = None, _GUESSED_RATE * before
+            state.stalled = self.matrix_free and state.credit <= 0
             rate = state.excess / last if last > 0 else 1.0
             state.effort = min(state.effort * (2 if rate > 0.3 else 1), 32)
         elif _is_exact(problem, state) and problem.penalty.selects and state.age == 1:
@@ -95,7 +103,7 @@ class Newton:
         unmoved = (end.x == start.x).all()
         if unmoved or (rate > 0.5 and start.objective - end.objective <= start.rounding):
             state.idle += state.rows >= problem.n
-            state.stalled, state.credit = state.idle > 3, 0.0
+            state.stalled, state.credit = state.idle > 3 or self.matrix_free, 0.0
             state.hessian, state.rows = None, min(4 * state.rows, problem.n)
         elif state.hessian and rate > math.exp(-8 / (cost + 1.5)) and state.age >= min(cost / 4, 6):
             state.hessian, state.rows = None, min(2 * state.rows, problem.n)
@@ -110,7 +118,7 @@ class Newton:
     def _first_rows(self, problem: LinearProblem) -> int:
         hessians = Hessians(problem)
         sample = hessians.first_sample
-        if not hessians.fits:
+        if not hessians.fits or problem.n <= sample:
             return problem.n
         if problem.loss.quadratic:  # one exact Hessian ends the fit
             affordable = 2 * hessians.cost(2 * sample) + 10 * problem.pass_cost

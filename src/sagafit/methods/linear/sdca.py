@@ -26,7 +26,7 @@ from sagafit.problem.linear import LinearProblem, Point
 
 _AHEAD = np.uint64(8)  # entries
 _INTERCEPT = 0.02  # its squared entry, as a share of a row's squared length
-_RELAXATION = 0.45  # of the stiffness: longer steps than exact ones converge sooner
+_RELAXATION = 0.5  # of the stiffness: longer steps than exact ones converge sooner
 _GAP = 8  # about how many times the next epoch's energy the duality gap is
 
 
@@ -37,6 +37,7 @@ class DualState(State):
     origin: Array  # the start, to return to if the steps diverge
     imbalance: Array  # the sum of the table's slopes
     pull: tuple[float, float]
+    of_intercept: float  # the intercept's own pull
     energy: float = math.inf  # of the last epoch's changes
     least: float = math.inf  # of those energies
 
@@ -52,12 +53,15 @@ class SDCA:
         if not (penalty.separable and np.all(penalty.l2)):
             return False
         # With fewer rows than columns, the rows themselves make the dual strongly convex.
-        return _stiffness(problem) <= (6 if problem.n < 2 * problem.shape[0] else 1)
+        return _pull(problem)[0] * _curvature(problem) <= (
+            6 if problem.n < 2 * problem.shape[0] else 1
+        )
 
     def start(self, problem: LinearProblem, point: Point, ledger: Ledger) -> DualState:
         table, K = row_table.new_table(problem), problem.loss.width
+        (pull, overlap), curvature, n = _pull(problem), _curvature(problem), problem.n
         # More threads take shorter steps, which matters unless the rows are far from stiff.
-        most = max(2, int(4 / (_stiffness(problem) + 1e-9)))
+        most = max(2, int(4 / (pull * curvature + 1e-9)))
         threads = min(problem.design.matrix.team.threads, most, 1 + int(problem.pass_cost / 1e6))
         aims = aligned_zeros(threads, *problem.shape)
         aims[:, -1] = point.x[-1]
@@ -70,7 +74,9 @@ class SDCA:
             table=table,
             aims=aims,
             origin=point.x,
-            pull=_pull(problem),
+            pull=(pull, overlap),
+            of_intercept=max(_INTERCEPT * pull, 30 / (n * curvature))
+            * problem.design.fit_intercept,
             imbalance=table[:, SLOPES : SLOPES + K].sum(axis=0),
         )
 
@@ -91,7 +97,7 @@ class SDCA:
             len(state.aims),
         )
         (pull, overlap), order = state.pull, permutation(n, state.ledger.rng)
-        of_intercept = _INTERCEPT * pull * problem.design.fit_intercept
+        of_intercept = state.of_intercept
         relaxation = _RELAXATION * (1 + (GROUP - 1) * (overlap + _INTERCEPT))
         numbers = threads / n, threads * of_intercept, relaxation, penalty.data
         steps = _steps(matrix.formulas(), row_table.group_formulas(problem), penalty.formulas)
@@ -116,7 +122,8 @@ class SDCA:
         state.aims[:, -1] -= of_intercept * state.imbalance
         energy = float(sums[-1]) / (2 * n * threads * relaxation)
         rate = min(energy / (state.energy + 1e-300), 1) if state.energy < math.inf else 1
-        state.excess = _GAP * rate * energy
+        unbalanced = float(state.imbalance @ state.imbalance) * overlap * pull / (2 * n)
+        state.excess = _GAP * rate * energy + unbalanced * problem.design.fit_intercept
         state.energy, state.least = energy, min(energy, state.least)
         if not energy <= 100 * state.least < math.inf:
             state.x, state.excess = state.origin, math.inf
@@ -130,12 +137,11 @@ def _pull(problem: LinearProblem) -> tuple[float, float]:
     return own / problem.n, shared / (own + 1e-300)
 
 
-def _stiffness(problem: LinearProblem) -> float:
-    """How much a typical row's step acts back on its own slope."""
-    curvature: Any = problem.loss.largest_curvature
-    if curvature == math.inf:
-        curvature = problem.design.weights @ problem.terms(problem.null_model).curvature[:, 0]
-    return _pull(problem)[0] * float(curvature)
+def _curvature(problem: LinearProblem) -> float:
+    """Of a typical row. Times the pull, it is how much a step acts back on its own slope."""
+    if problem.loss.largest_curvature < math.inf:
+        return problem.loss.largest_curvature
+    return float(problem.design.weights @ problem.terms(problem.null_model).curvature[:, 0]) or 1.0
 
 
 @kernel

@@ -35,13 +35,12 @@ class Slopes:
         point = problem.here(self.source)
         values = point.slopes if self.values is None else self.values
         for move in self.moves[self.applied :]:
-            only_intercept = not move[:-1].any()
-            change = (
-                np.broadcast_to(move[-1], values.shape)
-                if only_intercept
-                else problem.design.predict(move)
-            )
-            values = values + problem.loss.hessian_times(problem.terms(point), problem.y, change)
+            terms = problem.terms(point)
+            if move[:-1].any():
+                change = problem.design.predict(move)
+            else:
+                terms, change = problem.loss.tapered(terms), np.broadcast_to(move[-1], values.shape)
+            values = values + problem.loss.hessian_times(terms, problem.y, change)
         self.values, self.applied = values, len(self.moves)
         return values
 
@@ -61,7 +60,8 @@ def dual_point(
 ) -> Dual | None:
     """With the Hessian at a point near the optimum, the dual point is nearer still.
 
-    `start` is a slope for each row, to use in place of the loss's wherever it is feasible.
+    `start` is a slope for each row, to use in place of the loss's wherever it is feasible and
+    like the loss's.
     """
     if not math.isfinite(point.objective):
         return None
@@ -69,6 +69,7 @@ def dual_point(
     slopes, gradient, moved = Slopes(point), point.gradient, w
     if start is not None:
         feasible = problem.loss.conjugates(start, problem.y, problem.design.matrix.team) < np.inf
+        feasible &= np.einsum("ik,ik->i", start - 0.5 * point.slopes, point.slopes) > 0
         slopes.values = np.where(feasible[:, None], start, point.slopes)
     squares = problem.total(_squares, slopes) if hessian else 0.0
     of_exempt = Hessians(problem).of_exempt(point) if len(penalty.exempt) else None
@@ -185,7 +186,7 @@ def _imbalance(rows: LinearProblem, slopes: Slopes) -> tuple[Any, ...]:
     return (
         mean,
         _squares(rows, slopes),
-        rows.loss.mean_hessian(rows.terms(slopes.source), rows.y, weights),
+        rows.loss.mean_hessian(rows.loss.tapered(rows.terms(slopes.source)), rows.y, weights),
     )
 
 

@@ -23,12 +23,12 @@ from sagafit.problem.linear.row_space import RowSpace
 _TYPICAL_EPOCHS = 16
 _REUSES = 10  # of a Hessian, along a path
 _FIRST_WORKING_SET = 100  # columns; of a dense matrix, where each one is costly
-_METHODS: dict[type[State], Method] = {
-    BatchState: BatchSAGA(),
-    DualState: SDCA(),
-    NewtonState: Newton(),
-    RowSpaceState: InRowSpace(),
-    RowState: RowSAGA(),
+_METHODS: dict[type[State], Callable[[], Method]] = {
+    BatchState: BatchSAGA,
+    DualState: SDCA,
+    NewtonState: Newton,
+    RowSpaceState: InRowSpace,
+    RowState: RowSAGA,
 }
 
 
@@ -46,9 +46,13 @@ def choose(problem: LinearProblem, solver: str, on_path: bool = False) -> Method
     if not _suits_row_steps(problem):
         return method
     method = Handover(method, _within_working_sets(problem, lambda _: Newton(on_path)), _patience)
-    if isinstance(problem, ShardedProblem) or not SDCA.suits(problem):
+    if isinstance(problem, ShardedProblem):
         return method
-    return Handover(SDCA(), method, lambda _: 40)
+    if SDCA.suits(problem):
+        return Handover(SDCA(), method, lambda _: 40)
+    if problem.penalty.smooth and _uncorrelated(problem):
+        return Handover(Newton(matrix_free=True), method, lambda _: 12)
+    return method
 
 
 def method_of(state: State, chosen: Method, solver: str) -> Method:
@@ -59,7 +63,7 @@ def method_of(state: State, chosen: Method, solver: str) -> Method:
             return replace(pair, second=method_of(state.inner, pair.second, solver))
         return replace(pair, first=method_of(state.inner, pair.first, solver))
     if not isinstance(state, WorkingState):
-        return _METHODS[type(state)]
+        return chosen if type(chosen) is _METHODS[type(state)] else _METHODS[type(state)]()
     if isinstance(chosen, WorkingSet):
         return chosen
     return WorkingSet(_saga if solver == "saga" else _quickest, len(state.kept))
@@ -68,8 +72,8 @@ def method_of(state: State, chosen: Method, solver: str) -> Method:
 def _within_working_sets(
     problem: LinearProblem, choose_for_part: Callable[[LinearProblem], Method]
 ) -> Method:
-    narrow = Newton().cost(problem) < 60 * problem.pass_cost + 2e6
-    if narrow or not (problem.penalty.selects and problem.penalty.coercive):
+    selects = problem.penalty.selects and problem.penalty.coercive and problem.shape[0] > 30
+    if not selects or Newton().cost(problem) < 60 * problem.pass_cost + 2e6:
         return choose_for_part(problem)
     room = problem.shape[0] if _suits_row_steps(problem) else _FIRST_WORKING_SET
     return WorkingSet(choose_for_part, room)
@@ -99,6 +103,19 @@ def _suits_row_steps(problem: LinearProblem, reuses: int = 1) -> bool:
         and problem.penalty.by_column
         and Newton().cost(problem) > reuses * _TYPICAL_EPOCHS * _epoch_cost(problem)
     )
+
+
+def _uncorrelated(problem: LinearProblem) -> bool:
+    """Whether, along the first gradient, the Hessian is about its own diagonal."""
+    design, direction = problem.design, np.zeros(problem.shape)
+    if problem.n < 3 * len(direction):
+        return False
+    gradient = design.centred(problem.null_model.gradient)
+    direction[:-1] = gradient / (design.spread + 1e-290)[:, None]
+    direction[-1] = -design.means @ direction[:-1] * design.fit_intercept
+    curvature = design.weights @ np.square(design.predict(direction))
+    by_chance = 1.2 + 2 * len(direction) / problem.n
+    return bool(curvature.sum() < by_chance * np.vdot(gradient, direction[:-1]))
 
 
 def _patience(problem: LinearProblem) -> int:

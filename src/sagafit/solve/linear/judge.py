@@ -64,8 +64,8 @@ class GapJudge:
         close = state.excess <= max(goal, 1e-12 * problem.null_model.objective)
         self.runaway.look(point, self.iteration, close or bool(ending))
         if not self.runaway.cause and (ending or not state.refining):
-            self._try_plain_gap(state, point, goal, ending)
-            if not self._meets(goal) and self._worth_a_hessian(state, close, ending):
+            shortfall = self._try_plain_gap(state, point, goal, ending)
+            if not self._meets(goal) and self._worth_a_hessian(state, close, shortfall, ending):
                 unproved = self._try_corrected_gap(state, point, ending)
                 if (
                     unproved
@@ -115,29 +115,33 @@ class GapJudge:
 
     def _try_plain_gap(
         self, state: State, point: Point, goal: float, ending: Status | None
-    ) -> None:
+    ) -> float:
+        """Returns how many times too large it is."""
         problem = self.problem
         gap = point.objective
         if (slopes := state.dual_slopes()) is not None:
             gap = self._prove(point, dual_point(problem, point, start=slopes))
         if gap > goal and problem.penalty.coercive:
-            gap = min(gap, estimated_gap(problem, point))
+            gap = min(gap, estimated_gap(problem, point)) if state.excess else 0.0
         if not self._meets(goal) and (ending or gap <= goal):
             gap = self._prove(point, dual_point(problem, point))
         if gap > goal:
             # Without an l2 term the gap falls as the square root of the excess.
-            shortfall = (goal / gap) ** (1 if problem.penalty.strongly_convex else 1.7)
-            self.look_at = state.excess * min(max(shortfall, 1e-3), 0.7)
+            share = (goal / gap) ** (1 if problem.penalty.strongly_convex else 1.7)
+            self.look_at = state.excess * min(max(share, 1e-3), 0.7)
+        return gap / (goal + 1e-300)
 
-    def _worth_a_hessian(self, state: State, close: bool, ending: Status | None) -> bool:
-        """It tightens the gap. Pay for one when waiting for the plain gap has cost as much."""
+    def _worth_a_hessian(
+        self, state: State, close: bool, shortfall: float, ending: Status | None
+    ) -> bool:
+        """It tightens the gap. Pay for one when waiting for the plain gap would cost as much."""
         problem, whole = self.problem, self.hessians.whole
         if ending:
             return whole or ending is Status.STALLED
         if not close or state.excess > self.correct_at:
             return False
-        self.waited += 3 * problem.pass_cost
-        cost = self.hessians.cost(problem.n) + 9 * problem.pass_cost
+        self.waited += problem.pass_cost * (1.5 + math.log(max(shortfall, 1), 10))
+        cost = self.hessians.cost(problem.n) + 4 * problem.pass_cost
         return not problem.penalty.coercive or (whole and self.waited > cost)
 
     def _try_corrected_gap(self, state: State, point: Point, ending: Status | None) -> bool:
