@@ -61,7 +61,9 @@ def test_scikit_learn_s_support_vector_machine(kind, penalty):
     """Without an intercept, since LIBLINEAR penalises its own."""
     y, shared = targets(kind, Z), {"C": 0.1, "fit_intercept": False, "class_weight": "balanced"}
     ours, theirs = (
-        library.LinearSVC(penalty, tol=1e-10, max_iter=10**5, **shared).fit(X, y, WEIGHTS)
+        library.LinearSVC(penalty, tol=1e-9, max_iter=10**6, random_state=0, **shared).fit(
+            X, y, WEIGHTS
+        )
         for library in (sagafit, svm)
     )
     assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-4)

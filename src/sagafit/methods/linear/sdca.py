@@ -38,6 +38,7 @@ class DualState(State):
     imbalance: Array  # the sum of the table's slopes
     pull: tuple[float, float]
     of_intercept: float  # the intercept's own pull
+    relaxation: float = _RELAXATION
     energy: float = math.inf  # of the last epoch's changes
     least: float = math.inf  # of those energies
 
@@ -98,7 +99,7 @@ class SDCA:
         )
         (pull, overlap), order = state.pull, permutation(n, state.ledger.rng)
         of_intercept = state.of_intercept
-        relaxation = _RELAXATION * (1 + (GROUP - 1) * (overlap + _INTERCEPT))
+        relaxation = state.relaxation * (1 + (GROUP - 1) * (overlap + _INTERCEPT))
         numbers = threads / n, threads * of_intercept, relaxation, penalty.data
         steps = _steps(matrix.formulas(), row_table.group_formulas(problem), penalty.formulas)
 
@@ -124,6 +125,8 @@ class SDCA:
         rate = min(energy / (state.energy + 1e-300), 1) if state.energy < math.inf else 1
         unbalanced = float(state.imbalance @ state.imbalance) * overlap * pull / (2 * n)
         state.excess = _GAP * rate * energy + unbalanced * problem.design.fit_intercept
+        if energy > 0.8 * state.energy:  # rows that are nearly equal overshoot together
+            state.relaxation = min(1.25 * state.relaxation, 1.0)
         state.energy, state.least = energy, min(energy, state.least)
         if not energy <= 100 * state.least < math.inf:
             state.x, state.excess = state.origin, math.inf
