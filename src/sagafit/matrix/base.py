@@ -47,8 +47,8 @@ class Matrix(ABC):
         """The `buffer` and `spare` that one thread needs for blocks of so many rows."""
 
     @abstractmethod
-    def columns(self, kept: Array) -> Self:
-        """A copy of some columns, given in rising order."""
+    def columns(self, kept: Array, entries: int) -> Self:
+        """A copy of some columns, given in rising order. They store at most so many entries."""
 
     @property
     def row_nonzeros(self) -> float:

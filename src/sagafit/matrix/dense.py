@@ -37,7 +37,7 @@ class Dense(Matrix):
         buffer = np.empty(0 if self._in_place else rows * self.shape[1])
         return buffer, np.empty((self.shape[1], width))
 
-    def columns(self, kept: Array) -> Self:
+    def columns(self, kept: Array, entries: int) -> Self:
         X = self.arrays
         return type(self)(X.take(kept, axis=1) if self._by_rows else X[:, kept], self.team)
 

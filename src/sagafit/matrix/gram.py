@@ -18,7 +18,7 @@ def gram(matrix: Matrix, rows: Array, weights: Array, shift: Array) -> Array:
     The weights in a column share one sign. A sparse column with a shift must be stored in full.
     """
     size, count = matrix.shape[1] + 1, weights.shape[1]
-    by_pairs, by_blas = _row_costs(matrix, count)
+    by_pairs, by_blas, by_products = _row_costs(matrix, count)
 
     def scatter(start: int, stop: int) -> Array:
         half = np.zeros((size, size, count))
@@ -41,6 +41,17 @@ def gram(matrix: Matrix, rows: Array, weights: Array, shift: Array) -> Array:
             total *= -1 if weight.sum() < 0 else 1
         return out
 
+    def multiply_products(start: int, stop: int) -> Array:
+        """For many small matrices: the products of a row's entries serve them all."""
+        out, first = np.zeros((count, size * size)), start
+        for block in _blocks(matrix, rows[start:stop], np.ones(stop - start), shift, length=256):
+            products = np.einsum("ij,ik->ijk", block, block).reshape(len(block), -1)
+            out += weights[first : first + len(block)].T @ products
+            first += len(block)
+        return out.reshape(count, size, size)
+
+    if by_products < min(by_blas, by_pairs):
+        return matrix.team.sum(multiply_products, len(rows), len(rows) * by_products)
     if by_blas < by_pairs:
         return matrix.team.sum(multiply, len(rows), len(rows) * by_blas)
     half = matrix.team.sum(scatter, len(rows), len(rows) * by_pairs).transpose(2, 0, 1)
@@ -63,18 +74,20 @@ def gram_row_cost(matrix: Matrix, count: int) -> float:
     return min(_row_costs(matrix, count))
 
 
-def _row_costs(matrix: Matrix, count: int) -> tuple[float, float]:
-    """Nanoseconds a row, roughly, by pairs of non-zeros and by BLAS."""
+def _row_costs(matrix: Matrix, count: int) -> tuple[float, float, float]:
+    """Nanoseconds a row, roughly, in each of the three ways."""
     size = matrix.shape[1] + 1
     pairs = (matrix.row_nonzeros + 1) ** 2 / 2
     by_pairs = matrix.stored / matrix.shape[0] + pairs * (1 if count == 1 else 3 + count / 4)
-    return by_pairs, count * (5 + size + size * size / 40)
+    return by_pairs, count * (5 + size + size * size / 40), 20 + size * size * (1 + count / 28)
 
 
-def _blocks(matrix: Matrix, rows: Array, weights: Array, shift: Array) -> Iterator[Array]:
+def _blocks(
+    matrix: Matrix, rows: Array, weights: Array, shift: Array, length: int = 0
+) -> Iterator[Array]:
     """Dense blocks of the rows √weight·(x − shift, 1). Each overwrites the last."""
     size, expand = len(shift) + 1, _expand(matrix.formulas())
-    length, roots = max(512, 2**15 // size), np.sqrt(weights)
+    length, roots = length or max(512, 2**15 // size), np.sqrt(weights)
     block = np.zeros((min(length, len(rows)), size))
     for start in range(0, len(rows), length):
         some = rows[start : start + length]

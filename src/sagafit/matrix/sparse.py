@@ -52,13 +52,13 @@ class Sparse(Matrix):
 
         return self.team.sum(part, self.shape[0], self.stored) > 0
 
-    def columns(self, kept: Array) -> Self:
+    def columns(self, kept: Array, entries: int) -> Self:
         values, columns, starts = self.arrays
         loop, n = _select(self.formulas()), self.shape[0]
         renamed = np.full(self.shape[1], len(kept), columns.dtype)
         renamed[kept] = np.arange(len(kept))
-        # Pages that the copy does not reach are never touched, so they cost no memory.
-        parts = np.empty_like(values), np.empty_like(columns), np.zeros_like(starts)
+        room = min(entries, self.stored) + 1  # the loop writes each entry before it drops it
+        parts = np.empty(room, values.dtype), np.empty(room, columns.dtype), np.zeros_like(starts)
         for start, stop in cut(n, self.stored):
             loop(self.arrays, start, stop, renamed, len(kept), parts)
         return type(self)(parts, (n, len(kept)), self.team)

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from sagafit.jit import Array
 from sagafit.methods.ledger import Ledger
 from sagafit.methods.linear import anderson
@@ -80,7 +82,7 @@ class Newton:
             state.age, state.past = 0, []
         if not state.past:
             _plan(problem, state, state.hessian)
-        before, step = state.excess, _extrapolate(problem, state, state.hessian)
+        before, step = state.excess, _extrapolate(problem, state)
         end = descend(problem, start, step, state.ledger)
         state.ledger.record("newton", steps=1)
         state.point, state.x, state.age = end, end.x, state.age + 1
@@ -163,23 +165,25 @@ def _plan(problem: LinearProblem, state: NewtonState, hessian: Model) -> None:
 
 def _accuracy(problem: LinearProblem, state: NewtonState) -> float:
     """How well to solve for a step: no better than the Hessian deserves."""
+    if isinstance(state.hessian, Implicit) and not problem.loss.quadratic:
+        return min(max((state.excess / (state.point.objective + 1e-300)) ** 0.25, 0.03), 0.25)
     if state.rows < problem.n or state.credit > 0 or not Hessians(problem).whole:
         return 0.03
     return 1e-10 if problem.loss.quadratic else 1e-3
 
 
-def _extrapolate(problem: LinearProblem, state: NewtonState, hessian: Model) -> Array:
+def _extrapolate(problem: LinearProblem, state: NewtonState) -> Array:
     """Anderson's method: step from the mix of past points whose own step is shortest."""
     x, gradient, step = state.past[-1]
-    if len(state.past) < 2 or state.refining or isinstance(hessian, Implicit):
+    if len(state.past) < 2 or state.refining:
         return step
     moves, turns, steps = anderson.differences(state.past)
     bends, scale = anderson.bends(moves, turns, problem.penalty.l2, x.shape[1])
     mix = anderson.solve_scaled(bends @ steps.T, -bends @ step.ravel(), scale)
-    move = (mix @ moves).reshape(x.shape)
-    if problem.penalty.smooth:
-        mixed = move + step + (mix @ steps).reshape(x.shape)
-    else:
-        turned = gradient + (mix @ turns).reshape(x.shape)
-        mixed = x + move + hessian.step(x + move, turned, _accuracy(problem, state)) - x
+    mixed, penalty = step + (mix @ (moves + steps)).reshape(x.shape), problem.penalty
+    if not penalty.smooth:  # it must end on the same face as the plain step
+        end = problem.moved(x, step)[:-1]
+        held = np.where(penalty.face(end)[0], penalty.stop(end, x[:-1] + mixed[:-1]), end) - x[:-1]
+        mixed[-1] -= problem.design.means @ (held - mixed[:-1]) * problem.design.fit_intercept
+        mixed[:-1] = held
     return mixed if decrease(problem, x, gradient, mixed) > 0.1 * state.excess else step

@@ -20,6 +20,7 @@ _REVIEW = 0.01  # of the excess at the last look at all columns
 _SETTLED = 1e-5  # of the objective: with less excess, only the certificate looks again
 _CLOSE = 0.8  # of the gradient at which a column enters
 _CLOSE_ON_A_PATH = 0.65
+_LARGE = 1e8  # entries of X, beyond which memory matters more than time
 
 
 @dataclass(kw_only=True)
@@ -133,7 +134,9 @@ class WorkingSet:
         point: Point | None = None,
     ) -> WorkingState:
         counts = problem.design.counts
-        if counts[columns].sum() > 0.9 * counts.sum() and len(columns) > 0.5 * len(counts):
+        share = counts[columns].sum() / max(counts.sum(), 1)
+        most = share > 0.9 and len(columns) > 0.5 * len(counts)
+        if most or (share > 0.25 and counts.sum() > _LARGE):
             part, columns = problem, np.arange(len(counts))
         else:
             part = problem.columns(columns)

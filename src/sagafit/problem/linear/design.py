@@ -35,7 +35,7 @@ class Design:
         self._few: dict[bytes, Design] = {}
 
     def columns(self, kept: Array) -> "Design":
-        matrix = self.matrix.columns(kept)
+        matrix = self.matrix.columns(kept, int(self.counts[kept].sum()))
         part = Design(matrix, self.weights, self.fit_intercept, self.moments[:, kept], self.rows)
         part.whole = self
         return part
@@ -100,6 +100,10 @@ class Design:
         """How unusual each row is. A sample needs the rows with rare or extreme entries."""
         scales = np.divide(1, self.spread, out=np.zeros_like(self.spread), where=self.spread > 0)
         return 1 + self.matrix.row_norms(scales, self.centre)
+
+    @property
+    def has_gram(self) -> bool:
+        return "gram" in vars(self)
 
     @functools.cached_property
     def gram(self) -> Array:

@@ -73,7 +73,11 @@ def _within_working_sets(
     problem: LinearProblem, choose_for_part: Callable[[LinearProblem], Method]
 ) -> Method:
     selects = problem.penalty.selects and problem.penalty.coercive and problem.shape[0] > 30
-    if not selects or Newton().cost(problem) < 60 * problem.pass_cost + 2e6:
+    if (
+        not selects
+        or problem.design.has_gram
+        or Newton().cost(problem) < 60 * problem.pass_cost + 2e6
+    ):
         return choose_for_part(problem)
     room = problem.shape[0] if _suits_row_steps(problem) else _FIRST_WORKING_SET
     return WorkingSet(choose_for_part, room)

@@ -9,6 +9,7 @@ from numba import uint64
 
 from sagafit.jit import Array, inline, kernel
 from sagafit.penalties import Penalty
+from sagafit.problem.linear.curvature.coordinates import follow
 
 
 class ActiveSet:
@@ -35,7 +36,11 @@ class ActiveSet:
         self._append(np.flatnonzero(free))
 
     def walk(self, gradient: Array) -> None:
-        """Go to the minimum on the face. Coefficients that reach its edge on the way leave."""
+        """Go to the minimum on the face. Coefficients that reach its edge on the way leave.
+
+        The gradient follows, in place.
+        """
+        before = self.w[:, 0].copy()
         members, size, done = self.members, len(self.members), False
         residual = (gradient + self.corner.l1 * self.signs)[members, 0]
         edges = np.hstack(self.corner.edges(self.signs))
@@ -44,6 +49,7 @@ class ActiveSet:
                 self.root, members, size, self.w[:, 0], edges, residual, np.empty(size)
             )
         self.members = members[:size]
+        follow(self.matrix, gradient[:, 0], before, self.w[:, 0])
 
     def admit(self, residual: Array) -> bool:
         """Let those that are pulled hardest off a kink or bound enter. False if there are none."""

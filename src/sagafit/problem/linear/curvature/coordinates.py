@@ -23,12 +23,26 @@ def descend(
     return False
 
 
+def follow(matrix: Array, slope: Array, w: Array, moved: Array) -> None:
+    """Take w and its slope to `moved`. Only the rows of coefficients that change are read."""
+    _follow()(matrix, slope, w, moved)
+
+
 @inline
 def _move(matrix: Array, slope: Array, w: Array, j: int, new: float) -> None:
     change, w[j] = new - w[j], new
     if change != 0:
         for m in range(len(w)):
             slope[m] += change * matrix[uint64(j), m]
+
+
+@kernel
+def _follow() -> Any:
+    def loop(matrix: Array, slope: Array, w: Array, moved: Array) -> None:
+        for j in range(len(w)):
+            _move(matrix, slope, w, j, moved[j])
+
+    return loop
 
 
 @kernel

@@ -17,6 +17,7 @@ from sagafit.problem.linear.curvature.factor import Factor
 
 _SWEEPS = 12
 _CURVED_SWEEPS = 100  # they cost about as much as two of Newton's steps
+_FEW = 50  # coefficients: sweeps cost less than the calls of the active-set method
 _ROUNDS = 30
 
 
@@ -28,14 +29,14 @@ def minimise_with_corner(
     if not corner.straight:
         return _minimise_curved(matrix, gradient, w, corner, least)
     moved, slope, gained = w.copy(), gradient.copy(), 0.0
-    sweeps = _SWEEPS + 50_000 // len(w) ** 2 if not len(active.members) or len(w) < 50 else 1
-    if descend(matrix, slope[:, 0], moved[:, 0], corner, sweeps, accuracy**2 / 100):
-        return moved - w
+    if len(w) < _FEW or not len(active.members) or corner.bounds:
+        sweeps = _SWEEPS + 50_000 // len(w) ** 2 if len(w) < _FEW or not len(active.members) else 1
+        if descend(matrix, slope[:, 0], moved[:, 0], corner, sweeps, accuracy**2 / 100):
+            return moved - w
     active.begin(moved, corner)
     for number in range(20 + len(w)):
         active.walk(slope)
         step = moved - w
-        slope = gradient + matrix @ step
         if not active.admit(corner.residual(moved, slope)):
             break
         before, gained = gained, -0.5 * np.vdot(step, gradient + slope) - corner.change(w, step)
