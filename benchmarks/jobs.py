@@ -10,13 +10,15 @@ from benchmarks.race import race, with_optimum
 from benchmarks.workloads import CrossValidation, group_lasso, path, tariff
 
 PATIENCE = 4  # a peer is ended at this many times our default call
-_TEXT = {"file": "news20.npz", "positive": [1, 2, 3, 4, 5, 11, 12, 13, 14]}
-_TEXT |= {"every": 3, "in_rows": 10}
+_NEWS = {"file": "news20.npz", "positive": [1, 2, 3, 4, 5, 11, 12, 13, 14]}
+_TEXT = _NEWS | {"every": 3, "in_rows": 10}
 _DENSE = {"file": "fashion_mnist.npz", "positive": [0, 2, 4, 6], "divide_by": 255, "rows": 5000}
 _text, _dense = partial(path, data=_TEXT, least=1e-2), partial(path, data=_DENSE, least=1e-3)
 JOBS = {
     "text-lasso-path": (partial(_text, loss="squared"), PATH),
     "text-logistic-path": (partial(_text, loss="logistic"), PATH),
+    "all-text-lasso-path": (partial(_text, data=_NEWS, loss="squared"), PATH),
+    "all-text-logistic-path": (partial(_text, data=_NEWS, loss="logistic"), PATH),
     "dense-lasso-path": (partial(_dense, loss="squared"), PATH),
     "dense-logistic-path": (partial(_dense, loss="logistic"), PATH),
     "text-cv": (partial(_text, loss="squared", kind=CrossValidation), CROSS_VALIDATION),
