@@ -35,11 +35,21 @@ RUNS = {
     "svrg": lambda *given: descend(SVRG(), 0.0, *given),
     "delayed": lambda *given: descend(DelayedGD(2), 0.0, *given),
 }
+RUNS = {f"1-{name}": run for name, run in RUNS.items()} | {
+    "2-sdca": lambda *given: fit(LogisticRegression(), *given, WIDE, np.arange(400) % 2),
+    "2-working-set": lambda *given: fit(
+        LogisticRegression(C=0.3, l1_ratio=1), *given, WIDE, np.arange(400) % 2
+    ),
+    "2-groups": lambda *given: fit(
+        LogisticRegression(l1_ratio=1, feature_groups=[0, 0, 1], upper_bounds=0.05), *given
+    ),
+    "2-row-space": lambda *given: fit(LogisticRegression(), *given, WIDE[:9, :50].toarray(), Y[:9]),
+}
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_version_1(name, tmp_path):
-    released = Path(__file__).parent / "released" / f"1-{name}.checkpoint"
+def test_a_released_checkpoint_resumes(name, tmp_path):
+    released = Path(__file__).parent / "released" / f"{name}.checkpoint"
     resumed = RUNS[name](shutil.copy(released, tmp_path), 1000)
     assert resumed.status == "certified"
     np.testing.assert_allclose(

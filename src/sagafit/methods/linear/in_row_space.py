@@ -28,7 +28,7 @@ class InRowSpace:
         self, problem: LinearProblem, before: LinearProblem, old: RowSpaceState, ledger: Ledger
     ) -> RowSpaceState:
         part = old.part.under(old.part.penalty_for(problem))
-        inner = Newton(on_path=True).carry(part, old.part, old.inner, ledger)
+        inner = Newton().carry(part, old.part, old.inner, ledger)
         return RowSpaceState(ledger=ledger, x=old.x, part=part, inner=inner)
 
     def advance(self, problem: LinearProblem, state: RowSpaceState) -> None:

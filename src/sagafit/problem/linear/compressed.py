@@ -41,7 +41,7 @@ class Compressed:
         rows *= scale
         weights = np.full(len(rows), 1 / len(rows))
         small = Design(Dense(rows[:, :-1].copy(), Team(1)), weights, fit_intercept=False)
-        small.gram = np.zeros((1, size, size))
+        small.gram, small.has_gram = np.zeros((1, size, size)), True
         small.gram[0, :-1, :-1], small.gram[0, -1, -1] = hessian.matrix, 1
         self.problem = LinearProblem(
             small, rows[:, -1].copy(), np.empty((0, 1)), whole.loss, whole.penalty

@@ -15,6 +15,7 @@ class Design:
     """x has a row for each column, then one for the intercept, and a column for each class."""
 
     whole: "Design"  # of one that is some columns of another
+    has_gram = False  # whether `gram` came with it, at no cost
 
     def __init__(
         self,
@@ -100,10 +101,6 @@ class Design:
         """How unusual each row is. A sample needs the rows with rare or extreme entries."""
         scales = np.divide(1, self.spread, out=np.zeros_like(self.spread), where=self.spread > 0)
         return 1 + self.matrix.row_norms(scales, self.centre)
-
-    @property
-    def has_gram(self) -> bool:
-        return "gram" in vars(self)
 
     @functools.cached_property
     def gram(self) -> Array:

@@ -45,7 +45,7 @@ class Hessians:
         matrices, grams = (1, K * (K + 1) // 2) if self.whole else (K, K)
         row_cost = gram_row_cost(matrix, grams) if self.whole else K * gram_row_cost(matrix, 1)
         factorisation = matrices * (self.order**3 / 90 + 15 * self.order**2)
-        if self.problem.loss.quadratic and self.problem.design.has_gram:
+        if self.problem.design.has_gram:
             return factorisation
         drawing = 0 if rows >= self.problem.n else 15 * K * min(_FIRST_DRAW * rows, self.problem.n)
         return min(rows, self.problem.n) * row_cost + drawing + factorisation
