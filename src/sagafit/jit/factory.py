@@ -5,6 +5,7 @@ notice when an inlined function changes. So formulas stay plain functions, and e
 after a digest of all the code that goes into it.
 """
 
+import dataclasses
 import functools
 import hashlib
 import logging
@@ -91,6 +92,12 @@ def compiled(loop: Callable[..., Any], **options: Any) -> Callable[..., Any]:
 def is_compiled(function: Any) -> bool:
     """Whether kernels can call the user's function."""
     return is_jitted(function) and not function.targetoptions.get("forceobj")
+
+
+def parameters_of(formulas: Any) -> tuple[float, ...]:
+    """The further arguments of a loss's or a penalty's functions: its fields, if it has any."""
+    fields = dataclasses.astuple(formulas) if dataclasses.is_dataclass(type(formulas)) else ()
+    return tuple(map(float, fields))
 
 
 def digest(*parts: Any) -> str:

@@ -90,7 +90,10 @@ class Team:
         return total
 
     def run(self, task: Callable[[int, int], Any], count: int, work: float) -> None:
-        for _ in [task(0, count)] if work < _WORTH_A_THREAD else self.map(task, count, work):
+        if work < _WORTH_A_THREAD:
+            task(0, count)
+            return
+        for _ in self.map(task, count, work):
             pass
 
     def ahead(self, task: Callable[[int], Any], count: int) -> Iterator[Any]:

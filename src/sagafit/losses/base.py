@@ -1,6 +1,5 @@
 """What the solvers need from a loss."""
 
-import dataclasses
 import functools
 import math
 from abc import ABC, abstractmethod
@@ -10,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from sagafit.jit import Array, Formulas, Team, exact, inline, kernel
+from sagafit.jit.factory import parameters_of
 from sagafit.jit.intrinsics import flat
 
 _ALONE = Team(1)
@@ -132,9 +132,7 @@ class ScalarLoss(Loss):
 
     @functools.cached_property
     def parameters(self) -> tuple[float, ...]:
-        return (
-            tuple(map(float, dataclasses.astuple(self))) if dataclasses.is_dataclass(self) else ()
-        )
+        return parameters_of(self)
 
     @property
     def formulas(self) -> Formulas:

@@ -57,13 +57,8 @@ def standard_errors(posed: Posed, x: Array) -> tuple[Array, int | None]:
     return errors, freedom
 
 
-def _linear_predictions(rows: LinearProblem, x: Array) -> Array:
-    z = rows.design.predict(np.array(x))
-    return z + rows.offset if rows.has_offset else z
-
-
 def _pearson(rows: LinearProblem, x: Array) -> tuple[float, int]:
-    weights, residuals = rows.design.weights, _linear_predictions(rows, x)[:, 0] - rows.y
+    weights, residuals = rows.design.weights, rows.predictions(np.array(x))[:, 0] - rows.y
     return float(weights @ residuals**2), int(np.count_nonzero(weights))
 
 
@@ -71,7 +66,7 @@ def _information(rows: LinearProblem, x: Array) -> tuple[float, int, Array]:
     """Pearson's statistic, the rows with weight, and a Gram matrix for each pair of classes."""
     design, loss = rows.design, rows.loss
     kept = np.flatnonzero(design.weights)
-    z, y, weights = _linear_predictions(rows, x)[kept], rows.y[kept], design.weights[kept]
+    z, y, weights = rows.predictions(np.array(x))[kept], rows.y[kept], design.weights[kept]
     terms, pearson = loss.terms(z, y), 0.0
     if type(loss) in _DISPERSED:
         entries = loss.terms(z, loss.mean(z[:, 0])).curvature

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sagafit.jit import Array
-from sagafit.losses import Logistic
+from sagafit.losses import Logistic, Multinomial
 from sagafit.models import frames, inputs
 from sagafit.models.blocks import is_lazy, map_rows
 from sagafit.models.data import checked_matrix
@@ -116,8 +116,7 @@ class Model:
         """A column for each class, from linear predictions."""
         if z.shape[1] == 1:
             return self.objective.loss.mean(z * _SIGNS)
-        odds = np.exp(z - z.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        return Multinomial(z.shape[1]).mean(z)
 
     def check_width(self, width: int) -> None:
         if width != len(self.coef):

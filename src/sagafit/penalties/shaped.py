@@ -1,6 +1,5 @@
 """A user's own function of each coefficient, in the place of its absolute value."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sagafit.jit import Array, Formulas, exact, inline, kernel
+from sagafit.jit.factory import parameters_of
 from sagafit.penalties.bend import Bend
 from sagafit.penalties.elastic_net import leave
 from sagafit.penalties.per_column import PerColumn, column_terms
@@ -38,9 +38,7 @@ class ScalarPenalty:
 
     @property
     def parameters(self) -> tuple[float, ...]:
-        return (
-            tuple(map(float, dataclasses.astuple(self))) if dataclasses.is_dataclass(self) else ()
-        )
+        return parameters_of(self)
 
     @property
     def formulas(self) -> Formulas:

@@ -63,9 +63,8 @@ class SDCA:
         (pull, overlap), curvature, n = _pull(problem), _curvature(problem), problem.n
         # More threads take shorter steps, which matters unless the rows are far from stiff.
         most = max(2, int(4 / (pull * curvature + 1e-9)))
-        most = (
-            1 if n > 20 * problem.shape[0] else most
-        )  # their shares would pull against each other
+        if n > 20 * problem.shape[0]:  # their shares would pull against each other
+            most = 1
         threads = min(problem.design.matrix.team.threads, most, 1 + int(problem.pass_cost / 1e6))
         aims = aligned_zeros(threads, *problem.shape)
         aims[:, -1] = point.x[-1]

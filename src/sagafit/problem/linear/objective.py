@@ -149,6 +149,11 @@ class LinearProblem:
         blur = float(np.vdot(sizes, abs(slopes[::stride]))) / len(sizes) * self.n / self.design.rows
         return Point(x, z, slopes, gradient, loss + self.penalty_value(x), blur)
 
+    def predictions(self, x: Array) -> Array:
+        """With the offset, and without the rest of an evaluation."""
+        z = self.design.predict(x)
+        return z + self.offset if self.has_offset else z
+
     def penalty_value(self, x: Array) -> float:
         return float(self.penalty.value(x[:-1]))
 

@@ -64,7 +64,7 @@ class LinearSum(Oracle):
 
     def objective(self, x: Array) -> Number:
         problem, x = self.problem, self._coefficients(x)
-        z = problem.design.predict(x) + (problem.offset if problem.has_offset else 0)
+        z = problem.predictions(x)
         return float(problem.design.weights @ problem.terms_at(z).value) + problem.penalty_value(x)
 
     def gap(self, whole: Whole, residual: Array, blur: float) -> Number:

@@ -17,7 +17,7 @@ from sagafit.problem.linear.compressed import Compressed
 from sagafit.solve.linear.choice import choose
 from sagafit.solve.linear.fit import MAX_ITER, finish, solve
 from sagafit.solve.linear.judge import GapJudge
-from sagafit.solve.loop import Callback, Run
+from sagafit.solve.loop import Run
 from sagafit.solve.result import Result
 from sagafit.theory.status import Status
 
@@ -44,25 +44,21 @@ def trace(
     solver: str,
     max_iter: int,
     seed: int,
-    callback: Callback | None = None,
 ) -> Iterator[Result]:
     """A result for each multiple of the problem's penalty."""
     check_contracts(problem)
     settings = solver, max_iter, np.random.default_rng(seed)
-    walk = _Walk(problem, *settings, callback)
+    walk = _Walk(problem, *settings)
     if solver == "saga" or not Compressed.suits(problem):
         yield from (walk.to(strength, tol) for strength in strengths)
         return
     compressed = Compressed(problem)
-    watch = callback and (lambda x, record: callback(compressed.restored(x), record))
-    short = _Walk(compressed.problem, *settings, watch)
+    short = _Walk(compressed.problem, *settings)
     for strength in strengths:
         result: Any = short.to(strength, tol / 2)
         x, penalty = compressed.restored(result.x), problem.penalty.times(strength)
         slack = compressed.slack(x, result.objective, penalty)
-        if result.status is Status.STOPPED or (
-            result.status is Status.CERTIFIED and result.gap + 2 * slack <= tol * result.objective
-        ):
+        if result.status is Status.CERTIFIED and result.gap + 2 * slack <= tol * result.objective:
             yield replace(result, x=x, gap=min(result.gap + slack, result.objective + slack))
         else:
             yield walk.to(strength, tol, x)
@@ -70,15 +66,9 @@ def trace(
 
 class _Walk:
     def __init__(
-        self,
-        problem: LinearProblem,
-        solver: str,
-        max_iter: int,
-        rng: np.random.Generator,
-        callback: Callback | None,
+        self, problem: LinearProblem, solver: str, max_iter: int, rng: np.random.Generator
     ) -> None:
-        self.unit, self.solver, self.max_iter = problem, solver, max_iter
-        self.rng, self.callback = rng, callback
+        self.unit, self.solver, self.max_iter, self.rng = problem, solver, max_iter, rng
         self.last: tuple[LinearProblem, Any, Any] | None = None  # with its method and state
 
     def to(self, strength: float, tol: float, x0: Array | None = None) -> Result:
@@ -100,7 +90,7 @@ class _Walk:
                 state = method.start(problem, start, ledger)
         self.last = problem, method, state
         current = Run(state, GapJudge(problem, tol))
-        return finish(problem, method, current, self.max_iter, self.callback)
+        return finish(problem, method, current, self.max_iter)
 
 
 def _empty_model(problem: LinearProblem) -> Point:

@@ -29,8 +29,9 @@ def minimise_with_corner(
     if not corner.straight:
         return _minimise_curved(matrix, gradient, w, corner, least)
     moved, slope, gained = w.copy(), gradient.copy(), 0.0
-    if len(w) < _FEW or not len(active.members) or corner.bounds:
-        sweeps = _SWEEPS + 50_000 // len(w) ** 2 if len(w) < _FEW or not len(active.members) else 1
+    sweeps_first = len(w) < _FEW or not len(active.members)
+    if sweeps_first or corner.bounds:
+        sweeps = _SWEEPS + 50_000 // len(w) ** 2 if sweeps_first else 1
         if descend(matrix, slope[:, 0], moved[:, 0], corner, sweeps, accuracy**2 / 100):
             return moved - w
     active.begin(moved, corner)
