@@ -20,7 +20,7 @@ from sklearn.datasets import dump_svmlight_file, load_breast_cancer
 
 from benchmarks.problems import load
 from benchmarks.timing import TARGET
-from sagafit.models import load_model
+from sagafit.estimators.model_file import load_model
 
 SAGAFIT = [sys.executable, "-m", "sagafit"]
 RACED = ("text-l2", "onehot-l2")

@@ -10,10 +10,10 @@ import scipy.special
 
 from examples.own_loss_and_penalty import Berhu, Expectile
 from sagafit import losses
+from sagafit.glm.linear import Design, LinearProblem
+from sagafit.glm.matrix import Dense, Sparse
 from sagafit.jit import Team
-from sagafit.matrix import Dense, Sparse
 from sagafit.penalties import build_penalty
-from sagafit.problem.linear import Design, LinearProblem
 
 LOSSES = [
     *(losses.Squared(), losses.Logistic(), losses.Binomial(), losses.Multinomial(3)),

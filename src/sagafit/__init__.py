@@ -8,8 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # for editors
-    from sagafit.backends.dask import Dask
-    from sagafit.backends.threads import Threads
+    from sagafit.distributed.dask import Dask
     from sagafit.estimators.certify import certify
     from sagafit.estimators.classifiers import GLMClassifier, LinearSVC, LogisticRegression
     from sagafit.estimators.files import load
@@ -24,26 +23,27 @@ if TYPE_CHECKING:  # for editors
     from sagafit.estimators.net_cv import ElasticNetCV, GLMRegressorCV, LassoCV
     from sagafit.estimators.path import path
     from sagafit.estimators.ridge_cv import RidgeCV
+    from sagafit.finite_sum.compare import compare
+    from sagafit.finite_sum.methods.delayed import DelayedGD
+    from sagafit.finite_sum.methods.saga import SAG, SAGA
+    from sagafit.finite_sum.methods.sgd import SGD
+    from sagafit.finite_sum.methods.svrg import SVRG
+    from sagafit.finite_sum.minimize import budget, minimize
+    from sagafit.finite_sum.problem import FiniteSum
+    from sagafit.finite_sum.stepper import Stepper
+    from sagafit.finite_sum.threads import Threads
+    from sagafit.glm.contracts import check_loss, check_penalty
     from sagafit.losses import ScalarLoss
-    from sagafit.methods.sums.delayed import DelayedGD
-    from sagafit.methods.sums.saga import SAG, SAGA
-    from sagafit.methods.sums.sgd import SGD
-    from sagafit.methods.sums.svrg import SVRG
-    from sagafit.models.paths import Path
     from sagafit.penalties import Penalty, ScalarPenalty
-    from sagafit.problem.contracts import check_loss, check_penalty
-    from sagafit.problem.sums.finite_sum import FiniteSum
-    from sagafit.solve.checkpoint import Checkpoint
-    from sagafit.solve.result import Result
-    from sagafit.solve.sums.compare import compare
-    from sagafit.solve.sums.minimize import budget, minimize
-    from sagafit.solve.sums.stepper import Stepper
+    from sagafit.runs.checkpoint import Checkpoint
+    from sagafit.runs.result import Result
+    from sagafit.selection.paths import Path
     from sagafit.theory.guarantee import Guarantee
     from sagafit.theory.status import Halt, Status
 
 _HOMES = {
-    "backends.dask": ["Dask"],
-    "backends.threads": ["Threads"],
+    "distributed.dask": ["Dask"],
+    "finite_sum.threads": ["Threads"],
     "estimators.certify": ["certify"],
     "estimators.classifiers": ["GLMClassifier", "LinearSVC", "LogisticRegression"],
     "estimators.files": ["load"],
@@ -54,19 +54,19 @@ _HOMES = {
     "estimators.path": ["path"],
     "estimators.ridge_cv": ["RidgeCV"],
     "losses": ["ScalarLoss"],
-    "methods.sums.delayed": ["DelayedGD"],
-    "methods.sums.saga": ["SAG", "SAGA"],
-    "methods.sums.sgd": ["SGD"],
-    "methods.sums.svrg": ["SVRG"],
-    "models.paths": ["Path"],
+    "finite_sum.methods.delayed": ["DelayedGD"],
+    "finite_sum.methods.saga": ["SAG", "SAGA"],
+    "finite_sum.methods.sgd": ["SGD"],
+    "finite_sum.methods.svrg": ["SVRG"],
+    "selection.paths": ["Path"],
     "penalties": ["Penalty", "ScalarPenalty"],
-    "problem.contracts": ["check_loss", "check_penalty"],
-    "problem.sums.finite_sum": ["FiniteSum"],
-    "solve.checkpoint": ["Checkpoint"],
-    "solve.result": ["Result"],
-    "solve.sums.compare": ["compare"],
-    "solve.sums.minimize": ["budget", "minimize"],
-    "solve.sums.stepper": ["Stepper"],
+    "glm.contracts": ["check_loss", "check_penalty"],
+    "finite_sum.problem": ["FiniteSum"],
+    "runs.checkpoint": ["Checkpoint"],
+    "runs.result": ["Result"],
+    "finite_sum.compare": ["compare"],
+    "finite_sum.minimize": ["budget", "minimize"],
+    "finite_sum.stepper": ["Stepper"],
     "theory.guarantee": ["Guarantee"],
     "theory.status": ["Halt", "Status"],
 }

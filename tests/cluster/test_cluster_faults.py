@@ -13,8 +13,8 @@ import pytest
 from reference import assert_solved, make, make_text
 
 import sagafit
-from sagafit.backends.commits import Epoch
-from sagafit.backends.dask import DaskWorkers
+from sagafit.distributed.commits import Epoch
+from sagafit.distributed.dask import DaskWorkers
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="signals worker processes")
 CASES = {

@@ -19,7 +19,7 @@ from reference import coefficients, make, make_text
 
 import sagafit
 from sagafit import SAG, SAGA, SGD, SVRG, Checkpoint, Penalty, minimize
-from sagafit.solve import checkpoint as checkpoints
+from sagafit.runs import checkpoint as checkpoints
 
 
 @pytest.fixture

@@ -11,10 +11,12 @@ from sagafit.cli.files import check_paths, read_model
 from sagafit.cli.progress import progress
 from sagafit.cli.report import is_certified, show, verdict
 from sagafit.cli.targets import check_size
+from sagafit.data.objective import Options
+from sagafit.estimators.fitting import certify
+from sagafit.estimators.model import Model
 from sagafit.io.batch import Batch, class_codes
 from sagafit.io.schema import Schema
 from sagafit.io.source import parts
-from sagafit.models import Model, Options, certify
 
 
 def run(options: Namespace) -> bool:

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from sagafit.backends.dask import Dask
 from sagafit.cli.reading import Data
+from sagafit.data.table import Categories
+from sagafit.distributed.dask import Dask
 from sagafit.io.batch import Batch, stacked
 from sagafit.io.layout import Hints
 from sagafit.io.levels import Renames, level_counts, merged, merges
 from sagafit.io.schema import Schema, Wishes
-from sagafit.io.table import Categories
 from sagafit.io.tabular import Findings, TableFile, learn_schema
 
 try:

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from sagafit.io.archive import replacing
-from sagafit.models import Model, load_model, save_model
+from sagafit.estimators.model import Model
+from sagafit.estimators.model_file import load_model, save_model
+from sagafit.runs.archive import replacing
 
 
 def check_paths(inputs: list[str | None], outputs: list[str | None]) -> None:

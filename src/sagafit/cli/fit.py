@@ -13,11 +13,13 @@ from sagafit.cli.files import check_paths, write_model
 from sagafit.cli.predict import Applied
 from sagafit.cli.report import is_certified, show, verdict
 from sagafit.cli.scores import scores, tally
+from sagafit.data.objective import Objective, Options
+from sagafit.estimators.fitting import fit
+from sagafit.estimators.model import Model
 from sagafit.io.batch import length
 from sagafit.io.schema import ROLES, Schema, Wishes
 from sagafit.io.source import parts
-from sagafit.models import Model, Objective, Options, fit
-from sagafit.models.progress import count_progress, fit_progress
+from sagafit.runs.progress import count_progress, fit_progress
 
 _LARGEST = 10  # coefficients in the report
 _ID_SHARE, _ID_LEVELS = 0.9, 10  # levels a row, and in all, from which a column looks like an id
@@ -118,7 +120,7 @@ def _fit(data: reading.Data, options: Namespace) -> tuple[Model, dict[str, Any],
     if not options.cv:
         with fit_progress(sys.stderr.isatty(), options.tol) as callback:
             return fit(*arguments, checkpoint=options.checkpoint, callback=callback), account, None
-    from sagafit.models.validation import cross_validate
+    from sagafit.selection.validation import cross_validate
 
     with count_progress(sys.stderr.isatty()) as counter:
         model, found = cross_validate(

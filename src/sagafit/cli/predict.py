@@ -16,12 +16,11 @@ from sagafit.cli.files import check_paths, read_model, writing
 from sagafit.cli.progress import progress
 from sagafit.cli.report import show, to_json
 from sagafit.cli.scores import Tally, scores, tally
+from sagafit.estimators.model import Model, chosen_classes
 from sagafit.io.batch import Batch
 from sagafit.io.source import parts
 from sagafit.io.text import cell
 from sagafit.jit import Array
-from sagafit.models import Model
-from sagafit.models.model import chosen_classes
 
 _ROWS_AT_ONCE = 200_000  # divided by the number of classes
 _PACKED = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}

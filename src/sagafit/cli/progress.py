@@ -4,7 +4,7 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 
-from sagafit.models.progress import bar
+from sagafit.runs.progress import bar
 
 
 @contextlib.contextmanager

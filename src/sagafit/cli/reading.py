@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse
 
 from sagafit.cli.progress import progress
+from sagafit.estimators.model import Model
 from sagafit.io import libsvm
 from sagafit.io.batch import Batch, length, stacked
 from sagafit.io.layout import Hints
@@ -20,7 +21,6 @@ from sagafit.io.schema import Schema, Wishes
 from sagafit.io.source import named
 from sagafit.io.spelling import level
 from sagafit.jit import Team
-from sagafit.models import Model
 
 Recipe = Schema | int
 """How to read a file: a table's schema, or a LIBSVM file's first index."""

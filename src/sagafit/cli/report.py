@@ -6,7 +6,7 @@ import sys
 from typing import IO, Any
 
 from sagafit.io.text import printable
-from sagafit.solve.result import Result
+from sagafit.runs.result import Result
 from sagafit.theory.status import Status
 
 _MOST_LINES = 40  # of one table; JSON has them all

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sagafit.estimators.model import Model, chosen_classes
 from sagafit.io.batch import Batch, class_codes, is_missing
 from sagafit.jit import Array
 from sagafit.losses import Squared
-from sagafit.models import Model
-from sagafit.models.model import chosen_classes
 
 
 class Tally(NamedTuple):

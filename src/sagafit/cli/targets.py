@@ -7,8 +7,8 @@ import numpy as np
 
 from sagafit import losses
 from sagafit.cli.arguments import CLASSIFYING
+from sagafit.data.table import Categories
 from sagafit.io.libsvm import MOST_COLUMNS
-from sagafit.io.table import Categories
 from sagafit.jit import Array
 
 MOST_CLASSES = 1_000

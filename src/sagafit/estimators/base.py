@@ -15,20 +15,22 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from sagafit.backends.dask import Dask
-from sagafit.backends.threads import Threads
+from sagafit.data import frames
+from sagafit.data.blocks import computed, is_lazy
+from sagafit.data.dataset import Data, LocalData
+from sagafit.data.encoding import Column, Encoding
+from sagafit.data.objective import Objective, Options
+from sagafit.distributed.dask import Dask
+from sagafit.estimators.fitting import fit_data, prepared
+from sagafit.estimators.linear_sum import LinearSum
+from sagafit.estimators.model import Model
+from sagafit.estimators.model_file import save_model, storable
 from sagafit.estimators.parameters import RULES, Rule, check_parameters, seed_from
+from sagafit.finite_sum.threads import Threads
+from sagafit.glm.solve.fit import MAX_ITER
+from sagafit.inference.summary import Summary
 from sagafit.jit import Array, Team
-from sagafit.models import Model, Objective, Options, frames, save_model
-from sagafit.models.blocks import computed, is_lazy
-from sagafit.models.data import Data, LocalData
-from sagafit.models.encoding import Column, Encoding
-from sagafit.models.files import storable
-from sagafit.models.fitting import fit_data, prepared
-from sagafit.models.progress import fit_progress
-from sagafit.models.summary import Summary
-from sagafit.problem.sums.linear_sum import LinearSum
-from sagafit.solve.linear.fit import MAX_ITER
+from sagafit.runs.progress import fit_progress
 from sagafit.theory.status import Status
 
 # Parameters that an `Objective` takes as they are.

@@ -9,13 +9,13 @@ from sklearn import linear_model, svm
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from sagafit import models
+from sagafit.estimators import fitting
 from sagafit.estimators.base import LinearModel, model_of
 from sagafit.estimators.classifiers import LinearSVC, LogisticRegression
 from sagafit.estimators.glm import GammaRegressor, PoissonRegressor, TweedieRegressor
 from sagafit.estimators.least_squares import ElasticNet, LinearRegression, Ridge
 from sagafit.estimators.parameters import RULES, check_value
-from sagafit.solve.result import Result
+from sagafit.runs.result import Result
 
 # Each of ours, and scikit-learn's classes with the same objective.
 _TWINS: dict[type[LinearModel], tuple[type, ...]] = {
@@ -53,7 +53,7 @@ def certify(
     ours = model if isinstance(model, LinearModel) else _twin(kind, model)
     objective, options = ours._checked()
     fitted = model_of(model, objective)
-    return models.certify(fitted, X, y, sample_weight, offset, replace(options, tol=tol))
+    return fitting.certify(fitted, X, y, sample_weight, offset, replace(options, tol=tol))
 
 
 def _kind(model: Any) -> type[LinearModel]:

@@ -10,13 +10,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
+from sagafit.data.blocks import computed
 from sagafit.estimators.base import LinearModel
 from sagafit.estimators.glm import open_penalty
+from sagafit.estimators.model import Model
 from sagafit.estimators.parameters import RATIO_OR_NONE, RULES, Rule, one_of, open_rules
 from sagafit.jit import Array
 from sagafit.losses import LOSSES, Logistic, SquaredHinge
-from sagafit.models import Model
-from sagafit.models.blocks import computed
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

@@ -14,10 +14,11 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.utils import check_array
 
 from sagafit import losses
+from sagafit.data.encoding import Column, Encoding
+from sagafit.data.frames import level_of
+from sagafit.data.objective import Objective
+from sagafit.estimators.model import Model
 from sagafit.jit import Array
-from sagafit.models import Model, Objective
-from sagafit.models.encoding import Column, Encoding
-from sagafit.models.frames import level_of
 
 _MISSING_AS_TEXT = ("nan", "None", "<NA>", "NaT")
 

@@ -7,8 +7,9 @@ import sagafit
 from sagafit.estimators.base import SETTINGS, LinearModel
 from sagafit.estimators.classifiers import GLMClassifier
 from sagafit.estimators.glm import GLMRegressor
+from sagafit.estimators.model import Model
+from sagafit.estimators.model_file import load_model
 from sagafit.losses import LOSSES
-from sagafit.models import Model, load_model
 
 
 def load(path: Any, *, loss: Any = None, penalty: Any = None) -> Any:

@@ -6,12 +6,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from sagafit.data import inputs
+from sagafit.data.blocks import computed
 from sagafit.estimators.base import Regressor
+from sagafit.estimators.model import Model
 from sagafit.estimators.parameters import Rule, open_rules
 from sagafit.losses import LOSSES, Binomial, Gamma, Huber, Logistic, Loss, Poisson, Squared, Tweedie
 from sagafit.losses.base import LogLinked
-from sagafit.models import Model, inputs
-from sagafit.models.blocks import computed
 from sagafit.penalties import Penalty
 
 REGRESSION_RULES = open_rules(

@@ -7,14 +7,14 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import MultiOutputMixin
 
+from sagafit.data.dataset import Data
 from sagafit.estimators.base import Regressor
+from sagafit.estimators.model import Model
 from sagafit.estimators.parameters import RULES, SIZE_OR_SIZES, Rule
-from sagafit.matrix import Dense
-from sagafit.models import Model
-from sagafit.models.data import Data
+from sagafit.glm.linear.curvature.build import LARGEST_MATRIX, least_squares_hessian
+from sagafit.glm.linear.curvature.factor import Factor
+from sagafit.glm.matrix import Dense
 from sagafit.penalties import Penalty
-from sagafit.problem.linear.curvature.build import LARGEST_MATRIX, least_squares_hessian
-from sagafit.problem.linear.curvature.factor import Factor
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import get_scorer
 
+from sagafit.data.blocks import computed
+from sagafit.data.dataset import Data
+from sagafit.data.objective import Options
 from sagafit.estimators.classifiers import NAMED_RATIOS, Classifier
+from sagafit.estimators.fitting import fit_data
+from sagafit.estimators.model import Model
 from sagafit.estimators.search import Search, floats, knowing
 from sagafit.jit import Array
 from sagafit.losses import Logistic
-from sagafit.models import Model, Options
-from sagafit.models.blocks import computed
-from sagafit.models.data import Data
-from sagafit.models.fitting import fit_data
-from sagafit.models.validation import Validation
+from sagafit.selection.validation import Validation
 from sagafit.theory.status import Status
 
 

@@ -15,7 +15,7 @@ from sagafit.estimators.glm import (
 )
 from sagafit.estimators.parameters import RATIOS, RATIOS_OR_NONE, RULES, Rule
 from sagafit.estimators.search import Search, floats
-from sagafit.models.validation import Validation
+from sagafit.selection.validation import Validation
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from sagafit.backends.dask import Dask
-from sagafit.backends.threads import Threads
+from sagafit.distributed.dask import Dask
+from sagafit.finite_sum.threads import Threads
 from sagafit.losses import ScalarLoss
 from sagafit.penalties import Penalty, ScalarPenalty
 

@@ -8,11 +8,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from sagafit.estimators.base import LinearModel
+from sagafit.estimators.fitting import prepared
 from sagafit.estimators.least_squares import LinearRegression
 from sagafit.estimators.parameters import RULES, check_value
-from sagafit.models.fitting import prepared
-from sagafit.models.paths import Path, path_of, penalised
-from sagafit.models.progress import count_progress
+from sagafit.runs.progress import count_progress
+from sagafit.selection.paths import Path, path_of, penalised
 from sagafit.theory.status import Status
 
 

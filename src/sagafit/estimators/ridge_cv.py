@@ -6,15 +6,16 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
+from sagafit.data.dataset import Data
+from sagafit.data.objective import Options
 from sagafit.estimators.base import Regressor
+from sagafit.estimators.fitting import fit_data
+from sagafit.estimators.model import Model
 from sagafit.estimators.parameters import RIDGE_ALPHAS, RULES, Rule
 from sagafit.estimators.search import Search, floats
-from sagafit.models import Model, Options
-from sagafit.models.data import Data
-from sagafit.models.fitting import fit_data
-from sagafit.models.leave_one_out import leave_one_out
-from sagafit.models.scores import HeldOut
-from sagafit.models.validation import Compact, Validation
+from sagafit.selection.leave_one_out import leave_one_out
+from sagafit.selection.scores import HeldOut
+from sagafit.selection.validation import Compact, Validation
 
 
 @dataclass(repr=False, eq=False)

@@ -12,16 +12,17 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
 
+from sagafit.data.blocks import computed, is_lazy
+from sagafit.data.dataset import Data
+from sagafit.data.objective import Options
 from sagafit.estimators.base import LinearModel
+from sagafit.estimators.fitting import fit_data, prepared
+from sagafit.estimators.model import Model
 from sagafit.jit import Array
-from sagafit.models import Model, Options
-from sagafit.models.blocks import computed, is_lazy
-from sagafit.models.data import Data
-from sagafit.models.fitting import fit_data, prepared
-from sagafit.models.paths import penalised
-from sagafit.models.progress import count_progress
-from sagafit.models.scores import HeldOut, quick_score
-from sagafit.models.validation import Scorer, Split, Validation, grids, validate
+from sagafit.runs.progress import count_progress
+from sagafit.selection.paths import penalised
+from sagafit.selection.scores import HeldOut, quick_score
+from sagafit.selection.validation import Scorer, Split, Validation, grids, validate
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

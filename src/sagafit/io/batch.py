@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from sagafit.data.table import Categories
 from sagafit.io.spelling import level
-from sagafit.io.table import Categories
 from sagafit.jit import Array
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from sagafit.data.table import Categories
 from sagafit.io.sheet import Sheet
 from sagafit.io.source import named
 from sagafit.io.spelling import MISSING, PADDING, READABLE, SPACERS, Form, form, level, shown_mark
-from sagafit.io.table import Categories
 from sagafit.jit import Array
 
 _IGNORED = (PADDING + SPACERS).replace("'", "''")

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from sagafit.data.table import Categories
 from sagafit.io.batch import Batch, recoded
 from sagafit.io.schema import Schema
-from sagafit.io.table import Categories
 
 Renames = dict[str, dict[str, str]]
 """For some columns, the spellings that give way, each with the one that it is read as."""

@@ -20,6 +20,7 @@ from numba.extending import is_jitted, register_jitable
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
+EPSILON = float(np.finfo(np.float64).eps)
 
 # Sums may be reordered. `nnan` and `ninf` stay off: they would delete tests for non-finite values.
 _REORDER = {"contract", "reassoc", "nsz"}

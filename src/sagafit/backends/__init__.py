@@ -1,1 +1,0 @@
-"""Where steps run, other than in the calling thread: on threads, or on Dask."""

@@ -1,0 +1,1 @@
+"""Checks, targets and frames: whatever the user has becomes a `Matrix`, once."""

@@ -1,0 +1,160 @@
+"""Checked and encoded data, from which problems are posed."""
+
+import contextlib
+import copy
+import functools
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sagafit.data import frames, inputs
+from sagafit.data.blocks import computed
+from sagafit.data.encoding import Column, Encoding, survey
+from sagafit.data.objective import Objective
+from sagafit.data.targets import Block, Rows, Targets
+from sagafit.glm.linear import Design, LinearProblem
+from sagafit.jit import Array, Team
+
+_COPIED = 2**18  # entries of X
+
+
+class Posed(NamedTuple):
+    """A problem without a penalty, and what its weights added up to."""
+
+    problem: LinearProblem
+    total_weight: float
+
+
+class Data(ABC):
+    objective: Objective
+    encoding: Encoding | None
+    targets: Targets
+    team: Team
+
+    @property
+    @abstractmethod
+    def whole(self) -> list[Posed]:
+        """A problem for each target, or for each class against the rest."""
+
+    @abstractmethod
+    def fold(self, shares: Array, team: Team) -> contextlib.AbstractContextManager[list[Posed]]:
+        """The same, with each row's weight multiplied by its share. X is not copied."""
+
+    @property
+    @abstractmethod
+    def rows(self) -> Rows:
+        """In memory, and in their order. Ask for them before fitting the whole."""
+
+    @abstractmethod
+    def product(self, rows: Array, columns: Array, w: Array) -> Array:
+        """X[rows][:, columns]·w."""
+
+    def problems(self, objective: Objective) -> list[LinearProblem]:
+        """The whole, under a penalty."""
+        return [
+            objective.imposed(problem, objective.alpha(strength, total), self.encoding)
+            for (problem, total), strength in zip(
+                self.whole, objective.strengths(len(self.whole)), strict=True
+            )
+        ]
+
+
+class LocalData(Data):
+    def __init__(
+        self, objective: Objective, X: Any, columns: Any, encoding: Encoding | None, team: Team
+    ) -> None:
+        y, sample_weight, offset = computed(*columns)
+        if encoding is None and frames.is_tabular(X):
+            X = frames.opened(X)
+            if is_plain(objective, X):
+                encoding = plain_encoding(X)
+            else:
+                X = frames.as_table(X)
+                encoding = objective.encoding([survey(X)])
+        self.X = checked_matrix(X, encoding, Counter(), team, scan=False)
+        self.objective, self.encoding, self.team = objective, encoding, team
+        weights = inputs.check_weights(sample_weight, self.X.shape[0])
+        self.block = block = Block.of(objective, self.X, y, weights, offset, team)
+        self.targets = Targets.of(objective, block.y.shape[1:], block.classes, block.totals())
+
+    @functools.cached_property
+    def whole(self) -> list[Posed]:
+        return self._posed(self.block)
+
+    @contextlib.contextmanager
+    def fold(self, shares: Array, team: Team) -> Iterator[list[Posed]]:
+        matrix = copy.copy(self.block.matrix)
+        matrix.team = team
+        yield self._posed(self.block._replace(matrix=matrix, weights=self.block.weights * shares))
+
+    @functools.cached_property
+    def rows(self) -> Rows:
+        return self.targets.rows(self.block)
+
+    def product(self, rows: Array, columns: Array, w: Array) -> Array:
+        return product(self.X, rows, columns, w)
+
+    def _posed(self, block: Block) -> list[Posed]:
+        weights = self.targets.weights(block)
+        totals = [check_total(own.sum()) for own in weights]
+        designs = [
+            Design(block.matrix, own / total, bool(self.objective.fit_intercept))
+            for own, total in zip(weights, totals, strict=True)
+        ]
+        inputs.check_moments(self.X, designs[0].mean_squares)
+        problems = self.targets.problems(LinearProblem, block, designs)
+        return [Posed(problem, totals[k % len(totals)]) for k, problem in enumerate(problems)]
+
+
+def product(X: Any, rows: Array, columns: Array, w: Array) -> Array:
+    """X[rows][:, columns]·w, copying only a few rows at a time."""
+    out, length = np.empty((len(rows), w.shape[1])), _COPIED * X.shape[0] // (X.size + 1) + 1
+    for first in range(0, len(rows), length):
+        part = X[rows[first : first + length]]
+        out[first : first + length] = (part if len(columns) == X.shape[1] else part[:, columns]) @ w
+    return out
+
+
+def is_plain(objective: Objective, frame: Any) -> bool:
+    """Whether nothing need be learnt from its values."""
+    return objective.missing == "error" and frames.is_matrix(frame)
+
+
+def plain_encoding(frame: Any) -> Encoding | None:
+    """As in scikit-learn, columns whose labels are not text are known by their position."""
+    return _numeric_encoding(frame) if _has_names(frame) else None
+
+
+def _numeric_encoding(frame: Any) -> Encoding:
+    return Encoding([Column(name) for name in frames.names(frame)])
+
+
+def _has_names(frame: Any) -> bool:
+    return any(isinstance(label, str) for label in frames.labels(frame))
+
+
+def checked_matrix(
+    X: Any,
+    encoding: Encoding | None,
+    unseen: Counter[str] | None,
+    team: Team = inputs.ALONE,
+    scan: bool = True,
+) -> Any:
+    """X as a model with this encoding reads it."""
+    if not frames.is_tabular(X):
+        if encoding and not encoding.numeric:
+            raise ValueError("The model has categorical columns, so X must be a data frame.")
+        return inputs.check_features(X, team, scan=scan)
+    X = frames.opened(X)
+    if encoding is None or (encoding.numeric and not encoding.fills and not _has_names(X)):
+        encoding = _numeric_encoding(X)
+    return encoding.encode(X, unseen, team)
+
+
+def check_total(total: Any) -> float:
+    if not total > 0:
+        raise ValueError("sample_weight is zero in every row: at least one must be positive.")
+    return float(total)

@@ -1,0 +1,224 @@
+"""From named columns to a matrix: a column for each number, and one for each level."""
+
+import functools
+import warnings
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from sagafit.data import frames, inputs
+from sagafit.data.blocks import row_count
+from sagafit.data.table import Categories, Table
+from sagafit.jit import Array, Team
+
+_DENSE = 0.4  # the share of entries from which a dense matrix is as quick
+_GLANCE = 8192  # rows; if they hold every level, the rest can add only a missing value
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of numbers, or one with `levels`. The level None stands for a missing value."""
+
+    name: str
+    levels: list[str | None] | None = None
+    reference: bool = False  # whether the first level is the baseline, with no coefficient
+    fill: float | None = None  # what replaces a missing number
+
+    def __post_init__(self) -> None:
+        levels = [""] if self.levels is None else self.levels
+        if not (
+            isinstance(self.name, str)
+            and isinstance(levels, list)
+            and all(isinstance(level, str | None) for level in levels)
+            and 0 < len(set(levels)) == len(levels)
+            and isinstance(self.reference, bool)
+            and isinstance(self.fill, float | None)
+        ):
+            raise TypeError(f"Column {self.name!r} must have text as its name and distinct levels.")
+
+    @property
+    def width(self) -> int:
+        return 1 if self.levels is None else len(self.levels) - self.reference
+
+    @property
+    def coefficient_names(self) -> list[str]:
+        if self.levels is None:
+            return [self.name]
+        shown = ("(missing)" if level is None else level for level in self.levels)
+        return [f"{self.name}={level}" for level in shown][self.reference :]
+
+    @functools.cached_property
+    def places(self) -> dict[str | None, int]:
+        """Each level's place among the column's coefficients. The reference's is −1."""
+        return {level: k - self.reference for k, level in enumerate(self.levels or [])}
+
+
+class Survey(NamedTuple):
+    """What some rows of a column hold."""
+
+    levels: list[str]
+    used: set[str | None]
+    total: float = 0.0
+    numbers: int = 0
+
+
+def survey(table: Table) -> dict[str, Survey]:
+    return {name: _survey(column) for name, column in table.items()}
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How a model reads named columns. With `fills`, missing values are not errors."""
+
+    columns: list[Column]
+    fills: bool = False
+
+    @staticmethod
+    def learn(
+        parts: list[dict[str, Survey]], *, fills: bool, penalised: bool, intercept: bool
+    ) -> "Encoding":
+        """Without a penalty, levels that the data cannot tell from others get no coefficient."""
+        columns, spanned = [], intercept
+        for name in parts[0]:
+            own = [part[name] for part in parts]
+            used, numbers = set().union(*(s.used for s in own)), sum(s.numbers for s in own)
+            if not used - {None}:
+                mean = sum(s.total for s in own) / max(numbers, 1)
+                columns.append(Column(name, fill=mean if fills else None))
+                continue
+            if numbers:
+                raise ValueError(f"Column {name!r} holds numbers in some parts, text in others.")
+            declared = {tuple(s.levels) for s in own if s.levels}
+            order = declared.pop() if len(declared) == 1 else sorted(set().union(*declared))
+            levels: list[str | None] = [level for level in order if penalised or level in used]
+            levels += [None] * (fills and None in used)
+            columns.append(Column(name, levels, reference=spanned and not penalised))
+            spanned = True
+        return Encoding(columns, fills)
+
+    @functools.cached_property
+    def column_names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @functools.cached_property
+    def coefficient_names(self) -> list[str]:
+        return [name for column in self.columns for name in column.coefficient_names]
+
+    @functools.cached_property
+    def owners(self) -> Array:
+        """The column that each coefficient belongs to."""
+        return np.repeat(np.arange(len(self.columns)), [column.width for column in self.columns])
+
+    @functools.cached_property
+    def numeric(self) -> bool:
+        return all(column.levels is None for column in self.columns)
+
+    def encode(self, X: Any, unseen: Counter[str] | None = None, team: Team = inputs.ALONE) -> Any:
+        """A checked matrix from a frame or a table, whose columns are found by name.
+
+        A level that training did not see contributes zero. Its rows are counted in `unseen` by
+        column, if that is given, and else warned of.
+        """
+        X = frames.select(frames.opened(X), self.column_names)
+        if self.numeric and not self.fills and frames.is_matrix(X):
+            return inputs.check_features(frames.as_array(X), team, self.column_names)
+        n, width = row_count(X), len(self.owners)
+        if not (n and width):
+            raise ValueError(f"X has {n} sample(s) and {width} feature(s), but needs one of each.")
+        entries: list[tuple[Any, Any]] = []
+        start = 0
+        for column, given in zip(self.columns, frames.as_table(X).values(), strict=True):
+            if row_count(given) != n:
+                raise ValueError(f"Column {column.name!r} has {row_count(given)} rows, not {n}.")
+            if column.levels is None:
+                entries.append((start, self._numbers(column, given)))
+            else:
+                entries.append((self._places(column, given, start, unseen), 1.0))
+            start += column.width
+        return (_dense if len(entries) >= _DENSE * width else _sparse)(entries, n, width)
+
+    def _numbers(self, column: Column, given: Array | Categories) -> Array:
+        if isinstance(given, Categories):
+            if (given.codes >= 0).any():
+                raise ValueError(
+                    f"Column {column.name!r} held numbers in training, but now holds text or "
+                    f"categories, such as {given.levels[given.codes.max()]!r}."
+                )
+            given = np.full(len(given.codes), np.nan)
+        values = given if column.fill is None else np.where(np.isnan(given), column.fill, given)
+        inputs.check_column(column.name, values)
+        return values
+
+    def _places(
+        self, column: Column, given: Array | Categories, start: int, unseen: Counter[str] | None
+    ) -> Array:
+        """Each row's column in the matrix, or a negative number if it has none."""
+        if not isinstance(given, Categories):
+            if not np.isnan(given).all():
+                raise ValueError(
+                    f"Column {column.name!r} held text or categories in training, but now holds "
+                    "numbers. Give it its type again."
+                )
+            given = Categories(np.full(len(given), -1), [])
+        if not self.fills and given.codes.min() < 0:
+            raise inputs.missing_values(column.name, np.count_nonzero(given.codes < 0))
+        levels = [*given.levels, None]
+        places = np.array([column.places.get(level, -2) for level in levels], np.int32)
+        found = np.where(places < 0, places, places + start).take(given.codes)
+        if found.min() == -2:
+            example, count = levels[given.codes[found.argmin()]], int((found == -2).sum())
+            words = (
+                f"Column {column.name!r} has levels that training did not see, such as "
+                f"{example!r}, in {count} row(s)."
+            )
+            if not self.fills and any(other.reference for other in self.columns):
+                raise ValueError(f"{words} A model without a penalty says nothing of them.")
+            if unseen is None:
+                warnings.warn(f"{words} They contribute zero.", stacklevel=2)
+            else:
+                unseen[column.name] += count
+        return found
+
+
+def _survey(column: Array | Categories) -> Survey:
+    if isinstance(column, Categories):
+        present, levels = np.zeros(len(column.levels) + 1, bool), [*column.levels, None]
+        present[column.codes[:_GLANCE]] = True
+        if len(rest := column.codes[_GLANCE:]):
+            present[rest.min() if present[:-1].all() else rest] = True
+        return Survey(column.levels, {levels[k] for k in np.flatnonzero(present)})
+    gaps = np.isnan(column)
+    known = column[~gaps] if gaps.any() else column
+    with np.errstate(over="ignore", invalid="ignore"):  # encoding refuses such values by name
+        return Survey([], {None} if gaps.any() else set(), float(known.sum()), len(known))
+
+
+def _dense(entries: list[tuple[Any, Any]], n: int, width: int) -> Array:
+    matrix = np.zeros((n, width), order="F")
+    for places, values in entries:
+        if isinstance(places, int):
+            matrix[:, places] = values
+        else:
+            rows = np.flatnonzero(places >= 0)
+            matrix[rows, places[rows]] = values
+    return matrix
+
+
+def _sparse(entries: list[tuple[Any, Any]], n: int, width: int) -> Any:
+    kind = np.int32 if n * len(entries) < 2**31 else np.int64
+    indices, data = np.empty((n, len(entries)), kind), np.ones((n, len(entries)))
+    for first in range(0, n, 4096):  # rows that stay in cache while each column is written
+        rows = slice(first, first + 4096)
+        for k, (places, values) in enumerate(entries):
+            if isinstance(places, int):
+                indices[rows, k], data[rows, k] = places, values[rows]
+            else:
+                indices[rows, k] = places[rows]
+    starts = np.arange(0, indices.size + 1, len(entries), dtype=kind)
+    if indices.min() < 0:
+        kept = indices >= 0
+        indices, data, starts[1:] = indices[kept], data[kept], kept.sum(axis=1).cumsum()
+    return scipy.sparse.csr_array((data.ravel(), indices.ravel(), starts), (n, width))

@@ -1,0 +1,140 @@
+"""Reads data frames. pandas and polars are imported only by the caller who made one."""
+
+from collections import Counter
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from sagafit.data.table import Categories, Table
+from sagafit.jit import Array
+
+
+def is_tabular(X: Any) -> bool:
+    return type(X) is dict or hasattr(X, "columns")  # SciPy's DOK derives from dict
+
+
+def opened(X: Any) -> Any:
+    """A table as it is, and any frame as a pandas or polars one."""
+    if isinstance(X, dict) or _is_pandas(X):
+        return X
+    import narwhals
+
+    frame = narwhals.from_native(X, eager_only=True)
+    return frame.to_native() if frame.implementation.is_polars() else frame.to_pandas()
+
+
+def labels(X: Any) -> list[Any]:
+    return list(X) if isinstance(X, dict) else X.columns.tolist() if _is_pandas(X) else X.columns
+
+
+def names(X: Any) -> list[str]:
+    found = list(map(str, labels(X)))
+    if len(set(found)) < len(found):
+        raise ValueError(f"X has several columns named {Counter(found).most_common(1)[0][0]!r}.")
+    return found
+
+
+def select(X: Any, wanted: list[str]) -> Any:
+    """These columns, in this order."""
+    if (found := names(X)) == wanted:
+        return X
+    label_of = dict(zip(found, labels(X), strict=True))
+    if absent := [name for name in wanted if name not in label_of]:
+        raise ValueError(
+            f"X lacks {len(absent)} column(s) of the model: {', '.join(map(repr, absent[:10]))}."
+        )
+    chosen = [label_of[name] for name in wanted]
+    return {label: X[label] for label in chosen} if isinstance(X, dict) else X[chosen]
+
+
+def is_matrix(X: Any) -> bool:
+    """Whether it is a frame of numbers alone, which converts as a whole."""
+    if isinstance(X, dict):
+        return False
+    if _is_pandas(X):
+        return all(dtype.kind in "biuf" for dtype in X.dtypes.tolist())
+    return all(dtype.is_float() or dtype.is_integer() for dtype in X.dtypes)
+
+
+def as_array(X: Any) -> Any:
+    """A frame of numbers alone. It is copied only if it must be, and stays sparse if it is."""
+    if _is_pandas(X):
+        dtypes = set(X.dtypes.tolist())
+        if not all(isinstance(dtype, np.dtype) for dtype in dtypes):
+            return X  # scikit-learn knows pandas' sparse and nullable types
+        array = X.to_numpy(np.result_type(np.bool_, *dtypes))
+    else:
+        array = X.to_numpy()
+    return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+
+
+def as_table(X: Any) -> Table:
+    read = _given if isinstance(X, dict) else _from_pandas if _is_pandas(X) else _from_polars
+    return {name: read(name, X[label]) for name, label in zip(names(X), labels(X), strict=True)}
+
+
+def _is_pandas(X: Any) -> bool:
+    return hasattr(X, "iloc")
+
+
+def _given(name: str, column: Any) -> Array | Categories:
+    return column if isinstance(column, Categories) else np.asarray(column, np.float64)
+
+
+def _from_pandas(name: str, column: Any) -> Array | Categories:
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(np.float64, na_value=np.nan)
+    if column.dtype.name == "category":
+        levels = list(map(level_of, column.dtype.categories.tolist()))
+        if len(set(levels)) < len(levels):
+            raise ValueError(f"Column {name!r} has two categories that read the same as text.")
+        return Categories(column.array.codes, levels)
+    try:
+        codes, uniques = column.factorize()
+    except TypeError:
+        raise _unreadable(name, "lists or other containers") from None
+    values = uniques.tolist()
+    if all(isinstance(value, str) for value in values):
+        return _in_order(codes, np.arange(len(values)), values)
+    if all(isinstance(value, Real | Decimal | np.bool_) for value in values):
+        return np.array([*values, np.nan], np.float64)[codes]
+    raise _unreadable(name, " and ".join(sorted({type(value).__name__ for value in values})))
+
+
+def _from_polars(name: str, column: Any) -> Array | Categories:
+    import polars
+
+    dtype = column.dtype
+    if dtype.is_numeric() or dtype in (polars.Boolean, polars.Null):
+        return column.cast(polars.Float64).to_numpy()
+    if dtype == polars.String:
+        column = column.cast(polars.Enum(column.unique().drop_nulls().sort()))
+    elif dtype not in (polars.Categorical, polars.Enum):
+        raise _unreadable(name, dtype)
+    codes = column.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
+    if column.dtype == polars.Enum:
+        return Categories(codes, column.dtype.categories.to_list())
+    # A Categorical's codes are shared with other columns.
+    used = column.unique().drop_nulls()
+    return _in_order(codes, used.to_physical().to_numpy(), used.to_list())
+
+
+def _in_order(codes: Array, used: Array, levels: list[str]) -> Categories:
+    """With sorted levels, from those that have the `used` codes."""
+    order = sorted(range(len(levels)), key=levels.__getitem__)
+    ranks = np.full(int(used.max(initial=0)) + 2, -1, np.int32)
+    ranks[used[order]] = np.arange(len(levels))
+    return Categories(ranks.take(codes), [levels[k] for k in order])
+
+
+def level_of(value: Any) -> str:
+    """pandas turns whole numbers into floats beside a missing value. They stay the same level."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _unreadable(name: str, kind: Any) -> ValueError:
+    return ValueError(
+        f"Column {name!r} holds {kind}, but must hold numbers alone, text alone, or categories."
+    )

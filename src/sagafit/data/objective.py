@@ -1,0 +1,114 @@
+"""What is to be minimised, and how hard to try. Neither depends on the data."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from sagafit.data.encoding import Encoding, Survey
+from sagafit.data.per_column import Layout
+from sagafit.distributed.dask import Dask
+from sagafit.finite_sum.threads import Threads
+from sagafit.glm.linear import LinearProblem
+from sagafit.glm.solve.fit import MAX_ITER
+from sagafit.losses import Loss, Squared
+from sagafit.penalties import Penalty, build_penalty
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The estimators' parameters of the same names."""
+
+    tol: float = 1e-6
+    solver: str = "auto"
+    max_iter: int = MAX_ITER
+    seed: int = 0
+    n_jobs: int | None = None
+    backend: Threads | Dask | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Objective:
+    """A loss and a penalty. The fields not listed are the estimators' parameters.
+
+    Attributes:
+        loss: With three or more classes, `Logistic` becomes multinomial, and any other loss
+            fits each class against the rest.
+        classifies: Whether y holds labels.
+        several_targets: Whether y may have several columns.
+        strength: Of the penalty, or one for each target.
+        term: What `strength` is. "alpha" weighs the penalty against the mean loss, and "summed"
+            against the sum of the losses. "C" is the inverse of "summed".
+        shape: A `ScalarPenalty` in place of the absolute value.
+    """
+
+    loss: Loss = field(default_factory=Squared)
+    classifies: bool = False
+    several_targets: bool = False
+    strength: Any = 0.0
+    term: Literal["alpha", "summed", "C"] = "alpha"
+    l1_ratio: float = 0.0
+    shape: Any = None
+    fit_intercept: bool = True
+    class_weight: Any = None
+    standardize: bool = False
+    penalty_factor: Any = None
+    lower_bounds: Any = None
+    upper_bounds: Any = None
+    positive: bool = False
+    feature_groups: Any = None
+    group_ratio: float = 1.0
+    missing: Literal["error", "fill"] = "error"
+
+    @property
+    def penalised(self) -> bool:
+        return bool(np.any(self.alpha(np.asarray(self.strength), 1.0)))
+
+    @property
+    def bounded(self) -> bool:
+        return bool(self.positive) or self.lower_bounds is not None or self.upper_bounds is not None
+
+    def alpha(self, strength: Any, total_weight: float) -> Any:
+        """A strength in the units of the mean loss."""
+        if self.term == "C":
+            return 1 / (strength * total_weight)
+        return strength / total_weight if self.term == "summed" else strength
+
+    def strength_for(self, alpha: Any, total_weight: float) -> Any:
+        """The inverse of `alpha`."""
+        return alpha * total_weight if self.term == "summed" else self.alpha(alpha, total_weight)
+
+    def strengths(self, count: int) -> list[float]:
+        """One for each of `count` problems."""
+        strengths = np.asarray(self.strength, float).ravel().tolist()
+        if len(strengths) not in (1, count):
+            raise ValueError(f"alpha has {len(strengths)} values, but y has {count} target(s).")
+        return strengths * (count // len(strengths))
+
+    def encoding(self, parts: list[dict[str, Survey]]) -> Encoding:
+        return Encoding.learn(
+            parts,
+            fills=self.missing == "fill",
+            penalised=self.penalised,
+            intercept=bool(self.fit_intercept),
+        )
+
+    def imposed(self, problem: LinearProblem, alpha: float, encoding: Encoding | None) -> Any:
+        """The problem under this penalty, at a strength in the units of the mean loss."""
+        scales = problem.deviations if self.standardize else None
+        return problem.under(self.penalty(alpha, Layout(problem.shape[0] - 1, encoding), scales))
+
+    def penalty(self, alpha: float, layout: Layout, scales: Any = None) -> Penalty:
+        return build_penalty(
+            alpha,
+            self.l1_ratio,
+            factors=layout.numbers("penalty_factor", self.penalty_factor, 1.0),
+            scales=scales,
+            lower=layout.numbers("lower_bounds", self.lower_bounds, -np.inf),
+            upper=layout.numbers("upper_bounds", self.upper_bounds, np.inf),
+            positive=bool(self.positive),
+            groups=layout.groups(self.feature_groups),
+            group_ratio=self.group_ratio,
+            shape=self.shape,
+            columns=layout.width,
+        )

@@ -1,0 +1,189 @@
+"""From blocks on a cluster to sharded problems: a round for the targets, then one for X."""
+
+import contextlib
+import functools
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sagafit.data import frames, inputs
+from sagafit.data.blocks import is_lazy, row_blocks, row_count
+from sagafit.data.dataset import (
+    Data,
+    Posed,
+    check_total,
+    checked_matrix,
+    is_plain,
+    plain_encoding,
+    product,
+)
+from sagafit.data.encoding import Encoding, Survey, survey
+from sagafit.data.objective import Objective
+from sagafit.data.targets import UNPENALISED, Block, Rows, Targets
+from sagafit.distributed.dask import DaskWorkers
+from sagafit.distributed.sharded import ShardedDesign, ShardedProblem, Shards
+from sagafit.glm.linear import Design
+from sagafit.glm.linear.objective import add_up
+from sagafit.glm.matrix.outline import Outline
+from sagafit.jit import Array, Team
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a worker needs to know of the whole, to make its block a part of it."""
+
+    check: Any
+    targets: Targets
+    fit_intercept: bool
+    rows: int
+    totals: Array  # of the weights of each design
+    moments: Array
+
+    def problems(self, block: Block, kind: Any) -> list[Any]:
+        parts = zip(self.targets.weights(block), self.totals, self.moments, strict=True)
+        designs = [
+            Design(block.matrix, weights / total, self.fit_intercept, moments, self.rows)
+            for weights, total, moments in parts
+        ]
+        return self.targets.problems(kind, block, designs)
+
+
+class DaskData(Data):
+    def __init__(
+        self,
+        objective: Objective,
+        X: Any,
+        columns: Any,
+        encoding: Encoding | None,
+        workers: DaskWorkers,
+        tau: int | None,
+    ) -> None:
+        self.objective, self.workers, self.tau, self.team = objective, workers, tau, inputs.ALONE
+        X = frames.opened(X) if frames.is_tabular(X) and not is_lazy(X) else X
+        named = dict(zip(("y", "sample_weight", "offset"), columns, strict=True))
+        blocks, others, _ = row_blocks(X, named, max(len(workers.places()), 1))
+        self.blocks, self.others = workers.compute(blocks, others)
+        self.encoding, self.has_offset = encoding, named["offset"] is not None
+        if frames.is_tabular(X):
+            self._encode(X._meta if is_lazy(X) else X)
+
+        self.check = functools.partial(_check, objective)
+        self.shards = Shards(workers, self.blocks, self.others, tau)
+        summaries = list(self.shards.of_blocks(self.check, _summary))
+        self.lengths = [summary[0].shape[0] if summary else 0 for summary in summaries]
+        if not any(self.lengths):
+            raise ValueError("X has 0 samples: every block is empty.")
+        self.shards.replace(self.shards.parts, self.lengths)
+        outlines, shapes, labels, weights = zip(*filter(None, summaries), strict=True)
+        self.outline, classes, totals = add_up(outlines), None, np.concatenate(weights)
+        check_total(totals.sum())
+        if objective.classifies:
+            classes, codes = inputs.check_labels(np.concatenate(labels), len(totals))
+            totals = np.bincount(codes.astype(np.intp), totals)
+        self.targets = Targets.of(objective, shapes[0], classes, totals)
+
+    @functools.cached_property
+    def whole(self) -> list[Posed]:
+        return self._posed(self.shards)
+
+    @contextlib.contextmanager
+    def fold(self, shares: Array, team: Team) -> Iterator[list[Posed]]:
+        # A fit may deal its blocks out and release them, so it gets handles of its own.
+        blocks = self.workers.start_each(_same, [(block,) for block in self.blocks])
+        parts = zip(self.others, np.split(shares, np.cumsum(self.lengths)[:-1]), strict=True)
+        shards = Shards(self.workers, blocks, [(*rest, part) for rest, part in parts], self.tau)
+        shards.replace(shards.parts, self.lengths)
+        yield self._posed(shards)
+        self.workers.release([future for part in shards.parts for future in part])
+
+    @functools.cached_property
+    def rows(self) -> Rows:
+        parts = self.shards.of_blocks(self.check, self.targets.rows)
+        return Rows(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def product(self, rows: Array, columns: Array, w: Array) -> Array:
+        starts, out = np.cumsum([0, *self.lengths]), np.empty((len(rows), w.shape[1]))
+        homes = np.searchsorted(starts, rows, "right") - 1
+        tasks = [
+            (self.blocks[k], rows[homes == k] - starts[k], columns, w) for k in np.unique(homes)
+        ]
+        out[np.argsort(homes, kind="stable")] = np.concatenate(self._gathered(_product, tasks))
+        return out
+
+    def _encode(self, sample: Any) -> None:
+        if self.encoding is None and is_plain(self.objective, sample):
+            self.encoding = plain_encoding(sample)
+        elif self.encoding is None:
+            surveys = self._gathered(_survey, [(block,) for block in self.blocks])
+            self.encoding = self.objective.encoding(surveys)
+        raw = self.blocks
+        self.blocks = self.workers.start_each(_encoded, [(block, self.encoding) for block in raw])
+        self.workers.release(raw)
+
+    def _gathered(self, function: Any, argument_lists: list[tuple[Any, ...]]) -> list[Any]:
+        workers = self.workers
+        (done,) = workers.wait([workers.fetch(workers.start_each(function, argument_lists))])
+        return done.result()
+
+    def _posed(self, shards: Shards) -> list[Posed]:
+        totals, moments = add_up(shards.of_blocks(self.check, _sums, self.targets))
+        check_total(totals.min())
+        moments[:, 1:] /= totals[:, None, None]
+        targets, intercept = self.targets, bool(self.objective.fit_intercept)
+        shards.adopt(Plan(self.check, targets, intercept, sum(self.lengths), totals, moments))
+        designs = [ShardedDesign(shards, self.outline, intercept, own) for own in moments]
+        offset = np.empty((int(self.has_offset), targets.loss.width))
+        first = ShardedProblem(designs[0], np.empty(0), offset, targets.loss, UNPENALISED)
+        return [
+            Posed(
+                replace(first, design=designs[k % len(designs)], target=k),
+                float(totals[k % len(totals)]),
+            )
+            for k in range(targets.count)
+        ]
+
+
+def _same(X: Any) -> Any:
+    return X
+
+
+def _product(X: Any, *arguments: Any) -> Array:
+    return product(inputs.check_features(X), *arguments)
+
+
+def _survey(X: Any) -> dict[str, Survey]:
+    return survey(frames.as_table(X))
+
+
+def _encoded(X: Any, encoding: Encoding | None) -> Any:
+    return checked_matrix(X, encoding, Counter()) if row_count(X) else np.empty((0, 0))
+
+
+def _check(
+    objective: Objective, X: Any, y: Any, sample_weight: Any, offset: Any, shares: Any = 1.0
+) -> Block | None:
+    n = row_count(X)
+    for name, column in {"y": y, "sample_weight": sample_weight, "offset": offset}.items():
+        if np.ndim(column) and len(column) != n:
+            raise ValueError(
+                f"Partitions are paired in order, but one has {n} rows of X and {len(column)} of "
+                f"{name}. Take both from one data frame, or pass {name} as an array."
+            )
+    if n == 0:
+        return None
+    weights = inputs.check_weights(sample_weight, n, in_part=True) * shares
+    return Block.of(objective, inputs.check_features(X), y, weights, offset, inputs.ALONE)
+
+
+def _summary(block: Block | None) -> tuple[Any, ...] | None:
+    if block is None:
+        return None
+    return Outline.of(block.matrix), block.y.shape[1:], block.classes, block.totals()
+
+
+def _sums(block: Block, targets: Targets) -> tuple[Array, Array]:
+    weights = targets.weights(block)
+    return np.sum(weights, axis=1), np.array([block.matrix.moments(own) for own in weights])

@@ -1,0 +1,1 @@
+"""Workers on Dask, and a linear model's shards."""

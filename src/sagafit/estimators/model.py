@@ -1,0 +1,138 @@
+"""A fitted linear model, and its predictions."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from sagafit.data import frames, inputs
+from sagafit.data.blocks import is_lazy, map_rows
+from sagafit.data.dataset import checked_matrix
+from sagafit.data.encoding import Encoding
+from sagafit.data.objective import Objective
+from sagafit.jit import Array
+from sagafit.losses import Logistic, Multinomial
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a fit found, beyond its point and its result."""
+
+    rows: int
+    total_weight: float
+    deviance: float  # twice the weighted sum of the losses
+    seconds: float
+    flat: bool  # whether y had one dimension
+    iterations: list[int]  # of each problem
+    gaps: list[float | None]
+    errors: Array | None = None  # standard errors, in the shape of the point
+    freedom: int | None = None  # degrees of freedom, if the errors rest on an estimated dispersion
+
+
+@dataclass(eq=False)
+class Model:
+    """Coefficients, with all that is needed to apply and to certify them.
+
+    Attributes:
+        coef: A row for each encoded column, and a column for each target or class. Two classes
+            share one column.
+        extras: Any JSON, which is saved with the model.
+        estimator: The name, parameters and further attributes of the estimator that saved it.
+    """
+
+    objective: Objective
+    coef: Array
+    intercept: Array
+    classes: Array | None = None
+    encoding: Encoding | None = None
+    result: Any = None
+    facts: Any = None
+    extras: dict[str, Any] = field(default_factory=dict)
+    estimator: dict[str, Any] | None = None
+
+    @property
+    def x(self) -> Array:
+        """The coefficients, then the intercept."""
+        intercept = np.broadcast_to(self.intercept, self.coef.shape[1])
+        return np.vstack([self.coef, intercept], dtype=np.float64)
+
+    @property
+    def names(self) -> list[str]:
+        """Of the coefficients."""
+        return coefficient_names(self.encoding, len(self.coef))
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.classes is not None and isinstance(self.objective.loss, Logistic)
+
+    def linear_prediction(
+        self, X: Any, offset: Any = None, unseen: Counter[str] | None = None
+    ) -> Array:
+        """X·coef + intercept + offset. Rows with unseen levels are counted in `unseen`."""
+        X, w = checked_matrix(X, self.encoding, unseen), self.coef
+        self.check_width(X.shape[1])
+        if type(X) is np.ndarray and X.dtype != np.float64:  # NumPy would copy all of it to float64
+            z = np.vstack([rows @ w for rows in np.array_split(X, X.size // 2**16 + 1)])
+        else:
+            z = X @ w
+        z += self.intercept
+        if offset is not None:
+            z += inputs.check_offset(offset, len(z), z.shape[1], shared=self.classes is None)
+        return z
+
+    def apply(self, finish: Callable[["Model", Array], Array], X: Any, offset: Any = None) -> Any:
+        """finish(model, linear predictions), such as `Model.predictions`. It is lazy on Dask."""
+        if not is_lazy(X):
+            return finish(self, self.linear_prediction(X, offset))
+        if self.encoding and frames.is_tabular(X):
+            frames.select(X._meta, self.encoding.column_names)
+        else:
+            self.check_width(X.shape[1])
+        light = replace(self, result=None, facts=None)
+        empty = finish(self, np.zeros((1, self.coef.shape[1])))[:0]
+        return map_rows(functools.partial(light.apply, finish), X, offset, empty)
+
+    def decisions(self, z: Array) -> Array:
+        """Linear predictions, with one dimension if they have one column."""
+        return z[:, 0] if z.shape[1] == 1 else z
+
+    def predictions(self, z: Array) -> Array:
+        """Labels or means, from linear predictions."""
+        if self.classes is not None:
+            return self.classes[chosen_classes(z)]
+        return self.objective.loss.mean(self.decisions(z))
+
+    def log_probabilities(self, z: Array) -> Array:
+        """A column for each class, from linear predictions."""
+        if z.shape[1] == 1:
+            return -np.logaddexp(0, np.hstack([z, -z]))
+        z = z - z.max(axis=1, keepdims=True)
+        return z - np.log(np.exp(z).sum(axis=1, keepdims=True))
+
+    def probabilities(self, z: Array) -> Array:
+        """A column for each class, from linear predictions."""
+        if z.shape[1] == 1:
+            return self.objective.loss.mean(z * _SIGNS)
+        return Multinomial(z.shape[1]).mean(z)
+
+    def check_width(self, width: int) -> None:
+        if width != len(self.coef):
+            raise ValueError(
+                f"X has {width} features, but sagafit is expecting {len(self.coef)} features as "
+                "input, as in training."
+            )
+
+
+_SIGNS = np.array([-1.0, 1.0])
+
+
+def chosen_classes(z: Array) -> Array:
+    """Indices, from linear predictions with the classes along the last axis."""
+    return (z[..., 0] > 0).astype(np.intp) if z.shape[-1] == 1 else z.argmax(axis=-1)
+
+
+def coefficient_names(encoding: Encoding | None, width: int) -> list[str]:
+    return encoding.coefficient_names if encoding else [f"x{j}" for j in range(width)]

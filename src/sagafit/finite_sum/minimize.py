@@ -1,0 +1,185 @@
+"""`minimize` and `budget`: the way in for a finite sum."""
+
+import contextlib
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from sagafit.distributed.dask import Dask
+from sagafit.finite_sum.methods.base import SumMethod, SumState
+from sagafit.finite_sum.methods.saga import SAGA
+from sagafit.finite_sum.oracle import Oracle
+from sagafit.finite_sum.problem import FiniteSum
+from sagafit.finite_sum.resume import SumKeeper
+from sagafit.finite_sum.space import Space, finite
+from sagafit.finite_sum.stopping import SumJudge
+from sagafit.finite_sum.threads import Threads
+from sagafit.jit import Array
+from sagafit.runs.loop import Run, run
+from sagafit.runs.result import Record, Result
+from sagafit.theory import saga
+from sagafit.theory.arguments import check_count, check_positive
+from sagafit.theory.guarantee import Guarantee, Number
+from sagafit.theory.status import Status
+
+DEFAULT_TOL = 1e-8
+
+
+def minimize(
+    problem: Any,
+    x0: Any,
+    method: SumMethod | None = None,
+    *,
+    tol: Number = None,
+    steps: int | None = None,
+    backend: Threads | Dask | None = None,
+    R2: Number = None,
+    D0: Number = None,
+    random_state: int = 0,
+    callback: Callable[[Any, Record], Any] | None = None,
+    checkpoint: Any = None,
+) -> Result:
+    """Minimise a `FiniteSum`, or an estimator's `finite_sum`, from x0.
+
+    Args:
+        problem: The sum.
+        x0: A number or an array of any shape. With fractions the run is exact.
+        method: `SAGA()` by default.
+        tol: Stop once f(x) − f* ≤ tol is proved or, without mu, once the gradient is that short.
+        steps: Stop after so many updates. Alone, it computes no certificate. With neither `tol`
+            nor `steps`, a given order is run once; otherwise `tol` is 1e-8.
+        backend: Where `DelayedGD` computes its gradients.
+        R2: A bound on ‖x0 − x*‖², for the guarantee. By default it follows from mu.
+        D0: A bound on f(x0) − f*, likewise.
+        random_state: The seed of the draws.
+        callback: Gets a copy of x and a `Record` after each outer iteration. True stops the run.
+        checkpoint: A path or a `Checkpoint`, to save to and resume from.
+    """
+    method = SAGA() if method is None else method
+    oracle, x = bind(problem, x0, method, random_state)
+    for name, value in {"tol": tol, "R2": R2, "D0": D0}.items():
+        check_positive(name, value, or_zero=True)
+    if steps is None and tol is None:
+        steps = method.given_steps
+        tol = DEFAULT_TOL if steps is None else None
+    if steps is not None:
+        check_count("steps", steps)
+
+    most = method.limit(oracle, steps, parallel=backend is not None)
+    if backend is not None and not isinstance(backend, Threads | Dask):
+        raise TypeError(
+            f"backend must be sagafit.Threads(n) or sagafit.Dask(client), not {backend!r}."
+        )
+    if backend is not None and checkpoint is not None:
+        raise ValueError("A run on a backend depends on timing, so no checkpoint can resume it.")
+
+    keeper = (
+        None if checkpoint is None else SumKeeper(checkpoint, oracle, x, method, tol, random_state)
+    )
+    current = keeper and keeper.resume(steps)
+    current = current or Run(method.start(oracle, x, random_state), SumJudge(oracle, tol))
+    state = current.state
+    state.limit = most
+
+    def limit(current: Run) -> Status | None:
+        return (
+            Status.BUDGET_FINISHED
+            if current.iteration and state.ledger.steps >= state.limit
+            else None
+        )
+
+    def report(x: Array, record: Record) -> Any:
+        return callback and callback(oracle.space.show(x), record)
+
+    save = keeper.offer if keeper else None
+    with state.employing(oracle, backend.start()) if backend else contextlib.nullcontext():
+        result = run(oracle, method, current, limit, callback and report, save)
+    result = _conclude(oracle, method, state, result, (R2, D0), tol)
+    # A status alone could hide a bug in the user's function, or a broken cluster.
+    if result.error is not None or result.status is Status.WORKERS_LOST:
+        warnings.warn(f"minimize ended early; its status is {result}", RuntimeWarning, stacklevel=2)
+    return result
+
+
+def budget(
+    problem: Any,
+    x0: Any,
+    method: SumMethod | None = None,
+    *,
+    tol: Number,
+    R2: Number = None,
+    D0: Number = None,
+) -> int:
+    """The steps after which the method's theorem puts the excess, or its mean, at most at `tol`.
+
+    Without R2 or D0 it needs mu, and computes one whole gradient.
+    """
+    method = SAGA() if method is None else method
+    oracle, x = bind(problem, x0, method, 0)
+    check_positive("tol", tol or 0)
+    state = method.start(oracle, x, 0)
+    if oracle.mu and R2 is None and D0 is None:
+        state.fresh(oracle, "bounds")
+    found = _guarantee(oracle, method, state, (R2, D0), False, tol)
+    if found.budget is None:
+        raise ValueError(f"There is no budget. {found}")
+    return found.budget
+
+
+def bind(problem: Any, x0: Any, method: Any, seed: int) -> tuple[Oracle, Array]:
+    """Check the arguments, and return the problem and x0 as methods see them."""
+    if not isinstance(method, SumMethod):
+        raise TypeError(f"method must be a method such as sagafit.SAGA(), not {method!r}.")
+    check_count("random_state", seed)
+    if isinstance(problem, FiniteSum):
+        oracle = Oracle(problem, Space.of(x0, method.step, problem.L, problem.mu))
+    elif isinstance(problem, Oracle):
+        oracle = problem
+        x0 = oracle.space.zeros(*oracle.space.shape) if x0 is None else x0
+    else:
+        raise TypeError(
+            "problem must be a FiniteSum or an estimator's finite_sum(X, y), "
+            f"not {type(problem).__name__}."
+        )
+    x = oracle.space.numbers(oracle.space.read(x0, "x0"))
+    if not finite(x):
+        raise ValueError("x0 contains NaN or infinity.")
+    return oracle, x
+
+
+def _conclude(
+    oracle: Oracle, method: SumMethod, state: SumState, result: Result, start: Any, tol: Number
+) -> Result:
+    """Add what the method knows. Its last checks can still take a certificate away."""
+    result = replace(result, **method.finish(oracle, state))
+    if state.ending not in (None, result.status):
+        result = replace(result, status=state.ending, cause=state.cause, objective=None, gap=None)
+    fixed = state.ledger.steps == state.limit and not state.ending
+    guarantee = _guarantee(oracle, method, state, start, fixed, tol)
+    if result.status is Status.BUDGET_FINISHED and not guarantee:
+        result = replace(result, status=method.without_theorem)
+    x, bill = oracle.space.show(state.x), dict(+state.ledger.bill)
+    return replace(result, x=x, bill=bill, guarantee=guarantee, error=state.error)
+
+
+def _guarantee(
+    oracle: Oracle, method: SumMethod, state: SumState, start: Any, fixed: bool, tol: Number
+) -> Guarantee:
+    if contradiction := state.evidence.contradicts(oracle):
+        return Guarantee.none("constant", contradiction)
+    if state.ending:
+        return Guarantee.none("run", f"it ended as {state.ending}")
+    (R2, D0), known = map(oracle.space.number, start), [(math.inf, math.inf)]
+    if oracle.mu and state.first:
+        squared = oracle.space.number(state.first.gradient @ state.first.gradient)
+        known.append(saga.start_bounds(squared, oracle.mu))
+    if R2 is not None and oracle.L_mean:
+        known.append((R2, oracle.L_mean * R2 / 2))
+    if D0 is not None and oracle.mu:
+        known.append((2 * D0 / oracle.mu, D0))
+    R2 = min(bound for bound, _ in known) if R2 is None else R2
+    D0 = min(bound for _, bound in known) if D0 is None else D0
+    bounds: Any = tuple(bound if bound < math.inf else None for bound in (R2, D0))
+    return method.guarantee(oracle, state, bounds, fixed, oracle.space.number(tol))

@@ -1,0 +1,1 @@
+"""Linear models: `solve(problem, strengths, tol)`."""

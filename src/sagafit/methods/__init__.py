@@ -1,1 +1,0 @@
-"""Methods create a state and advance it. The loop in `solve` decides when to stop."""

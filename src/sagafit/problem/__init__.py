@@ -1,1 +1,0 @@
-"""What is minimised: a linear model, or any finite sum."""

@@ -1,1 +1,0 @@
-"""Any finite sum: what its owner declares, and the checked calls to its functions."""

@@ -1,0 +1,1 @@
+"""Results, history, checkpoints and progress."""

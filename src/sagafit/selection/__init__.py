@@ -1,0 +1,1 @@
+"""Grids, folds, scores and leave-one-out."""

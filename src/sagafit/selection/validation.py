@@ -1,0 +1,277 @@
+"""Cross-validation along paths. A fold is the whole data with no weight on the held-out rows."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sagafit.data.dataset import Data, LocalData
+from sagafit.data.objective import Objective, Options
+from sagafit.estimators.fitting import DEFAULTS, fit_data, prepared
+from sagafit.estimators.model import Model
+from sagafit.jit import Array, Team
+from sagafit.runs.plots import plot_validation
+from sagafit.selection.paths import Progress, follow, grid, penalised, strongest_first
+from sagafit.selection.scores import HeldOut, quick_score
+from sagafit.theory.status import Status
+
+Split = tuple[Array, Array]  # the rows to fit, and those to score
+Scorer = Callable[[HeldOut, Sequence["Compact"]], Array]
+
+_BATCH = 2**21  # numbers in the predictions, or the coefficients, that are scored at once
+_WORTH_THREADS = 100_000  # entries of X; below that, folds would only queue for the interpreter
+
+
+class Compact(NamedTuple):
+    """A point, as those of its rows that may not be zero. The last is the intercept."""
+
+    rows: Array
+    values: Array
+
+    def dense(self) -> Array:
+        x = np.zeros((self.rows[-1] + 1, self.values.shape[1]))
+        x[self.rows] = self.values
+        return x
+
+
+@dataclass(frozen=True, repr=False)
+class Validation:
+    """What cross-validation found. Its arrays go by l1 ratio, then strength, then fold.
+
+    Attributes:
+        term: "alpha" or "C".
+        l1_ratios: Those that were tried.
+        strengths: The values of `term` that were tried.
+        scores: On the held-out rows. Higher is better.
+        certified: Whether each fit was.
+        iterations: Of each fit.
+        chosen: The indices of the l1 ratio and the strength that the rule chose.
+    """
+
+    term: str
+    l1_ratios: list[float]
+    strengths: Array
+    scores: Array
+    certified: Array
+    iterations: Array
+    chosen: tuple[int, int] = (0, 0)
+    points: dict[tuple[int, int, int], Compact] = field(default_factory=dict)
+
+    @property
+    def means(self) -> Array:
+        """The mean score over the folds."""
+        return self.scores.mean(axis=2)
+
+    @property
+    def errors(self) -> Array:
+        """The standard error of that mean."""
+        folds = self.scores.shape[2]
+        with np.errstate(invalid="ignore"):  # a score may be infinite
+            return self.scores.std(axis=2) / np.sqrt(max(folds - 1, 1))
+
+    def choose(self, rule: str) -> "Validation":
+        """By "min", the best mean; by "1se", the strongest penalty within its standard error."""
+        means = np.where(np.isnan(self.means), -np.inf, self.means)
+        if means.max() == -np.inf:
+            raise ValueError(
+                "Every strength has a fold whose score is NaN or infinite. If a class is too rare "
+                "to be in each fold, use fewer folds or another scoring."
+            )
+        k, ratio = divmod(int(means.T.argmax()), len(means))
+        if rule == "1se":
+            near = np.flatnonzero(means[ratio] >= means[ratio, k] - self.errors[ratio, k])
+            k = int(
+                near[(np.argmin if self.term == "C" else np.argmax)(self.strengths[ratio, near])]
+            )
+        return replace(self, chosen=(ratio, k))
+
+    def applied(self, objective: Objective) -> Objective:
+        """With the chosen strength and l1 ratio."""
+        strength, ratio = float(self.strengths[self.chosen]), self.l1_ratios[self.chosen[0]]
+        return replace(objective, strength=strength, l1_ratio=ratio)
+
+    def start(self) -> Array:
+        """For the last fit. The median of the folds' points keeps their zeros."""
+        folds = range(self.scores.shape[2])
+        return np.median([self.points[*self.chosen, fold].dense() for fold in folds], axis=0)
+
+    def plot(self, axes: Any = None) -> Any:
+        """Draw the mean score against the penalty, and return the matplotlib axes."""
+        curves = zip(self.strengths, self.means, self.errors, strict=True)
+        names = (f"l1_ratio={ratio:g}" for ratio in self.l1_ratios)
+        chosen = self.strengths[self.chosen]
+        return plot_validation(dict(zip(names, curves, strict=True)), self.term, chosen, axes)
+
+    def __repr__(self) -> str:
+        return (
+            f"Validation({self.term}={self.strengths[self.chosen]:.4g}, "
+            f"score={self.means[self.chosen]:.4g} ± {self.errors[self.chosen]:.2g})"
+        )
+
+
+def cross_validate(
+    objective: Objective,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    offset: Any = None,
+    options: Options = DEFAULTS,
+    *,
+    folds: int = 5,
+    strengths: Any = 100,
+    eps: float | None = None,
+    rule: str = "min",
+    progress: Progress | None = None,
+    **controls: Any,
+) -> tuple[Model, Validation]:
+    """Choose the strength by the held-out deviance of random folds, and fit all rows with it.
+
+    Without `eps`, the grid reaches a hundredth of the objective's own strength, or less.
+    `controls` are those of `fit_data`, for that last fit.
+    """
+    score: Any = quick_score("neg_deviance", objective.loss, objective.classifies)
+    with prepared(penalised(objective), X, (y, sample_weight, offset), options) as data:
+        own = objective.alpha(objective.strength, data.rows.weights.sum())
+        validation = validate(
+            data,
+            [objective.l1_ratio],
+            grids(data, [objective.l1_ratio], strengths, eps, own / 100 or math.inf),
+            random_splits(data, folds, options.seed),
+            lambda held, points: score(held),
+            options,
+            progress,
+        ).choose(rule)
+        chosen = validation.applied(objective)
+        return fit_data(data, chosen, options, start=validation.start(), **controls), validation
+
+
+def random_splits(data: Data, folds: int, seed: int) -> list[Split]:
+    """Each class is spread evenly over the folds."""
+    y = data.rows.y
+    if not 2 <= folds <= len(y):
+        raise ValueError(f"There must be from 2 to {len(y)} folds (the rows), not {folds}.")
+    order = np.random.default_rng(seed).permutation(len(y))
+    if data.objective.classifies:
+        order = order[np.argsort(y[order], kind="stable")]
+    fold_of = np.empty(len(y), int)
+    fold_of[order] = np.arange(len(y)) % folds
+    return [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(folds)]
+
+
+def grids(
+    data: Data, l1_ratios: list[float], strengths: Any, eps: float | None, reach: float = math.inf
+) -> Array:
+    """The strengths for each l1 ratio: the given ones, or so many from the whole data."""
+    if not isinstance(strengths, Integral):
+        return np.tile(np.asarray(strengths, float), (len(l1_ratios), 1))
+    with data.fold(np.ones(len(data.rows.y)), data.team) as posed:
+        objectives = (replace(data.objective, l1_ratio=ratio) for ratio in l1_ratios)
+        return np.array(
+            [grid(posed, o, data.encoding, int(strengths), eps, reach) for o in objectives]
+        )
+
+
+def validate(
+    data: Data,
+    l1_ratios: list[float],
+    strengths: Array,
+    splits: list[Split],
+    scorer: Scorer,
+    options: Options,
+    progress: Progress | None = None,
+) -> Validation:
+    """Fit and score each l1 ratio's row of `strengths` on each split."""
+    splits = [_checked(split, data.rows.weights) for split in splits]
+    if not splits:
+        raise ValueError("cv gives no splits.")
+    term, shape = "C" if data.objective.term == "C" else "alpha", (*strengths.shape, len(splits))
+    found = Validation(
+        term, l1_ratios, strengths, np.empty(shape), np.empty(shape, bool), np.empty(shape, int)
+    )
+    folds = _Folds(data, splits, scorer, options, progress, found)
+    parallel = isinstance(data, LocalData) and data.block.matrix.stored >= _WORTH_THREADS
+    together = data.team.size if parallel else 1
+    for first in range(0, len(splits), together):
+        folds.side_by_side(range(len(splits))[first : first + together])
+    return found
+
+
+@dataclass
+class _Folds:
+    """Fills in `found`. Each fold writes only its own entries."""
+
+    data: Data
+    splits: list[Split]
+    scorer: Scorer
+    options: Options
+    progress: Progress | None
+    found: Validation
+    done: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+    failed: bool = False
+
+    def side_by_side(self, folds: range) -> None:
+        """They share the threads equally."""
+        team = self.data.team
+
+        def part(start: int, stop: int) -> None:
+            own = Team(team.size // len(folds)) if len(folds) > 1 else contextlib.nullcontext(team)
+            try:
+                with own as threads:
+                    for fold in folds[start:stop]:
+                        self._run(fold, threads)
+            except BaseException:
+                self.failed = True  # the other threads end at their next point
+                raise
+
+        team.run(part, len(folds), work=1e15)
+
+    def _run(self, fold: int, team: Team) -> None:
+        data, found, (train, test) = self.data, self.found, self.splits[fold]
+        with data.fold(np.bincount(train, minlength=len(data.rows.y)), team) as posed:
+            size, K = posed[0].problem.shape
+            length = _BATCH // (max(size, len(test)) * K * len(posed)) + 1
+            for ratio, strengths in enumerate(found.strengths):
+                objective = replace(data.objective, l1_ratio=found.l1_ratios[ratio])
+                order = strongest_first(objective, strengths)
+                results = follow(posed, objective, data.encoding, strengths[order], self.options)
+                for batch in np.split(order, range(length, len(order), length)):
+                    xs = np.empty((len(batch), size, K * len(posed)))
+                    for x, k, result in zip(xs, batch, results, strict=False):
+                        if self.failed:
+                            return
+                        x[:] = result.x.reshape(size, -1)
+                        found.certified[ratio, k, fold] = result.status is Status.CERTIFIED
+                        found.iterations[ratio, k, fold] = result.history[-1].iteration
+                        if self.progress:
+                            self.progress(next(self.done), found.scores.size)
+                    found.scores[ratio, batch, fold], points = self._scored(xs, test)
+                    for k, point in zip(batch.tolist(), points, strict=True):
+                        found.points[ratio, k, fold] = point
+
+    def _scored(self, xs: Array, test: Array) -> tuple[Array, list[Compact]]:
+        """One product serves all of these points, over the columns that any of them uses."""
+        (count, size, outputs), rows = xs.shape, self.data.rows.take(test)
+        columns = np.flatnonzero(np.any(xs[:, :-1], axis=(0, 2)))
+        used = np.append(columns, size - 1)
+        xs = xs if len(used) == size else xs.take(used, axis=1)
+        w = xs[:, :-1].transpose(1, 0, 2).reshape(len(columns), count * outputs)
+        z = self.data.product(test, columns, np.ascontiguousarray(w))
+        z = z.reshape(len(test), count, outputs)
+        z += xs[:, -1]
+        if len(rows.offset):
+            z += rows.offset[:, None]
+        points = [Compact(used, x) for x in xs]
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self.scorer(HeldOut(self.data.targets, test, rows, z), points), points
+
+
+def _checked(split: Split, weights: Array) -> Split:
+    train, test = (np.arange(len(weights))[np.asarray(rows)] for rows in split)
+    if not (weights[train].any() and weights[test].any()):
+        raise ValueError("A fold has no weight in its training rows, or in its held-out rows.")
+    return train, test

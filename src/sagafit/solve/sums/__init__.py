@@ -1,1 +1,0 @@
-"""Runs, inspects and compares methods on any finite sum."""
