@@ -7,16 +7,18 @@ after a digest of all the code that goes into it.
 
 import dataclasses
 import functools
-import hashlib
 import logging
-from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType, ModuleType
+from collections.abc import Callable
+from types import ModuleType
 from typing import Any, TypeAlias, TypeVar
 
 import numba
 import numpy as np
 from numba.core import event
 from numba.extending import is_jitted, register_jitable
+
+from sagafit.jit.cache import cached
+from sagafit.jit.digest import digest
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -49,11 +51,16 @@ class Formulas(ModuleType):
     """
 
     def __init__(self, **members: Any) -> None:
-        super().__init__(digest(*members, *members.values()))
+        super().__init__(digest(members))
         vars(self).update(members)
 
+    @property
+    def __wrapped__(self) -> dict[str, Any]:
+        """A kernel's digest reads the members afresh: they may call what was defined later."""
+        return {name: member for name, member in vars(self).items() if not name.startswith("__")}
+
     def __reduce__(self) -> tuple[Any, ...]:
-        # numba pickles what a kernel closes over to make its cache key.
+        # numba pickles the types of a function's arguments.
         return str, (self.__name__,)
 
 
@@ -64,14 +71,9 @@ def kernel(build: Callable[..., Any], **options: Any) -> Callable[..., Callable[
     @functools.cache
     def specialised(*formulas: Formulas) -> Callable[..., Any]:
         loop = build(*formulas)
-        # A cache file for each variant: processes that compile at once cannot mix up its entries.
-        loop.__qualname__ = loop.__name__ = (
-            f"{build.__name__}_{digest(loop.__module__, repr(options), loop, *formulas)}"
-        )
-        try:
-            return compiled(loop, cache=True, **options)
-        except RuntimeError:  # no writable folder for the cache
-            return compiled(loop, **options)
+        content = digest(loop.__module__, loop, formulas, options, _OPTIONS, _REORDER)
+        loop.__qualname__ = loop.__name__ = f"{build.__name__}_{content}"
+        return cached(compiled(loop, **options))
 
     return specialised
 
@@ -99,35 +101,6 @@ def parameters_of(formulas: Any) -> tuple[float, ...]:
     """The further arguments of a loss's or a penalty's functions: its fields, if it has any."""
     fields = dataclasses.astuple(formulas) if dataclasses.is_dataclass(type(formulas)) else ()
     return tuple(map(float, fields))
-
-
-def digest(*parts: Any) -> str:
-    """Hash functions with everything that they refer to, and constants."""
-    seen: set[Any] = set()
-    text = "\n".join(line for part in parts for line in _describe(part, seen))
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def _describe(part: Any, seen: set[Any]) -> Iterator[str]:
-    part = getattr(part, "__wrapped__", part)
-    if isinstance(part, FunctionType) and part not in seen:
-        seen.add(part)
-        named = [part.__globals__.get(name) for name in part.__code__.co_names]
-        closed_over = [cell.cell_contents for cell in part.__closure__ or ()]
-        for reference in (part.__code__, part.__defaults__, *named, *closed_over):
-            yield from _describe(reference, seen)
-    elif isinstance(part, CodeType):
-        yield f"{part.co_code.hex()} {part.co_names}"
-        yield from _describe(part.co_consts, seen)
-    elif isinstance(part, tuple):
-        for item in part:
-            yield from _describe(item, seen)
-    elif isinstance(part, ModuleType):
-        yield part.__name__
-    elif isinstance(part, int | float | str):
-        yield repr(part)
-    elif isinstance(part, np.ndarray | np.generic):
-        yield part.tobytes().hex()
 
 
 class _CompileNotice(event.Listener):
