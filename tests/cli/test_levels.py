@@ -14,7 +14,13 @@ def table(*levels):
 
 @pytest.mark.parametrize(
     ("column", "spelling", "usual"),
-    [(4, "YES", "yes"), (4, "ｙｅｓ", "yes"), (1, "ZÜRICH", "Zürich")],
+    [
+        (4, "YES", "yes"),
+        (4, "ｙｅｓ", "yes"),
+        (1, "ZÜRICH", "Zürich"),
+        (4, "Yes.", "yes"),
+        (1, "Zürich.", "Zürich"),
+    ],
 )
 def test_spellings_are_one(column, spelling, usual, sagafit):
     clean = sagafit.json("fit", save(CLEAN), *FIT)
@@ -52,11 +58,24 @@ def test_trailing_period_and_unknown_class(sagafit):
     assert "LIBSVM" in sagafit.error("predict", "model", "data.csv", "--target", "y")
 
 
-def test_dates_are_levels_and_one_a_row_is_pointed_out(sagafit):
-    done = sagafit("fit", table(*(f"{day:02} Jan" for day in range(1, 29))), *FIT)
-    assert "28 categories, about one a row" in done.out
-    assert "--drop" in done.out
-    assert "--drop" not in sagafit("fit", save(CLEAN), *FIT).out
+def test_an_identifier_is_left_out_unless_it_is_asked_for(sagafit):
+    rows = [[f"{'aA'[k % 2]}{k // 2}", str(k), ("yes", "no")[k % 2]] for k in range(30)]
+    report = sagafit.json("fit", save(text(rows, ["id", "x", "sold"])), *FIT)
+    assert report["n_features"] == 1 and "identifier" in report["columns"][0]["read_as"]
+    assert sagafit("certify", "model", "data.csv").code == 0
+    assert sagafit.json("predict", "model", save("x\n3\n", "new"))["n_samples"] == 1
+    kept = "--categorical", "id", "--letter-case", "keep"
+    assert sagafit.json("fit", "data.csv", *FIT, *kept)["n_features"] == 31
+    assert "'id': an identifier" in sagafit.error("fit", "data.csv", *FIT, "--drop", "x")
+
+
+def test_leading_zeros_make_codes(sagafit):
+    save("zip,sold\n02134,01\n10001,02\n94110,10\n")
+    report = sagafit.json("fit", "data.csv", *FIT)
+    assert (report["classes"], report["n_features"]) == (["01", "02", "10"], 3)
+    assert sagafit("predict", "model", "data.csv").out.split()[1:] == ["01", "02", "10"]
+    report = sagafit.json("fit", "data.csv", *FIT, "--numeric", "zip,sold")
+    assert (report["classes"], report["n_features"]) == (None, 1)
 
 
 def test_predict_takes_another_target(sagafit):

@@ -232,4 +232,4 @@ def test_commas_are_not_written_under_another_formats_name(sagafit, fitted):
 def test_a_first_row_of_few_values_is_no_title_and_titles_are_counted(sagafit, fitted):
     content = "Houses,,,,\n,Oslo,,,\n" + text(header=None)
     report = sagafit.json("predict", "model", save(content, "new"))
-    assert (report["n_samples"], report["title_lines"]) == (9, 1)
+    assert (report["n_samples"], report["skipped_lines"]) == (9, {"titles": 1})

@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 from samples import CLEAN, HEADER, ROWS, changed, save, text
 
-from sagafit.io.layout import Hints
-from sagafit.io.spelling import READABLE, form
+from sagafit.io.layout import ReadOptions
+from sagafit.io.schema import Schema
+from sagafit.io.spelling import form
 from sagafit.io.tabular import TableFile
 
 LINES = CLEAN.splitlines(keepends=True)
@@ -68,6 +69,20 @@ FORMS = {
     "excel's separator": "sep=;\n" + text(separator=";"),
     "capitals": text(header=[name.upper() for name in HEADER]).replace("true", "TRUE"),
     "row names": text([[str(k), *row] for k, row in enumerate(ROWS)], ["", *HEADER]),
+    "r's row names": text([[str(k), *row] for k, row in enumerate(ROWS)]),
+    "r's spaces": text([[str(k), *row] for k, row in enumerate(ROWS)], HEADER, " ", '"{}"'.format),
+    "repeated header": text(ROWS[:3]) + text(ROWS[3:]),
+    "joined with marks": text(ROWS[:3]).encode("utf-8-sig") + text(ROWS[3:]).encode("utf-8-sig"),
+    "total": CLEAN + "Total,,1226,,\n",
+    "total in a later column": CLEAN + "2842.75,All cities total,1226,,yes\n",
+    "total without a label": CLEAN + ",,1226,,\n",
+    "total above the rows": LINES[0] + "2842.75,Total,1226,,\n" + "".join(LINES[1:]),
+    "subtotals": text(
+        [*ROWS[:4], ["Subtotal,,1210,,"], *ROWS[4:], ["Subtotal,,16,,\nSum,,1226,,"]]
+    ),
+    "total and footnote": CLEAN + "Total,,1226,,\n,,,,\nConfidential,,,,\n",
+    "footnotes": CLEAN + "\nSource: the ledger, 2026\n* provisional,,,,\nPrices exclude any tax\n",
+    "row count": CLEAN + "(8 rows)\n",
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
@@ -124,12 +139,13 @@ def test_whatever_counts_as_a_number_is_read_as_that_number(mark, tmp_path):
     rng = random.Random(0)
     cells = {"".join(rng.choices("0123" * 3 + ".,e-+−' \u00a0\t", k=k % 9)) for k in range(30_000)}
     plain = str.maketrans(f"{mark}−", ".-", ".,' \u00a0\t".replace(mark, ""))
-    numbers = {c: float(c.translate(plain)) for c in sorted(cells) if form(c) in READABLE[mark]}
+    forms = {c: form(c) for c in sorted(cells) if form(c).is_number and form(c).is_plain}
+    cells = [c for c, one in forms.items() if one.notation in ("", ".?", ",?", mark)]
+    numbers = {c: float(c.translate(plain)) for c in cells}
     numbers = {cell: value for cell, value in numbers.items() if np.isfinite(value)}
     (tmp_path / "data").write_text("".join(f'"{cell}";1\n' for cell in numbers), "utf-8")
-    with TableFile(str(tmp_path / "data"), Hints(decimal=mark, header=False), 1) as file:
-        file.columns.survey([0])
-        file.columns.settle([0])
+    with TableFile(str(tmp_path / "data"), ReadOptions(notations=(mark,), header=False)) as file:
+        file.columns.resolve({"x": 0}, Schema(["x"], {"x": "numbers"}))
         assert file.columns.numbers(0, len(numbers))[0].tolist() == list(numbers.values())
 
 
@@ -190,7 +206,6 @@ LONG = text(ROWS * 40)
         (text(changed(2, 0, "inf")), "line 4, column 1"),
         (text(changed(2, 0, "1e999")), "line 4, column 1"),
         (text(changed(2, 2, "1_2")), "line 4, column 3"),
-        (text([[f"${row[0]}", *row[1:]] for row in ROWS]), "line 2, column 1"),
         (text(changed(0, 1, '"a\nb"')) + "\nx,Rome,1,true,no\n", "line 12, column 1"),
         (LONG + "1,Rome,many,true,no\n", "line 322, column 3"),
         (LONG + "1,Rome,2\n", "line 322, column 4: the row has 3 cells"),
@@ -199,8 +214,11 @@ LONG = text(ROWS * 40)
         (LONG + '1,Rome,2,true,"no\n' + LINES[1], "line 322, column 5: a quote"),
         (LINES[0] + "1,Rome\n" + "".join(LINES[1:]), "line 2, column 3"),
         (LINES[0] + "EUR,,m2,,\n" + "".join(LINES[1:]), "line 2, column 1"),
-        (CLEAN + "Total,,1226,,\n", "line 10, column 1: 'Total' looks like a summary"),
+        (CLEAN + "Total,,999,,\nSource: us\n", "line 10, column 1: 'Total' looks like a summary"),
         ('x,sold\n"1,234",yes\n7,no\n', "--decimal"),
+        ("x;sold\n1.234;yes\n7;no\n", "--decimal"),
+        (CLEAN + text(header=HEADER[::-1]), "line 10 repeats the header in another order"),
+        (CLEAN + CLEAN + "Total,,2452,,\n" + text(changed(1, 0, "x")), "line 22, column 1"),
         ("a,b\n1,2\n", "no column 'sold'. Its columns are 'a', 'b'"),
         ("sold,x,sold\n1,2,3\n", "'sold column 1', 'x', 'sold column 3'"),
         (LINES[0], "no rows"),
@@ -289,3 +307,17 @@ def test_odd_parquet_columns(sagafit):
 
 def test_rows_of_bare_separators_do_not_change_a_fit(sagafit, clean):
     assert sagafit.json("fit", save(",,,,\n".join([*LINES, ""])), *FIT) == clean[0]
+
+
+def test_lines_that_are_not_data_are_counted(sagafit):
+    content = "Houses\n" + text(ROWS[:3]) + text(ROWS[3:]) + "Total,,1226,,\nSource: us\n"
+    counts = {"titles": 1, "footnotes": 1, "repeated headers": 1, "totals": 1}
+    assert sagafit.json("fit", save(content), *FIT)["skipped_lines"] == counts
+
+
+def test_rows_that_only_look_like_totals_or_notes_are_kept(sagafit):
+    rows = ["Part,1,1", "Part,1,2", "Part,1,3", "Total,3,6", "Total,2,9", "Total Recall,1,4"]
+    save("\n".join(["loss,x,y", *rows]))
+    assert sagafit.json("fit", "data.csv", "--target", "y", "-o", "model")["n_samples"] == 6
+    for new in ["Part,1\nNew York,\n", "1 Main Street,1\n2 Elm Street,\n"]:
+        assert sagafit.json("predict", "model", save(f"loss,x\n{new}"))["n_samples"] == 2

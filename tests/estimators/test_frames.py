@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from datetime import time
 
 import numpy as np
 import pandas as pd
@@ -85,7 +86,7 @@ def test_numeric_columns_are_found_by_name():
         (lambda X: as_polars(X.assign(region=HOLED.region)), "'region' has .* missing"),
         (lambda X: X.assign(fuel=None), "'fuel' has 400 missing"),
         (lambda X: X.assign(age=np.inf), "'age' holds infinity"),
-        (lambda X: X.assign(age=pd.Timestamp(0)), "'age' holds Timestamp"),
+        (lambda X: X.assign(age=pd.Timestamp(0)), "'age' held numbers.*now holds dates"),
         (lambda X: X.assign(fuel=[1, "diesel"] * 200), "'fuel' holds int and str"),
         (lambda X: X.assign(fuel=[[1]] * 400), "'fuel' holds lists"),
         (lambda X: X.rename(columns={"fuel": "age"}), "several columns named 'age'"),
@@ -214,3 +215,55 @@ def test_a_position_that_labels_another_column_is_refused(setting):
     model.fit(frame, [1, 2, 3, 4])
     with pytest.raises(ValueError, match="also the label"):
         model.fit(frame.drop(columns=0), [1, 2, 3, 4])
+
+
+DAYS = np.array([20454.5, 20455.25, np.nan, 20640.0])  # in winter and in summer
+MOMENTS = pd.Series(pd.to_datetime(DAYS, unit="D"))
+IN_PARIS = MOMENTS.dt.tz_localize("UTC").dt.tz_convert("Europe/Paris")
+
+
+@pytest.mark.parametrize(
+    ("column", "days"),
+    [
+        (MOMENTS, DAYS),
+        (MOMENTS.dt.as_unit("s"), DAYS),
+        (IN_PARIS, DAYS),
+        (IN_PARIS.astype(object), DAYS),
+        (MOMENTS.dt.date, np.floor(DAYS)),
+        (pl.from_pandas(IN_PARIS), DAYS),
+        (pl.from_pandas(MOMENTS).dt.date(), np.floor(DAYS)),
+        (MOMENTS - MOMENTS[0], DAYS - DAYS[0]),
+        (pl.from_pandas(MOMENTS - MOMENTS[0]), DAYS - DAYS[0]),
+        (pd.Series([time(12), time(6), None, time(0)]), DAYS % 1),
+        (pl.from_pandas(MOMENTS).dt.time(), DAYS % 1),
+    ],
+)
+def test_dates_times_and_durations_are_days(column, days, tmp_path):
+    frame, y, model = column.to_frame("when"), [1, 5, 2, 9], sagafit.Ridge(missing="fill")
+    expected = clone(model).fit(pd.DataFrame({"when": days}), y)
+    model.fit(frame, y).save(tmp_path / "model")
+    assert_allclose([*model.coef_, model.intercept_], [*expected.coef_, expected.intercept_])
+    assert_array_equal(sagafit.load(tmp_path / "model").predict(frame), model.predict(frame))
+    with pytest.raises(ValueError, match=r"'when' held d\w+ in training, but now holds numbers"):
+        model.predict(pd.DataFrame({"when": days}))
+    if np.nanmin(days) > 20_000:
+        twin = pickle.loads(pickle.dumps(model.to_sklearn()))
+        assert_allclose(twin.predict(frame), model.predict(frame))
+    else:
+        with pytest.raises(ValueError, match="'when' holds durations"):
+            model.to_sklearn()
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.DataFrame])
+def test_an_identifier_is_left_out(convert, tmp_path):
+    ids = [f"P{k}" for k in range(len(Y))]
+    frame = convert({"id": ids, "age": FRAME.age.to_numpy(), "again": ids})
+    with pytest.warns(UserWarning, match="left out as an identifier"):
+        clone(MODEL).fit(frame, Y).save(tmp_path / "model")
+    model, expected = sagafit.load(tmp_path / "model"), clone(MODEL).fit(frame[["age"]], Y)
+    assert (model.coef_names_, model.n_features_in_) == (["age"], 3)
+    for new in (frame, frame[["age"]]):
+        assert_allclose(model.predict(new), expected.predict(new))
+        assert_allclose(model.to_sklearn().predict(new), expected.predict(new))
+    declared = pd.DataFrame({"id": pd.Categorical(ids)})
+    assert len(sagafit.Ridge().fit(declared, Y).coef_) == len(Y)

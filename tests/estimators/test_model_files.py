@@ -111,7 +111,7 @@ def rewritten(path, change):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda h: h.update(version=2), "newer sagafit"),
+        (lambda h: h.update(version=3), "newer sagafit"),
         (lambda h: h.update(format="sagafit checkpoint"), "not a sagafit model"),
         (lambda h: h["content"]["encoding"]["columns"].pop(), "do not match its columns"),
         (lambda h: h["content"].update(classes=None), "do not match its classes"),

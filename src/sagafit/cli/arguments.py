@@ -52,6 +52,7 @@ def _fit(command: argparse.ArgumentParser) -> None:
     several: dict[str, Any] = {"metavar": "COLUMN,...", "action": "append", "default": []}
     add("--drop", **several, help="leave these out")
     add("--categorical", **several, help="read these as categories")
+    add("--numeric", **several, help="read these as numbers or dates, though they look like codes")
     add(
         "--letter-case",
         choices=["ignore", "keep"],
@@ -148,6 +149,7 @@ def _reading(command: argparse.ArgumentParser) -> None:
     add("--skip", metavar="LINES", type=_count(0), help="how many lie above the table")
     add("--separator", metavar="CHARACTER", type=_separator, help=r"between cells; \t is a tab")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
+    add("--date-order", choices=["dmy", "mdy", "ymd"], help="of day, month and year in 01/02/26")
     add("--encoding", type=_encoding, help="default: UTF-8, UTF-16 or Windows-1252, as it fits")
     add("--index-base", type=int, choices=[0, 1], help="the first index of a LIBSVM file")
 

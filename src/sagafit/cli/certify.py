@@ -9,7 +9,7 @@ import numpy as np
 from sagafit.cli import reading
 from sagafit.cli.files import check_paths, read_model
 from sagafit.cli.progress import progress
-from sagafit.cli.report import is_certified, show, verdict
+from sagafit.cli.report import is_certified, outcome, show
 from sagafit.cli.targets import check_size
 from sagafit.data.objective import Options
 from sagafit.estimators.fitting import certify
@@ -24,14 +24,14 @@ def run(options: Namespace) -> bool:
     options.files = parts(options.files)
     check_paths([options.model, *options.files], [])
     model = read_model(options.model)
-    recipe = reading.recipe_of(model, options.target)
-    if isinstance(recipe, Schema) and "target" not in recipe.roles:
+    spec = reading.spec_of(model, options.target)
+    if isinstance(spec, Schema) and "target" not in spec.roles:
         raise ValueError("The model was saved from Python, so name the --target.")
     tol = _tol_of(model) if options.tol is None else options.tol
     loss = model.objective.loss.name if model.classes is None else None
-    with reading.training_data(options, recipe, loss, model) as data, progress("certifying"):
+    with reading.training_data(options, spec, loss, model) as data, progress("certifying"):
         batch = data.whole
-        if not isinstance(recipe, Schema):
+        if not isinstance(spec, Schema):
             model = _widened(model, batch)
         y = batch.y if model.classes is None else model.classes[class_codes(model.classes, batch.y)]
         how = Options(tol=tol, n_jobs=options.threads, backend=data.backend)
@@ -40,10 +40,11 @@ def run(options: Namespace) -> bool:
         "n_samples": len(y),
         "n_features": len(model.coef),
         "rows_without_target": batch.left_out,
+        "skipped_lines": dict(batch.skipped),
         "missing": dict(data.missing),
         "tol": tol,
     }
-    show(report | verdict(result), options.json, sys.stdout)
+    show(report | outcome(result), options.json, sys.stdout)
     return is_certified(result)
 
 

@@ -12,10 +12,9 @@ from sagafit.cli.reading import Data
 from sagafit.data.table import Categories
 from sagafit.distributed.dask import Dask
 from sagafit.io.batch import Batch, stacked
-from sagafit.io.layout import Hints
-from sagafit.io.levels import Renames, level_counts, merged, merges
-from sagafit.io.schema import Schema, Wishes
-from sagafit.io.tabular import Findings, TableFile, learn_schema
+from sagafit.io.layout import ReadOptions
+from sagafit.io.schema import ColumnOptions, Schema
+from sagafit.io.tabular import read_parts
 
 try:
     import dask.dataframe
@@ -39,7 +38,9 @@ def connected(address: str) -> Iterator[Dask]:
             raise MemoryError("Workers died on one part. Cut the data into smaller ones.") from None
 
 
-def read(backend: Dask, paths: list[str], hints: Hints, known: Schema | Wishes) -> Data:
+def read(
+    backend: Dask, paths: list[str], hints: ReadOptions, known: Schema | ColumnOptions
+) -> Data:
     def start(function: Callable[..., Any], items: list[Any], *more: Any) -> list[Any]:
         # Bound here, since Dask would take records among a task's arguments apart.
         return backend.client.map(functools.partial(_call, function, more), items, pure=False)
@@ -49,33 +50,16 @@ def read(backend: Dask, paths: list[str], hints: Hints, known: Schema | Wishes) 
 
     if "-" in paths:
         raise ValueError("Workers cannot read standard input. Name the files.")
-    paths = [os.path.abspath(path) for path in paths]
-    is_new = isinstance(known, Wishes)
-    if isinstance(known, Wishes):
-        known = learn_schema(backend.client.gather(start(_findings, paths, hints, known)))
-    parts = start(_whole, paths, hints, known)
-    renames: Renames = {}
-    target = known.roles["target"]
-    if is_new and (renames := merges(each(level_counts, target), known)):
-        parts = start(merged, parts, renames, target)
+    sources: list[Any] = [os.path.abspath(path) for path in paths]
+    schema, parts, renames = read_parts(sources, hints, known, start, backend.client.gather)
     others, missing, shapes = zip(*each(_summary), strict=True)
     X = dask.dataframe.from_delayed(start(_frame, parts), shapes[0], verify_meta=False)
     whole = replace(stacked(list(others)), X=X)
-    return Data(known, whole, sum(missing, Counter()), each, renames)
+    return Data(schema, whole, sum(missing, Counter()), each, renames)
 
 
 def _call(function: Callable[..., Any], more: tuple[Any, ...], item: Any) -> Any:
     return function(item, *more)
-
-
-def _findings(path: str, hints: Hints, wishes: Wishes) -> Findings:
-    with TableFile(path, hints, 1) as file:
-        return file.findings(wishes)
-
-
-def _whole(path: str, hints: Hints, schema: Schema) -> Batch:
-    with TableFile(path, hints, 1) as file:
-        return file.whole(schema)
 
 
 def _summary(batch: Batch) -> tuple[Batch, Counter[str], Any]:
@@ -84,7 +68,7 @@ def _summary(batch: Batch) -> tuple[Batch, Counter[str], Any]:
 
 def _frame(batch: Batch) -> Any:
     columns = {
-        name: pandas.Categorical.from_codes(*cells) if isinstance(cells, Categories) else cells
+        name: pandas.Categorical.from_codes(*cells[:2]) if isinstance(cells, Categories) else cells
         for name, cells in batch.X.items()
     }
     return pandas.DataFrame(columns, copy=False)

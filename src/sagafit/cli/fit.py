@@ -11,18 +11,18 @@ from sagafit.cli import plot, reading, targets
 from sagafit.cli.arguments import CLASSIFYING
 from sagafit.cli.files import check_paths, write_model
 from sagafit.cli.predict import Applied
-from sagafit.cli.report import is_certified, show, verdict
+from sagafit.cli.report import is_certified, outcome, show
 from sagafit.cli.scores import scores, tally
+from sagafit.data.blocks import row_count
 from sagafit.data.objective import Objective, Options
 from sagafit.estimators.fitting import fit
 from sagafit.estimators.model import Model
-from sagafit.io.batch import length
-from sagafit.io.schema import ROLES, Schema, Wishes
+from sagafit.io.amounts import DATE
+from sagafit.io.schema import ROLES, ColumnOptions, Schema
 from sagafit.io.source import parts
 from sagafit.runs.progress import count_progress, fit_progress
 
 _LARGEST = 10  # coefficients in the report
-_ID_SHARE, _ID_LEVELS = 0.9, 10  # levels a row, and in all, from which a column looks like an id
 
 
 def run(options: Namespace) -> bool:
@@ -30,9 +30,9 @@ def run(options: Namespace) -> bool:
     options.files = parts(options.files)
     held_out = parts([options.validation] if options.validation else [])
     _check(options, held_out)
-    with reading.training_data(options, _wishes(options), options.loss) as data:
+    with reading.training_data(options, _column_options(options), options.loss) as data:
         model, account, validation = _fit(data, options)
-        model.extras = reading.stored(data.recipe) | {"tol": options.tol}
+        model.extras = reading.stored(data.spec) | {"tol": options.tol}
         if options.output:  # first, so that a fault in a later step cannot lose the fit
             write_model(options.output, model)
         report = {
@@ -42,12 +42,12 @@ def run(options: Namespace) -> bool:
                 for name, names in data.renames.items()
                 for other, usual in names.items()
             ],
-            "coefficients": _largest(model, data.recipe),
-            "n_samples": length(data.whole.y),
+            "coefficients": _largest(model, data.spec),
+            "n_samples": row_count(data.whole.y),
             "n_features": len(model.coef),
             "rows_without_target": data.whole.left_out,
             "missing_values": data.missing.total(),
-            "title_lines": data.whole.titles or None,
+            "skipped_lines": dict(data.whole.skipped),
             "index_base": model.extras.get("index_base"),
             "classes": None if model.classes is None else model.classes.tolist(),
             **account,
@@ -60,7 +60,7 @@ def run(options: Namespace) -> bool:
     if options.plot:
         plot.draw(options.plot, [model.result, validation] if validation else [model.result])
     stream = sys.stderr if options.output == "-" else sys.stdout
-    show(report | verdict(model.result), options.json, stream)
+    show(report | outcome(model.result), options.json, stream)
     return is_certified(model.result)
 
 
@@ -79,14 +79,13 @@ def _check(options: Namespace, held_out: list[str]) -> None:
         plot.check(options.plot)
 
 
-def _wishes(options: Namespace) -> Wishes | None:
+def _column_options(options: Namespace) -> ColumnOptions | None:
     roles = {role: word for role in ROLES if (word := getattr(options, role)) is not None}
     if options.target is not None:
-        regression = options.loss is not None and options.loss not in CLASSIFYING
-        return Wishes(
-            roles, tuple(options.drop), tuple(options.categorical), regression, options.letter_case
-        )
-    if roles or options.drop or options.categorical or options.letter_case:
+        is_quantity = options.loss is not None and options.loss not in CLASSIFYING
+        numeric = options.numeric + [options.target] * is_quantity
+        return ColumnOptions(roles, options.drop, options.categorical, numeric, options.letter_case)
+    if roles or options.drop or options.categorical or options.numeric or options.letter_case:
         raise ValueError("Options about columns are for a table, which needs a --target too.")
     return None
 
@@ -95,24 +94,20 @@ def _fit(data: reading.Data, options: Namespace) -> tuple[Model, dict[str, Any],
     """The model, what the report says of its objective, and any cross-validation."""
     batch = data.whole
     name, reason, y, classes = targets.choose(batch.y, options)
-    if (
-        classes == 1
-        and isinstance(data.recipe, Schema)
-        and data.recipe.roles["target"] in data.renames
-    ):
+    if classes == 1 and isinstance(data.spec, Schema) and data.spec.roles["target"] in data.renames:
         raise ValueError(
-            "The target's labels differ only by letter case, so it has one class. "
+            "The target's labels differ only by letter case or a period, so it has one class. "
             "Pass --letter-case keep to tell them apart."
         )
-    l1, l2 = options.l1, 1 / length(y) if options.l2 is None else options.l2
-    targets.check_size(classes if classes > 2 else 1, _width(data), length(y))
+    l1, l2 = options.l1, 1 / row_count(y) if options.l2 is None else options.l2
+    targets.check_size(classes if classes > 2 else 1, _width(data), row_count(y))
     objective = Objective(
         loss=targets.loss_named(name, options),
         classifies=classes > 0,
         strength=l1 + l2,
         l1_ratio=l1 / (l1 + l2 or 1),
         standardize=options.standardize,
-        missing="fill" if isinstance(data.recipe, Schema) else "error",
+        missing="fill" if isinstance(data.spec, Schema) else "error",
     )
     how = Options(tol=options.tol, n_jobs=options.threads, backend=data.backend)
     arguments = objective, batch.X, y, batch.weights, batch.offset, how
@@ -120,7 +115,7 @@ def _fit(data: reading.Data, options: Namespace) -> tuple[Model, dict[str, Any],
     if not options.cv:
         with fit_progress(sys.stderr.isatty(), options.tol) as callback:
             return fit(*arguments, checkpoint=options.checkpoint, callback=callback), account, None
-    from sagafit.selection.validation import cross_validate
+    from sagafit.estimators.fitting import cross_validate
 
     with count_progress(sys.stderr.isatty()) as counter:
         model, found = cross_validate(
@@ -139,9 +134,9 @@ def _fit(data: reading.Data, options: Namespace) -> tuple[Model, dict[str, Any],
 
 def _width(data: reading.Data) -> int:
     X = data.whole.X
-    if not isinstance(data.recipe, Schema):
+    if not isinstance(data.spec, Schema):
         return X.shape[1]
-    return sum(len(getattr(X[name], "levels", " ")) for name in data.recipe.features)
+    return sum(len(getattr(X[name], "levels", " ")) for name in data.spec.features)
 
 
 def _validation(model: Model, options: Namespace, paths: list[str]) -> dict[str, Any] | None:
@@ -156,19 +151,18 @@ def _validation(model: Model, options: Namespace, paths: list[str]) -> dict[str,
 
 
 def _columns(model: Model, data: reading.Data) -> list[dict[str, Any]] | None:
-    schema = data.recipe
+    schema = data.spec
     if not (isinstance(schema, Schema) and model.encoding):
         return None
     uses = {name: f"left out: {reason}" for name, reason in schema.unused.items()}
     uses |= {name: f"{role}: {schema.kinds[name]}" for role, name in schema.roles.items()}
     fills: dict[str, Any] = {}
-    rows = length(data.whole.y)
     for column in model.encoding.columns:
         levels = [level for level in column.levels or [] if level is not None]
         uses[column.name] = f"{len(levels):,} categories" if levels else "numbers"
-        if len(levels) >= max(_ID_SHARE * (rows - data.missing[column.name]), _ID_LEVELS):
-            uses[column.name] += ", about one a row: if it is an id or a time, --drop it"
         fills[column.name] = "a level of its own" if levels else column.fill
+    for name, unit in schema.units.items():
+        uses[name] += " (dates, as days since 1970 in UTC)" if unit == DATE else f" ({unit})"
     return [
         {
             "column": name,
@@ -180,14 +174,14 @@ def _columns(model: Model, data: reading.Data) -> list[dict[str, Any]] | None:
     ]
 
 
-def _largest(model: Model, recipe: reading.Recipe) -> list[dict[str, Any]]:
+def _largest(model: Model, spec: reading.FormatSpec) -> list[dict[str, Any]]:
     sizes, outputs = abs(model.coef).ravel(), model.coef.shape[1]
     top = np.argpartition(-sizes, min(_LARGEST, len(sizes)) - 1)[:_LARGEST]
     records = []
     for place in sorted(top[sizes[top] > 0].tolist(), key=lambda k: (-sizes[k], k)):
         j, k = divmod(place, outputs)
         record: dict[str, Any] = {
-            "feature": str(j + recipe) if isinstance(recipe, int) else model.names[j]
+            "feature": str(j + spec) if isinstance(spec, int) else model.names[j]
         }
         if model.classes is not None:  # two classes share a column, which speaks for the second
             record["class"] = model.classes.tolist()[k if outputs > 1 else 1]

@@ -30,14 +30,15 @@ class Applied:
     """A model's linear predictions for the rows of some files, and a report on them."""
 
     def __init__(self, model: Model) -> None:
-        self.model, self.rows, self.titles = model, 0, 0
+        self.model, self.rows = model, 0
+        self.skipped: Counter[str] = Counter()
         self.missing: Counter[str] = Counter()
         self.unseen: Counter[str] = Counter()
         self.tallies: list[Tally] = []
 
     def over(self, batches: Iterator[Batch]) -> Iterator[tuple[Batch, Array]]:
         for large in batches:
-            self.titles += large.titles
+            self.skipped += large.skipped
             for batch in large.pieces(_ROWS_AT_ONCE // self.model.coef.shape[1] + 1):
                 z = self.model.linear_prediction(batch.X, batch.offset, self.unseen)
                 self.rows += len(z)
@@ -48,7 +49,7 @@ class Applied:
     def report(self) -> dict[str, Any]:
         return {
             "n_samples": self.rows,
-            "title_lines": self.titles or None,
+            "skipped_lines": dict(self.skipped),
             "missing": dict(self.missing),
             "unseen_levels": dict(self.unseen),
             "quality": scores(self.tallies),

@@ -12,17 +12,19 @@ import numpy as np
 import scipy.sparse
 
 from sagafit.cli.progress import progress
+from sagafit.data.blocks import row_count
 from sagafit.estimators.model import Model
 from sagafit.io import libsvm
-from sagafit.io.batch import Batch, length, stacked
-from sagafit.io.layout import Hints
-from sagafit.io.levels import Renames, level_counts, merged, merges
-from sagafit.io.schema import Schema, Wishes
+from sagafit.io.amounts import TIMES
+from sagafit.io.batch import Batch, stacked
+from sagafit.io.layout import ReadOptions
+from sagafit.io.levels import Renames
+from sagafit.io.schema import ColumnOptions, Schema
 from sagafit.io.source import named
 from sagafit.io.spelling import level
 from sagafit.jit import Team
 
-Recipe = Schema | int
+FormatSpec = Schema | int
 """How to read a file: a table's schema, or a LIBSVM file's first index."""
 
 
@@ -36,7 +38,7 @@ class Data:
         renames: The spellings that were read as others.
     """
 
-    recipe: Recipe
+    spec: FormatSpec
     whole: Batch
     missing: Counter[str]
     each: Callable[..., list[Any]]
@@ -46,9 +48,12 @@ class Data:
 
 @contextlib.contextmanager
 def training_data(
-    options: Namespace, known: Recipe | Wishes | None, loss: str | None, model: Model | None = None
+    options: Namespace,
+    known: FormatSpec | ColumnOptions | None,
+    loss: str | None,
+    model: Model | None = None,
 ) -> Iterator[Data]:
-    """By a model's recipe, by the user's wishes for a table, or as LIBSVM of an unknown base."""
+    """By a model's spec, by the user's chosen for a table, or as LIBSVM of an unknown base."""
     classes = model.classes if model else None
     with contextlib.ExitStack() as stack:
         if options.scheduler:
@@ -61,10 +66,10 @@ def training_data(
             else:
                 hints = replace(_hints(options, known, model), loss=loss, classes=classes)
                 if options.scheduler:
-                    data = cluster.read(backend, options.files, hints, known)
+                    data = cluster.read(backend, options.files, replace(hints, threads=1), known)
                 else:
                     data = _local(*_whole_table(options, known, hints))
-        if not length(data.whole.y):
+        if not row_count(data.whole.y):
             raise ValueError("No row has a target.")
         yield replace(data, backend=backend) if options.scheduler else data
 
@@ -73,29 +78,31 @@ def batches(
     options: Namespace, paths: list[str], model: Model, carried: str | None = None
 ) -> Iterator[Batch]:
     """Every row, a bounded number at a time, read as the model's own data were."""
-    recipe = recipe_of(model, options.target)
-    if isinstance(recipe, Schema):
-        hints = replace(_hints(options, recipe, model), empty_rows=options.command == "predict")
+    spec = spec_of(model, options.target)
+    if isinstance(spec, Schema):
+        from sagafit.io.tabular import TableFile
+
+        hints = replace(_hints(options, spec, model), empty_rows=options.command == "predict")
         for path in paths:
-            with _opened(path, options, hints) as file:
-                yield from file.batches(recipe, fitting=False, carried=carried)
+            with TableFile(path, hints) as file:
+                yield from file.batches(spec, fitting=False, carried=carried)
         return
     if carried is not None:
         raise ValueError("--id needs a table, but the model is for LIBSVM files.")
-    for rows in _libsvm_rows(options, paths, recipe):
-        batch = _sparse(rows, _base(options, recipe), len(model.coef))
+    for rows in _libsvm_rows(options, paths, spec):
+        batch = _sparse(rows, _base(options, spec), len(model.coef))
         batch.X.resize(len(batch.y), len(model.coef))  # the model has 0 for any further column
         yield batch
 
 
-def stored(recipe: Recipe) -> dict[str, Any]:
+def stored(spec: FormatSpec) -> dict[str, Any]:
     """For a model's extras."""
-    if isinstance(recipe, Schema):
-        return {"schema": dataclasses.asdict(recipe)}
-    return {"index_base": recipe}
+    if isinstance(spec, Schema):
+        return {"schema": dataclasses.asdict(spec)}
+    return {"index_base": spec}
 
 
-def recipe_of(model: Model, target: str | None) -> Recipe:
+def spec_of(model: Model, target: str | None) -> FormatSpec:
     """A model saved from Python has none, but its encoding tells enough."""
     if not model.encoding:
         if target is not None:
@@ -106,28 +113,39 @@ def recipe_of(model: Model, target: str | None) -> Recipe:
         return int(base)
     if "schema" in model.extras:
         return Schema.checked(model.extras["schema"], model.encoding.column_names)
-    kinds = {c.name: "categories" if c.levels else "numbers" for c in model.encoding.columns}
+    columns = model.encoding.used
+    kinds = {c.name: "categories" if c.levels else "numbers" for c in columns}
+    units = {c.name: unit for c in columns for unit, time in TIMES.items() if c.time == time}
+    names = model.encoding.column_names
     if target is None:
-        return Schema(list(kinds), kinds)
-    if target in kinds:
+        return Schema(names, kinds, units=units)
+    if target in names:
         raise ValueError(f"The model has another use for {target!r}, so it is no --target.")
     is_text = model.classes is not None and model.classes.dtype.kind in "OU"
     kinds[target] = "categories" if is_text else "numbers"
-    return Schema(list(kinds), kinds, {"target": target})
+    return Schema([*names, target], kinds, {"target": target}, units=units)
 
 
-def _local(recipe: Recipe, whole: Batch, renames: Renames | None = None) -> Data:
+def _local(spec: FormatSpec, whole: Batch, renames: Renames | None = None) -> Data:
     def each(function: Callable[..., Any], *more: Any) -> list[Any]:
         return [function(whole, *more)]
 
-    return Data(recipe, whole, whole.missing(), each, renames or {})
+    return Data(spec, whole, whole.missing(), each, renames or {})
 
 
-def _hints(options: Namespace, known: Schema | Wishes, model: Model | None) -> Hints:
+def _hints(options: Namespace, known: Schema | ColumnOptions, model: Model | None) -> ReadOptions:
     names = known.names if isinstance(known, Schema) else known.roles.values()
-    said = options.separator, options.decimal, options.encoding, options.header, options.skip
+    hints = ReadOptions(
+        options.separator,
+        (options.decimal, options.date_order),
+        options.encoding,
+        options.header,
+        options.skip,
+        tuple(names),
+        Team(options.threads).size,
+    )
     if not (model and model.encoding and isinstance(known, Schema)):
-        return Hints(*said, tuple(names))
+        return hints
     levels = {
         column.name: [text for text in column.levels or [] if text is not None]
         for column in model.encoding.columns
@@ -135,37 +153,23 @@ def _hints(options: Namespace, known: Schema | Wishes, model: Model | None) -> H
     if model.classes is not None and "target" in known.roles:
         levels[known.roles["target"]] = [level(str(label)) for label in model.classes.tolist()]
     target = None if options.command == "fit" else options.target
-    return Hints(*said, tuple(names), target=target, levels=levels)
-
-
-def _opened(path: str, options: Namespace, hints: Hints) -> Any:
-    from sagafit.io.tabular import TableFile
-
-    return TableFile(path, hints, Team(options.threads).size)
+    return replace(hints, target=target, levels=levels)
 
 
 def _whole_table(
-    options: Namespace, known: Schema | Wishes, hints: Hints
+    options: Namespace, known: Schema | ColumnOptions, hints: ReadOptions
 ) -> tuple[Schema, Batch, Renames]:
-    from sagafit.io.tabular import learn_schema
+    from sagafit.io.tabular import TableFile, read_parts
 
-    def each(method: Callable[[Any], Any]) -> Iterator[Any]:
-        """Other parts are opened again for each pass, so that only two are held at a time."""
-        for number, path in enumerate(options.files):
-            again = _opened(path, options, hints) if number != held else None
-            with again or contextlib.nullcontext(kept) as file:
-                yield method(file)
+    def start(function: Callable[..., Any], items: list[Any], *more: Any) -> list[Any]:
+        return [function(item, *more) for item in items]
 
-    held = options.files.index("-") if "-" in options.files else 0
-    with _opened(options.files[held], options, hints) as kept:
-        if isinstance(known, Wishes):
-            schema = learn_schema(list(each(lambda file: file.findings(known))))
-        else:
-            schema = known
-        whole = stacked(list(each(lambda file: file.whole(schema))))
-    target = schema.roles["target"]
-    renames = merges([level_counts(whole, target)], schema) if isinstance(known, Wishes) else {}
-    return schema, merged(whole, renames, target), renames
+    # Other parts are opened again for each pass, so that only two are held at a time.
+    held = "-" if "-" in options.files else options.files[0]
+    with TableFile(held, hints) as kept:
+        sources = [kept if path == held else path for path in options.files]
+        schema, parts, renames = read_parts(sources, hints, known, start)
+    return schema, stacked(parts), renames
 
 
 def _whole_libsvm(

@@ -47,7 +47,7 @@ def to_json(value: Any) -> str:
     return json.dumps(json.loads(json.dumps(value), parse_constant=lambda name: None))
 
 
-def verdict(result: Result) -> dict[str, Any]:
+def outcome(result: Result) -> dict[str, Any]:
     return {"objective": result.objective, "gap": result.gap, "status": result.status}
 
 

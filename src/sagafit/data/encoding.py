@@ -11,21 +11,26 @@ import scipy.sparse
 
 from sagafit.data import frames, inputs
 from sagafit.data.blocks import row_count
-from sagafit.data.table import Categories, Table
+from sagafit.data.table import Categories, Table, as_days, time_of
 from sagafit.jit import Array, Team
 
 _DENSE = 0.4  # the share of entries from which a dense matrix is as quick
 _GLANCE = 8192  # rows; if they hold every level, the rest can add only a missing value
+_IDENTIFIER = 20  # values; fewer may all differ by chance, or be a table with a row for each level
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column of numbers, or one with `levels`. The level None stands for a missing value."""
+    """A column of numbers, or one with `levels`. The level None stands for a missing value.
+
+    An identifier has an empty list of levels, and so no coefficient.
+    """
 
     name: str
     levels: list[str | None] | None = None
     reference: bool = False  # whether the first level is the baseline, with no coefficient
     fill: float | None = None  # what replaces a missing number
+    time: str | None = None  # "date" or "duration", if the numbers are days
 
     def __post_init__(self) -> None:
         levels = [""] if self.levels is None else self.levels
@@ -33,7 +38,8 @@ class Column:
             isinstance(self.name, str)
             and isinstance(levels, list)
             and all(isinstance(level, str | None) for level in levels)
-            and 0 < len(set(levels)) == len(levels)
+            and self.reference <= len(set(levels)) == len(levels)
+            and self.time in (None, "date", "duration")
             and isinstance(self.reference, bool)
             and isinstance(self.fill, float | None)
         ):
@@ -63,6 +69,13 @@ class Survey(NamedTuple):
     used: set[str | None]
     total: float = 0.0
     numbers: int = 0
+    time: str | None = None
+    texts: int = 0  # values that are text, and not declared categories
+
+
+def is_identifier(distinct: int, values: int) -> bool:
+    """Text that is different in every row says nothing of a new one."""
+    return distinct == values >= _IDENTIFIER
 
 
 def survey(table: Table) -> dict[str, Survey]:
@@ -87,10 +100,19 @@ class Encoding:
             used, numbers = set().union(*(s.used for s in own)), sum(s.numbers for s in own)
             if not used - {None}:
                 mean = sum(s.total for s in own) / max(numbers, 1)
-                columns.append(Column(name, fill=mean if fills else None))
+                time = next((s.time for s in own if s.time), None)
+                columns.append(Column(name, fill=mean if fills else None, time=time))
                 continue
             if numbers:
                 raise ValueError(f"Column {name!r} holds numbers in some parts, text in others.")
+            if is_identifier(len(used - {None}), sum(s.texts for s in own)):
+                warnings.warn(
+                    f"Column {name!r} is different in every row, so it is left out as an "
+                    "identifier. To fit it, make it categorical.",
+                    stacklevel=2,
+                )
+                columns.append(Column(name, []))
+                continue
             declared = {tuple(s.levels) for s in own if s.levels}
             order = declared.pop() if len(declared) == 1 else sorted(set().union(*declared))
             levels: list[str | None] = [level for level in order if penalised or level in used]
@@ -104,6 +126,11 @@ class Encoding:
         return [column.name for column in self.columns]
 
     @functools.cached_property
+    def used(self) -> list[Column]:
+        """All but identifiers."""
+        return [column for column in self.columns if column.levels != []]
+
+    @functools.cached_property
     def coefficient_names(self) -> list[str]:
         return [name for column in self.columns for name in column.coefficient_names]
 
@@ -114,7 +141,7 @@ class Encoding:
 
     @functools.cached_property
     def numeric(self) -> bool:
-        return all(column.levels is None for column in self.columns)
+        return all(column.levels is None and not column.time for column in self.columns)
 
     def encode(self, X: Any, unseen: Counter[str] | None = None, team: Team = inputs.ALONE) -> Any:
         """A checked matrix from a frame or a table, whose columns are found by name.
@@ -122,7 +149,7 @@ class Encoding:
         A level that training did not see contributes zero. Its rows are counted in `unseen` by
         column, if that is given, and else warned of.
         """
-        X = frames.select(frames.opened(X), self.column_names)
+        X = frames.select(frames.opened(X), [column.name for column in self.used])
         if self.numeric and not self.fills and frames.is_matrix(X):
             return inputs.check_features(frames.as_array(X), team, self.column_names)
         n, width = row_count(X), len(self.owners)
@@ -130,7 +157,7 @@ class Encoding:
             raise ValueError(f"X has {n} sample(s) and {width} feature(s), but needs one of each.")
         entries: list[tuple[Any, Any]] = []
         start = 0
-        for column, given in zip(self.columns, frames.as_table(X).values(), strict=True):
+        for column, given in zip(self.used, frames.as_table(X).values(), strict=True):
             if row_count(given) != n:
                 raise ValueError(f"Column {column.name!r} has {row_count(given)} rows, not {n}.")
             if column.levels is None:
@@ -141,13 +168,20 @@ class Encoding:
         return (_dense if len(entries) >= _DENSE * width else _sparse)(entries, n, width)
 
     def _numbers(self, column: Column, given: Array | Categories) -> Array:
+        held = f"{column.time or 'number'}s"
         if isinstance(given, Categories):
             if (given.codes >= 0).any():
                 raise ValueError(
-                    f"Column {column.name!r} held numbers in training, but now holds text or "
+                    f"Column {column.name!r} held {held} in training, but now holds text or "
                     f"categories, such as {given.levels[given.codes.max()]!r}."
                 )
             given = np.full(len(given.codes), np.nan)
+        if time_of(given) != column.time and not np.isnan(given).all():
+            raise ValueError(
+                f"Column {column.name!r} held {held} in training, but now holds "
+                f"{time_of(given) or 'number'}s. Give it its type again."
+            )
+        given = as_days(given)
         values = given if column.fill is None else np.where(np.isnan(given), column.fill, given)
         inputs.check_column(column.name, values)
         return values
@@ -160,7 +194,7 @@ class Encoding:
             if not np.isnan(given).all():
                 raise ValueError(
                     f"Column {column.name!r} held text or categories in training, but now holds "
-                    "numbers. Give it its type again."
+                    f"{time_of(given) or 'number'}s. Give it its type again."
                 )
             given = Categories(np.full(len(given), -1), [])
         if not self.fills and given.codes.min() < 0:
@@ -189,11 +223,13 @@ def _survey(column: Array | Categories) -> Survey:
         present[column.codes[:_GLANCE]] = True
         if len(rest := column.codes[_GLANCE:]):
             present[rest.min() if present[:-1].all() else rest] = True
-        return Survey(column.levels, {levels[k] for k in np.flatnonzero(present)})
+        texts = int(np.count_nonzero(column.codes >= 0)) if column.is_text else 0
+        return Survey(column.levels, {levels[k] for k in np.flatnonzero(present)}, texts=texts)
+    time, column = time_of(column), as_days(column)
     gaps = np.isnan(column)
     known = column[~gaps] if gaps.any() else column
     with np.errstate(over="ignore", invalid="ignore"):  # encoding refuses such values by name
-        return Survey([], {None} if gaps.any() else set(), float(known.sum()), len(known))
+        return Survey([], {None} if gaps.any() else set(), float(known.sum()), len(known), time)
 
 
 def _dense(entries: list[tuple[Any, Any]], n: int, width: int) -> Array:

@@ -1,13 +1,14 @@
 """Reads data frames. pandas and polars are imported only by the caller who made one."""
 
 from collections import Counter
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from sagafit.data.table import Categories, Table
+from sagafit.data.table import Categories, Table, time_of
 from sagafit.jit import Array
 
 
@@ -80,12 +81,17 @@ def _is_pandas(X: Any) -> bool:
 
 
 def _given(name: str, column: Any) -> Array | Categories:
-    return column if isinstance(column, Categories) else np.asarray(column, np.float64)
+    if isinstance(column, Categories):
+        return column
+    column = np.asarray(column)
+    return column if time_of(column) else column.astype(np.float64, copy=False)
 
 
 def _from_pandas(name: str, column: Any) -> Array | Categories:
     if column.dtype.kind in "biuf":
         return column.to_numpy(np.float64, na_value=np.nan)
+    if column.dtype.name.startswith(("datetime64", "timedelta64")):
+        return column.to_numpy(f"{column.dtype.kind}8[us]")  # in UTC
     if column.dtype.name == "category":
         levels = list(map(level_of, column.dtype.categories.tolist()))
         if len(set(levels)) < len(levels):
@@ -97,10 +103,28 @@ def _from_pandas(name: str, column: Any) -> Array | Categories:
         raise _unreadable(name, "lists or other containers") from None
     values = uniques.tolist()
     if all(isinstance(value, str) for value in values):
-        return _in_order(codes, np.arange(len(values)), values)
+        return _in_order(codes, np.arange(len(values)), values)._replace(is_text=True)
     if all(isinstance(value, Real | Decimal | np.bool_) for value in values):
         return np.array([*values, np.nan], np.float64)[codes]
+    if all(isinstance(value, date) for value in values):
+        return np.array([*map(_in_utc, values), None], "M8[us]")[codes]
+    if all(isinstance(value, time | timedelta) for value in values):
+        return np.array([*map(_since_midnight, values), None], "m8[us]")[codes]
     raise _unreadable(name, " and ".join(sorted({type(value).__name__ for value in values})))
+
+
+def _in_utc(day: date) -> date:
+    if isinstance(day, datetime) and day.tzinfo:
+        return day.astimezone(UTC).replace(tzinfo=None)
+    return day
+
+
+def _since_midnight(value: time | timedelta) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    return (
+        datetime.combine(date.min, value, None) - datetime.min - (value.utcoffset() or timedelta())
+    )
 
 
 def _from_polars(name: str, column: Any) -> Array | Categories:
@@ -109,13 +133,17 @@ def _from_polars(name: str, column: Any) -> Array | Categories:
     dtype = column.dtype
     if dtype.is_numeric() or dtype in (polars.Boolean, polars.Null):
         return column.cast(polars.Float64).to_numpy()
+    if dtype.is_temporal():
+        return (
+            column.to_numpy() if dtype != polars.Time else column.cast(polars.Duration).to_numpy()
+        )
     if dtype == polars.String:
         column = column.cast(polars.Enum(column.unique().drop_nulls().sort()))
     elif dtype not in (polars.Categorical, polars.Enum):
         raise _unreadable(name, dtype)
     codes = column.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
     if column.dtype == polars.Enum:
-        return Categories(codes, column.dtype.categories.to_list())
+        return Categories(codes, column.dtype.categories.to_list(), dtype == polars.String)
     # A Categorical's codes are shared with other columns.
     used = column.unique().drop_nulls()
     return _in_order(codes, used.to_physical().to_numpy(), used.to_list())
@@ -136,5 +164,6 @@ def level_of(value: Any) -> str:
 
 def _unreadable(name: str, kind: Any) -> ValueError:
     return ValueError(
-        f"Column {name!r} holds {kind}, but must hold numbers alone, text alone, or categories."
+        f"Column {name!r} holds {kind}, but must hold one of numbers, text, dates, durations or "
+        "categories."
     )

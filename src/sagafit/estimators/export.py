@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import warnings
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from sagafit import losses
 from sagafit.data.encoding import Column, Encoding
 from sagafit.data.frames import level_of
 from sagafit.data.objective import Objective
+from sagafit.data.table import as_times
 from sagafit.estimators.model import Model
 from sagafit.jit import Array
 
@@ -92,17 +94,23 @@ def _parameters(model: Model, twin: Any) -> dict[str, Any]:
 
 def _encoder(encoding: Encoding) -> tuple[Any, list[int]]:
     """A fitted transformer, and the coefficient of each column that it gives, or −1 for none."""
+    library = importlib.import_module("pandas" if importlib.util.find_spec("pandas") else "polars")
     strict = not encoding.fills and any(column.reference for column in encoding.columns)
     starts = np.searchsorted(encoding.owners, range(len(encoding.columns))).tolist()
     placed = list(zip(encoding.columns, starts, strict=True))
     row: dict[str, Any] = {c.name: [c.fill or 0.0] for c, _ in placed if c.levels is None}
-    steps = [SimpleImputer()] if encoding.fills else []  # the mean of one row is that row
+    numbers = {c.name: start for c, start in placed if c.levels is None and not c.time}
     # Unlike NumPy, check_array knows pandas' nullable types.
     floats = _step(check_array, dtype=float, ensure_all_finite=False)
-    parts = [("numbers", make_pipeline(floats, *steps), list(row))] if row else []
-    sources = [start for column, start in placed if column.levels is None]
+    parts = [("numbers", _filling(encoding, floats), list(numbers))] if numbers else []
+    sources = list(numbers.values())
     for number, (column, start) in enumerate(placed):
-        if column.levels is not None:
+        if column.time:
+            steps = _to_days(column, library)
+            parts.append((f"days{number}", _filling(encoding, *steps), [column.name]))
+            sources.append(start)
+            row[column.name] = as_times(np.array(row[column.name]), column.time)
+        elif column.levels:
             categories, places = _categories(column)
             one_hot = OneHotEncoder(
                 categories=[categories], handle_unknown="error" if strict else "warn"
@@ -111,9 +119,29 @@ def _encoder(encoding: Encoding) -> tuple[Any, list[int]]:
             parts.append((f"levels{number}", reader, [column.name]))
             sources += [-1 if place < 0 else start + place for place in places]
             row[column.name] = categories[:1].tolist()
-    library = importlib.import_module("pandas" if importlib.util.find_spec("pandas") else "polars")
-    frame = library.DataFrame({name: row[name] for name in encoding.column_names})
+    frame = library.DataFrame({name: row[name] for name in encoding.column_names if name in row})
     return ColumnTransformer(parts).fit(frame), sources
+
+
+def _filling(encoding: Encoding, *steps: Any) -> Any:
+    """It is fitted on one row, whose mean is that row."""
+    return make_pipeline(*steps, *[SimpleImputer()] * encoding.fills)
+
+
+def _to_days(column: Column, library: Any) -> list[Any]:
+    if column.time != "date":
+        raise ValueError(
+            f"Column {column.name!r} holds durations or times of day, which scikit-learn cannot "
+            "read. Turn it into numbers and fit again, or use save and sagafit.load."
+        )
+    # A pickle can hold these, but not a function of ours.
+    since = methodcaller("__sub__", np.datetime64(0, "us"))
+    in_days = methodcaller("__truediv__", np.timedelta64(1, "D"))
+    steps = [_step(np.ravel)]
+    if library.__name__ == "pandas":  # NumPy does not know its NaT
+        steps.append(_step(library.to_datetime, utc=True))
+    steps += [_step(np.asarray, dtype="M8[us]"), _step(since), _step(in_days)]
+    return [*steps, _step(np.expand_dims, axis=1)]
 
 
 def _categories(column: Column) -> tuple[Array, list[int]]:

@@ -18,7 +18,7 @@ from sagafit.runs.archive import Refusal, read_archive, write_archive
 from sagafit.runs.result import Record, Result
 from sagafit.theory.status import Status
 
-_VERSION = 1
+_VERSION = 2  # it only adds fields, whose defaults are the meaning of version 1
 _READ_AS: dict[Any, type] = {bool: bool, int: Integral, float: Real, str: str}
 _OF_RESULT = ("objective", "gap", "method", "steps", "bill", "cause", "stationarity")
 

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
+from sagafit.data.blocks import row_count
 from sagafit.data.table import Categories
 from sagafit.io.spelling import level
 from sagafit.jit import Array
@@ -23,7 +24,7 @@ class Batch:
     offset: Array | None = None
     ids: list[str] | None = None
     left_out: int = 0  # rows that were removed for having no target
-    titles: int = 0  # lines above the table that were passed over
+    skipped: Counter[str] = field(default_factory=Counter)  # lines that are not data, by kind
 
     def labelled(self) -> "Batch":
         """The rows that have a target."""
@@ -34,7 +35,7 @@ class Batch:
 
     def pieces(self, size: int) -> Iterator["Batch"]:
         """Of at most `size` rows, and at least one."""
-        count = length(next(iter(self.X.values())) if isinstance(self.X, dict) else self.X)
+        count = row_count(self.X)
         for start in range(0, count, size):
             rows = slice(start, start + size)
             yield self if count <= size else self._taken(rows, (*_BY_ROW, "ids"))
@@ -55,12 +56,8 @@ def stacked(batches: list[Batch]) -> Batch:
     if len(batches) == 1:
         return batches[0]
     parts = {name: _joined([getattr(batch, name) for batch in batches]) for name in _BY_ROW}
-    parts |= {name: sum(getattr(one, name) for one in batches) for name in ("left_out", "titles")}
-    return Batch(**parts)
-
-
-def length(column: Any) -> int:
-    return (column.codes if isinstance(column, Categories) else column).shape[0]
+    left_out, skipped = zip(*((one.left_out, one.skipped) for one in batches), strict=True)
+    return Batch(**parts, left_out=sum(left_out), skipped=sum(skipped, Counter()))
 
 
 def is_missing(column: Array | Categories) -> Array:

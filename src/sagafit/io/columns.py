@@ -1,33 +1,35 @@
 """From a sheet's cells to numbers and categories."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 import numpy as np
 
 from sagafit.data.table import Categories
-from sagafit.io.sheet import Sheet
+from sagafit.io import spelling
+from sagafit.io.amounts import DATE, DAYS, is_optional
+from sagafit.io.schema import Schema
+from sagafit.io.sheet import Sheet, literal
 from sagafit.io.source import named
-from sagafit.io.spelling import MISSING, PADDING, READABLE, SPACERS, Form, form, level, shown_mark
+from sagafit.io.spelling import NOTHING, PADDING, SPACERS, Form
 from sagafit.jit import Array
 
-_IGNORED = (PADDING + SPACERS).replace("'", "''")
 _NUMBER_SQL = {
-    "plain": "try_cast(cell AS DOUBLE)",
-    ".": f"try_cast(translate(cell, '−,{_IGNORED}', '-') AS DOUBLE)",
-    ",": f"try_cast(translate(cell, '−,.{_IGNORED}', '-.') AS DOUBLE)",
+    ".": f"try_cast(translate(cell, {literal('−,' + PADDING + SPACERS)}, '-') AS DOUBLE)",
+    ",": f"try_cast(translate(cell, {literal('−,.' + PADDING + SPACERS)}, '-.') AS DOUBLE)",
 }
-_TRUTH_SQL = (
-    "CASE WHEN cell ILIKE '%true%' THEN 1 WHEN cell ILIKE '%false%' THEN 0 ELSE {} END::DOUBLE"
-)
 # One cell stands for all of its shape, so that Python looks at few. The usual ones go first.
 _DECIMAL = r" *-?(0{0}\d+|\d+{0}(\d\d?|\d{{4,}}))([eE][-+]?\d+)? *"
 _SHAPE_SQL = rf"""CASE
     WHEN regexp_full_match(cell, '{_DECIMAL.format("[.]")}') THEN '1.1'
-    WHEN regexp_full_match(cell, ' *-?\d+ *') THEN '1'
+    WHEN regexp_full_match(cell, ' *-?(0|[1-9]\d*) *') THEN '1'
     WHEN regexp_full_match(cell, '{_DECIMAL.format(",")}') THEN '1,1'
-    ELSE coalesce(translate(cell, '23456789', '11111111'), '') END"""
-_PLAIN = frozenset("01.eE+- ")
+    WHEN regexp_matches(cell, '^\s*\d+([-/]\d|\.\d\d?\.)') -- a date's start shows its order
+        THEN left(ltrim(cell), 7) || translate(ltrim(cell)[8:], '023456789', '111111111')
+    ELSE translate(cell, '23456789', '11111111') END"""
+_CAST = frozenset("0123456789.eE+-")
+_NULL = "\uffff"  # no character, so no text holds it
+_ADVICE = "Correct or empty the cell, or fit with --categorical or"
 
 
 class Columns:
@@ -35,13 +37,13 @@ class Columns:
 
     Attributes:
         forms: For each column surveyed, how many cells have each form.
-        marks: The decimal mark of each column that is to be read as numbers.
+        notations: The decimal mark or date order of each column that is read as numbers.
     """
 
     def __init__(self, sheet: Sheet) -> None:
         self.sheet = sheet
         self.forms: dict[int, Counter[Form]] = {}
-        self.marks: dict[int, str] = {}
+        self.notations: dict[int, str] = {}
         self._first: dict[tuple[int, Form], int] = {}
         self._unusual: set[int] = set()  # those with numbers that a plain cast cannot read
 
@@ -52,92 +54,123 @@ class Columns:
             counts = ", ".join(f"count(nullif(c{k}::DOUBLE, 'NaN'))" for k in typed)
             found = self.sheet.query(f"SELECT {counts} FROM cells").fetchone()
             for k, count in zip(typed, found, strict=True):
-                self.forms[k].update({Form.WHOLE: count, Form.MISSING: self.sheet.rows - count})
+                self.forms[k] += {Form("number", unit=DAYS * (k in self.sheet.ticks)): count}
         if not (texts := sorted(new - self.sheet.numeric)):
             return
         shapes = self.sheet.query(
-            f"""SELECT k, {_SHAPE_SQL}, count(*), min(row)
+            f"""SELECT k, any_value(cell), count(*), min(row)
                 FROM (SELECT rowid AS row, unnest({texts}) AS k, {_cells(texts)} FROM cells)
-                GROUP BY ALL"""
+                WHERE cell NOT NULL GROUP BY k, {_SHAPE_SQL}"""
         )
-        for k, shape, count, row in shapes.fetchall():
-            kind = form(shape)
-            self.forms[k][kind] += count
-            self._first[k, kind] = min(row, self._first.get((k, kind), row))
-            if kind is not Form.MISSING and (not set(shape) <= _PLAIN or " " in shape.strip()):
-                self._unusual.add(k)
+        for k, cell, count, row in shapes.fetchall():
+            if (form := spelling.form(cell)) != NOTHING:
+                self.forms[k][form] += count
+                self._first[k, form] = min(row, self._first.get((k, form), row))
+                self._unusual |= set() if set(cell.strip(" ")) <= _CAST else {k}
 
-    def settle(self, numeric: Iterable[int], usual_mark: str | None = None) -> None:
-        """Choose these columns' decimal marks, and refuse any cell that is not then a number."""
-        shown = {k: shown_mark(self.forms[k]) for k in numeric}
-        others = set(filter(None, shown.values()))
-        for k, own in shown.items():
-            mark = self.sheet.hints.decimal or own or self._open_mark(k, others, usual_mark)
-            odd = self.forms[k].keys() - READABLE[mark] - {Form.MISSING}
-            if odd:
-                row = min(self._first[k, kind] for kind in odd)
-                advice = "--header" if row == 0 and not self.sheet.has_header else "--drop"
-                raise self.sheet.fault(
-                    row,
-                    k,
-                    f"is not a plain number with {mark!r} as the decimal mark, in a column of "
-                    f"numbers. Correct or empty the cell, or fit with --categorical or {advice}.",
+    def resolve(self, places: dict[str, int], schema: Schema) -> None:
+        """Choose how to read these columns as numbers, and refuse any cell that is none."""
+        self.survey(places.values())
+        shown = {
+            name: spelling.shown_notation(self.forms[k], schema.units.get(name, ""))
+            for name, k in places.items()
+        }
+        # Only a column that differs from training shows that this file has other habits.
+        changed = {own for name, own in shown.items() if own != schema.notations.get(name)}
+        for name, k in places.items():
+            unit, said = schema.units.get(name, ""), self.sheet.hints.notations
+            self.notations[k] = (
+                spelling.only(said, unit)
+                or shown[name]
+                or self._open_notation(
+                    k, spelling.only(changed, unit) or schema.notations.get(name), schema.version
                 )
-            self.marks[k] = mark
+                or spelling.notations_for(unit)[0]
+            )
+            if k in self.sheet.ticks and unit != DAYS:  # the model took the stored numbers
+                del self.sheet.ticks[k]
+            else:
+                self._check(k, unit)
 
-    def _open_mark(self, k: int, others: set[str], usual: str | None) -> str:
+    def _open_notation(self, k: int, usual: str | None, version: int) -> str | None:
         """For a column whose own cells do not show it."""
-        forms, layout = self.forms[k], self.sheet.layout
-        points, commas = forms[Form.POINT_OR_THOUSANDS], forms[Form.COMMA_OR_THOUSANDS]
-        separator = layout.separator if layout else ","
-        if not commas and (not points or separator == ","):
+        doubts = {one.notation: one for one in self.forms[k] if one.notation.endswith("?")}
+        separator = self.sheet.layout.separator if self.sheet.layout else ","
+        has_points = doubts.keys() == {".?"}
+        if version == 1 and has_points and (separator == "," or not usual):
             return "."
-        if len(others) == 1:
-            return min(others)
-        if not others and not (points and commas):
-            if points and usual != ",":
-                return "."
-            if commas and separator == ";":
-                return ","
-            if usual == ",":
-                return usual
-        kind = Form.COMMA_OR_THOUSANDS if commas else Form.POINT_OR_THOUSANDS
-        raise self.sheet.fault(
-            self._first[k, kind],
-            k,
-            "could have decimals or thousands. Pass --decimal . or --decimal , to say which mark "
-            "is the decimal one.",
-        )
+        if usual or not doubts or (has_points and separator != ";"):
+            return usual
+        if version == 1 and doubts.keys() == {",?"} and separator == ";":
+            return ","
+        cause = "could have decimals or thousands. Name the decimal mark: --decimal . or ,"
+        if "?" in doubts:
+            cause = "could be more than one date. Pass --date-order dmy, mdy or ymd."
+        raise self.sheet.fault(self._first[k, doubts[min(doubts)]], k, cause)
+
+    def _check(self, k: int, trained: str) -> None:
+        own, notation = spelling.usual_unit(self.forms[k]), self.notations[k]
+        unit = trained or (own if is_optional(own) else "")
+        for form in sorted(self.forms[k], key=lambda form: self._first.get((k, form), 0)):
+            is_unit = form.unit == unit or (not form.unit and is_optional(unit))
+            if not form.is_number or (DATE in (unit, form.unit) and not is_unit):
+                cause = f"is not a {DATE if unit == DATE else 'number'}, as the column's values are"
+            elif not is_unit:
+                cause = f"has another unit than the column, whose unit is {unit or 'none'}"
+            elif form.notation not in ("", notation) and not form.notation.endswith("?"):
+                what = "date order" if unit == DATE else "decimal mark"
+                cause = f"does not have the column's {what}, {notation!r}"
+            else:
+                continue
+            row = self._first.get((k, form), 0)
+            option = "--header" if row == 0 and not self.sheet.has_header else "--drop"
+            raise self.sheet.fault(row, k, f"{cause}. {_ADVICE} {option}.")
 
     def numbers(self, start: int, stop: int) -> dict[int, Array]:
-        """The settled columns, with NaN for a missing value."""
+        """The resolved columns, with NaN for a missing value."""
         groups: dict[str, list[int]] = {}
-        for k, mark in self.marks.items():
-            sql = _NUMBER_SQL[mark if k in self._unusual or mark == "," else "plain"]
-            sql = _TRUTH_SQL.format(sql) if self.forms[k][Form.TRUTH] else sql
-            groups.setdefault("cell" if k in self.sheet.numeric else sql, []).append(k)
         found: dict[int, Array] = {}
+        for k, notation in self.notations.items():
+            if k in self.sheet.numeric:
+                groups.setdefault("cell", []).append(k)
+            elif notation in spelling.ORDERS or not all(one.is_plain for one in self.forms[k]):
+                found[k] = self._parsed(k, start, stop)
+            elif k in self._unusual or notation == ",":
+                groups.setdefault(_NUMBER_SQL[notation], []).append(k)
+            else:
+                groups.setdefault("try_cast(cell AS DOUBLE)", []).append(k)
         for sql, group in groups.items():
             cells = _cells(group, "::DOUBLE" if sql == "cell" else "")
             values = self._fetch(f"coalesce({sql}, 'NaN')", cells, start, stop)
-            values = values.reshape(-1, len(group))
-            for row, place in np.argwhere(np.isinf(values))[:1]:
-                raise self.sheet.fault(start + row, group[place], "is not a finite number.")
-            found |= dict(zip(group, values.T, strict=True))
-        return found
+            found |= dict(zip(group, values.reshape(-1, len(group)).T, strict=True))
+        for k, values in found.items():
+            for row in np.flatnonzero(np.isinf(values))[:1]:
+                raise self.sheet.fault(start + row, k, "is not a finite number.")
+        return found | {k: found[k] / n for k, n in self.sheet.ticks.items() if k in found}
 
-    def texts(self, k: int, start: int, stop: int) -> list[str]:
+    def _parsed(self, k: int, start: int, stop: int) -> Array:
+        cells, values = self.texts(k, start, stop), {}
+        for cell in dict.fromkeys(cells):
+            try:
+                values[cell] = spelling.number(cell, self.notations[k])
+            except (ValueError, OverflowError) as error:
+                cause = f"cannot be read: {error}. {_ADVICE} --drop."
+                raise self.sheet.fault(start + cells.index(cell), k, cause) from None
+        return np.fromiter(map(values.get, cells), np.float64, len(cells))
+
+    def texts(self, k: int, start: int, stop: int, null: str = "") -> list[str]:
         if k in self.sheet.nested:
             raise ValueError(
                 f"{named(self.sheet.path)}: column {k + 1} ({self.sheet.names[k]!r}) holds lists, "
                 "records or bytes that are not UTF-8. Leave it out with --drop."
             )
-        return self._fetch("coalesce(cell::VARCHAR, '')", f"c{k} AS cell", start, stop).tolist()
+        value = f"coalesce(cell::VARCHAR, '{null}')"
+        return self._fetch(value, f"c{k} AS cell", start, stop).tolist()
 
-    def categories(self, k: int, start: int, stop: int) -> Categories:
-        cells = self.texts(k, start, stop)
-        meanings = {cell: level(cell) for cell in set(cells)}
-        levels = sorted(set(meanings.values()) - MISSING)
+    def categories(self, k: int, start: int, stop: int, missing: Set[str]) -> Categories:
+        cells = self.texts(k, start, stop, _NULL)
+        meanings = {cell: spelling.level(cell) for cell in set(cells)}
+        levels = sorted(set(meanings.values()) - missing - {_NULL})
         numbers = {text: code for code, text in enumerate(levels)}
         codes = {cell: numbers.get(text, -1) for cell, text in meanings.items()}
         return Categories(np.fromiter(map(codes.get, cells), np.int32, len(cells)), levels)

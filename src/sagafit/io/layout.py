@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sagafit.io.spelling import NUMBERS, Form, cleaned, form
+from sagafit.io.spelling import NOTHING, cleaned, form, usual_unit
 
 _SEPARATORS = "\t;|,"  # a comma comes last, because it is also found inside cells
 _SAMPLE = 200  # rows
@@ -23,15 +23,16 @@ ONE_COLUMN = "It reads as one column. Pass --separator, or no --target if it is 
 
 
 @dataclass(frozen=True)
-class Hints:
+class ReadOptions:
     """What the user says of a file. None leaves a choice to the reader."""
 
     separator: str | None = None
-    decimal: str | None = None
+    notations: tuple[str | None, ...] = ()  # the decimal mark and the date order
     encoding: str | None = None
     header: bool | None = None
     skip: int | None = None
     names: tuple[str, ...] = ()  # some that the header is expected to hold
+    threads: int = 1
     loss: str | None = None  # whose range the targets must be in
     empty_rows: bool = False  # whether a row of empty cells is kept
     target: str | None = None  # the column that holds a model's target in this file
@@ -110,7 +111,7 @@ def _all_records(path: Path, separator: str, first_line: int) -> Iterator[Record
             ) from None
 
 
-def find_layout(path: Path, hints: Hints) -> Layout:
+def find_layout(path: Path, hints: ReadOptions) -> Layout:
     start = 1 + (hints.skip or 0)
     with open(path, encoding="utf-8", newline="\n") as file:
         head = "".join(itertools.islice(file, start - 1, start + _SAMPLE))
@@ -123,6 +124,8 @@ def find_layout(path: Path, hints: Hints) -> Layout:
     top, has_header = _Sample(sample).top(hints)
     header, body = sample[top].cells if has_header else None, sample[top + has_header :]
     width = _usual_width(body or sample[top:])
+    if header is not None and len(header) == width - 1 and _have_row_names(body, width):
+        header = ["", *header]
     if header is not None:  # either it or the rows may have trailing separators
         width = max(_used(header), min(width, len(header)))
         header = header[:width]
@@ -135,7 +138,7 @@ def find_layout(path: Path, hints: Hints) -> Layout:
     return Layout(separator, header, width, first_line, top, '  "' in head)
 
 
-def _separator(path: Path, start: int, hints: Hints) -> str:
+def _separator(path: Path, start: int, hints: ReadOptions) -> str:
     """Of those that cut most rows evenly, the one that lays bare the expected names, or numbers."""
     tables: dict[str, list[Record]] = {}
     for separator in _SEPARATORS:
@@ -149,15 +152,31 @@ def _separator(path: Path, start: int, hints: Hints) -> str:
     def merit(separator: str) -> tuple[int, float]:
         rows = tables[separator]
         cells = [cell for row in rows[-20:] for cell in row.cells[:100]]
-        numbers = sum(form(cell) in NUMBERS for cell in cells)
+        numbers = sum(form(cell).is_number for cell in cells)
         return max(map(hints.found_in, rows[:20])), numbers / len(cells)
 
     most = max(map(len, tables.values()), default=0)
     best = max((s for s in tables if len(tables[s]) >= 0.9 * most), key=merit, default=",")
+    if not (tables.get(best) and merit(best)[0]) and _is_spaced(path, start, hints):
+        return " "
     return "\t" if best == "," and _is_one_column(path, start, hints) else best
 
 
-def _is_one_column(path: Path, start: int, hints: Hints) -> bool:
+def _is_spaced(path: Path, start: int, hints: ReadOptions) -> bool:
+    """As R's `write.table` leaves it: only spaces lay bare the expected names."""
+    with contextlib.suppress(Fault, StopIteration):
+        row = next(records(path, " ", start))
+        return hints.found_in(row) > hints.found_in(row._replace(cells=[" ".join(row.cells)]))
+    return False
+
+
+def _have_row_names(rows: list[Record], width: int) -> bool:
+    """R gives their column no name, not even a blank one."""
+    full = [row.cells for row in rows if len(row.cells) == width]
+    return any(cells[-1] for cells in full) and len({cells[0] for cells in full}) == len(full)
+
+
+def _is_one_column(path: Path, start: int, hints: ReadOptions) -> bool:
     """An expected name alone above numbers, whose commas then separate nothing."""
     with contextlib.suppress(Fault):
         rows = list(itertools.islice(records(path, "\t", start), _SAMPLE))
@@ -182,9 +201,13 @@ class _Sample:
         self.rows, self.width = rows, _usual_width(rows)
         full = [row.cells for row in rows if len(row.cells) == self.width]
         columns = zip(*(full[1:] or full), strict=True)
-        self.numeric = [k for k, cells in enumerate(columns) if _mostly_numbers(cells)]
+        self.numeric = {  # with their units
+            k: usual_unit(Counter(map(form, cells)))
+            for k, cells in enumerate(columns)
+            if _mostly_numbers(cells)
+        }
 
-    def top(self, hints: Hints) -> tuple[int, bool]:
+    def top(self, hints: ReadOptions) -> tuple[int, bool]:
         """The table's first record, and whether it is a header."""
         candidates = range(len(self.rows) if hints.skip is None else 1)
         top = next((k for k in candidates if not self._is_short(k)), 0)
@@ -197,7 +220,7 @@ class _Sample:
         rows = (k for k in range(top) if self._could_be_data(k) or self._starts_with_gap(k))
         return next(rows, top), False
 
-    def _naming(self, hints: Hints, candidates: range, top: int) -> int | None:
+    def _naming(self, hints: ReadOptions, candidates: range, top: int) -> int | None:
         """The record with most of the expected names, down to the first of two rows of data."""
 
         def is_data(k: int) -> bool:
@@ -211,14 +234,15 @@ class _Sample:
         # That row counts only at the top, as a header that has numbers for some names.
         best = max(range(max(last, top + 1)), key=score)
         is_title = best < top and self.rows[best].filled == 1
+        is_title &= (best + 1, len(self.rows[best].cells) + 1) != (top, self.width)  # R's header
         return best if score(best)[0] and not is_title else None
 
     def _is_header(self, k: int) -> bool:
-        row, forms = self.rows[k], self._forms(k)
+        row, forms = self.rows[k], self._numbers(k)
         counts_up = self.width > 2 and row.cells == [str(j) for j in range(self.width)]
-        if forms & NUMBERS and not counts_up:
+        if any(forms) and not counts_up:
             return False
-        if not forms and (self._recurs(k) or all(form(c) is Form.MISSING for c in row.cells)):
+        if not forms and (self._recurs(k) or all(form(c) == NOTHING for c in row.cells)):
             return False
         # A header has words above numbers, or is alone in sharing no cell with the rows below.
         stands_out = bool(forms) if self.numeric else k + 1 == len(self.rows) or self._recurs(k + 1)
@@ -230,17 +254,19 @@ class _Sample:
         """As a title is, even if a spreadsheet has padded it with separators."""
         return self.rows[k].filled <= self.width / 2
 
-    def _forms(self, k: int) -> set[Form]:
+    def _numbers(self, k: int) -> list[bool]:
+        """Whether each value that it has in a column of numbers is one of them."""
         cells = self.rows[k].cells
-        return {form(cells[j]) for j in self.numeric if j < len(cells)} - {Form.MISSING}
+        forms = ((form(cells[j]), unit) for j, unit in self.numeric.items() if j < len(cells))
+        return [one.is_number and one.unit in ("", unit) for one, unit in forms if one != NOTHING]
 
     def _could_be_data(self, k: int) -> bool:
-        return bool(self._forms(k) & NUMBERS) or self._recurs(k)
+        return any(self._numbers(k)) or self._recurs(k)
 
     def _starts_with_gap(self, k: int) -> bool:
         """As a row of few values may, and a title does not."""
         cells = self.rows[k].cells
-        return len(cells) == self.width and form(cells[0]) is Form.MISSING and not self._forms(k)
+        return len(cells) == self.width and form(cells[0]) == NOTHING and not self._numbers(k)
 
     def _recurs(self, k: int) -> bool:
         """Whether one of its cells comes again in its column."""
@@ -249,7 +275,7 @@ class _Sample:
 
 
 def _mostly_numbers(cells: Iterable[str]) -> bool:
-    found = [kind in NUMBERS for kind in map(form, cells) if kind is not Form.MISSING]
+    found = [one.is_number for one in map(form, cells) if one != NOTHING]
     return 2 * sum(found) >= len(found) > 0
 
 

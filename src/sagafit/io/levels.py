@@ -1,4 +1,4 @@
-"""Spellings of one label or level that differ only by letter case or Unicode width."""
+"""Spellings of one label or level that differ only by case, width or a trailing period."""
 
 import re
 import unicodedata
@@ -10,6 +10,7 @@ import numpy as np
 
 from sagafit.data.table import Categories
 from sagafit.io.batch import Batch, recoded
+from sagafit.io.dates import date_order, days
 from sagafit.io.schema import Schema
 
 Renames = dict[str, dict[str, str]]
@@ -27,21 +28,21 @@ def level_counts(batch: Batch, target: str) -> dict[str, Counter[str]]:
     return counts
 
 
-def merges(parts: list[dict[str, Counter[str]]], schema: Schema) -> Renames:
-    """From each part's counts. The most frequent spelling wins, and then the first in order."""
+def merges(counts: dict[str, Counter[str]], schema: Schema) -> Renames:
+    """A spelling without a period wins, then the most frequent, and then the first in order."""
     renames: Renames = {}
-    for name in parts[0] if schema.letter_case != "keep" else ():
-        counts: Counter[str] = Counter()
-        for part in parts:
-            counts.update(part[name])
-        groups = [group for group in _grouped(counts, _folded).values() if len(group) > 1]
+    for name, rows in counts.items():
+        key = _keys(schema, name)[-1]
+        groups = [group for group in _grouped(rows, key).values() if len(group) > 1]
         is_settled = schema.letter_case == "ignore" or name == schema.roles["target"]
-        has_words = bool(groups) and any(map(_WORD.search, counts))
+        has_words = bool(groups) and any(map(_WORD.search, rows))
         for group in sorted(groups, key=min):
-            usual, *others = sorted(group, key=lambda text: (-counts[text], text))
+            usual, *others = sorted(group, key=lambda text: (text.endswith("."), -rows[text], text))
             for other in others:
                 is_plain = has_words and _is_word(usual)
-                if not (is_settled or is_plain or _narrow(other) == _narrow(usual)):
+                if not (
+                    is_settled or is_plain or _narrow(other).removesuffix(".") == _narrow(usual)
+                ):
                     raise ValueError(
                         f"Column {name!r} has {usual[:40]!r} and {other[:40]!r}, which differ only "
                         "by letter case. Pass --letter-case ignore if they are one level, or "
@@ -51,11 +52,12 @@ def merges(parts: list[dict[str, Counter[str]]], schema: Schema) -> Renames:
     return renames
 
 
-def merged(batch: Batch, renames: Renames, target: str) -> Batch:
+def merged(batch: Batch, renames: Renames, schema: Schema) -> Batch:
+    """With the schema's features alone."""
+    target = schema.roles["target"]
     table = batch.X | {target: batch.y}
     table |= {name: renamed(table[name], names) for name, names in renames.items()}
-    y = table.pop(target)
-    return replace(batch, X=table, y=y)
+    return replace(batch, X={name: table[name] for name in schema.features}, y=table[target])
 
 
 def renamed(column: Categories, names: dict[str, str]) -> Categories:
@@ -69,11 +71,9 @@ def renamed(column: Categories, names: dict[str, str]) -> Categories:
 class Matcher:
     """Reads a spelling that a model lacks as the model's own, if exactly one is like it."""
 
-    def __init__(self, known: list[str], *, keep_case: bool, is_target: bool) -> None:
-        fold: Callable[[str], str] = str if keep_case else _folded
-        self._known, self._keys = set(known), [fold]
-        if is_target:
-            self._keys.append(lambda text: fold(text).removesuffix("."))
+    def __init__(self, known: list[str], schema: Schema, name: str, *, has_zones: bool) -> None:
+        """A model may hold times with zones as levels, written in the zone of its machine."""
+        self._known, self._keys = set(known), _keys(schema, name) + [_instant] * has_zones
         self._groups: list[dict[str, list[str]]] = []
 
     def __call__(self, column: Categories) -> Categories:
@@ -84,6 +84,20 @@ class Matcher:
                 if len(alike := groups.get(key(text), [])) == 1:
                     names.setdefault(text, alike[0])
         return renamed(column, names)
+
+
+def _keys(schema: Schema, name: str) -> list[Callable[[str], str]]:
+    """Spellings with one key are alike. The strictest comes first."""
+    fold: Callable[[str], str] = str if schema.letter_case == "keep" else _folded
+    if name == schema.roles.get("target"):
+        return [fold, lambda text: fold(text).removesuffix(".")]
+    if schema.letter_case == "keep" or schema.version == 1:
+        return [fold]
+    return [fold, lambda text: fold(text).removesuffix("." * _is_word(text))]
+
+
+def _instant(text: str) -> str:
+    return str(days(text, "")) if date_order(text) == "" else text
 
 
 def _narrow(text: str) -> str:

@@ -1,8 +1,11 @@
 """What each column of a table is for. A model keeps it, to read later files the same way."""
 
 import contextlib
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+from sagafit.io.spelling import notations_for
 
 ROLES = ("target", "weight", "offset", "exposure")
 
@@ -16,8 +19,11 @@ class Schema:
         kinds: "numbers" or "categories", for each column that is used.
         roles: The column that is the target, and any that is the weight, offset or exposure.
         unused: Why each of the other columns is left out.
-        decimal: The decimal mark, if the file showed one.
         letter_case: "ignore" or "keep", if the user chose.
+        units: Of the columns of amounts, dates and durations.
+        notations: Each column's decimal mark or date order, if training showed one.
+        has_nulls: Whether the files had nulls of their own, so that no text stands for one.
+        version: Of the model file whose rules of reading apply.
     """
 
     names: list[str]
@@ -25,16 +31,19 @@ class Schema:
     roles: dict[str, str] = field(default_factory=dict)
     unused: dict[str, str] = field(default_factory=dict)
     has_header: bool = True
-    decimal: str | None = None
     letter_case: str | None = None
+    units: dict[str, str] = field(default_factory=dict)
+    notations: dict[str, str] = field(default_factory=dict)
+    has_nulls: bool = False
+    version: int = 1
 
     @staticmethod
     def checked(stored: Any, features: list[str]) -> "Schema":
         """From a model file, whose encoding has these features."""
-        with contextlib.suppress(TypeError, AttributeError):
-            schema = Schema(**stored)
+        with contextlib.suppress(TypeError, AttributeError, KeyError):
+            schema = Schema(**_migrated(**stored))
             if (
-                all(isinstance(name, str) for name in schema.names)
+                all(isinstance(name, str) for name in [*schema.names, *schema.units.values()])
                 and schema.features == features
                 and set(schema.roles.values()) <= schema.kinds.keys() <= set(schema.names)
                 and set(schema.kinds.values()) <= {"numbers", "categories"}
@@ -43,7 +52,10 @@ class Schema:
                     schema.kinds[schema.roles[r]] == "numbers"
                     for r in schema.roles.keys() - {"target"}
                 )
-                and schema.decimal in (None, ".", ",")
+                and all(
+                    n in notations_for(schema.units.get(k, "")) for k, n in schema.notations.items()
+                )
+                and schema.version in (1, 2)
                 and schema.letter_case in (None, "ignore", "keep")
             ):
                 return schema
@@ -53,13 +65,27 @@ class Schema:
     def features(self) -> list[str]:
         return [name for name in self.kinds if name not in self.roles.values()]
 
+    def without(self, unused: dict[str, str]) -> "Schema":
+        """With further columns left out, each for its reason."""
+        kinds = {name: kind for name, kind in self.kinds.items() if name not in unused}
+        schema = replace(self, kinds=kinds, unused=self.unused | unused)
+        if not schema.features:
+            reasons = "".join(f" {name!r}: {why}." for name, why in list(unused.items())[:5])
+            raise ValueError(f"No column is left to predict from.{reasons}")
+        return schema
+
+
+def _migrated(decimal: str | None = None, **stored: Any) -> dict[str, Any]:
+    """Version 1 has one decimal mark for all columns."""
+    return stored | ({"notations": dict.fromkeys(stored["kinds"], decimal)} if decimal else {})
+
 
 @dataclass(frozen=True)
-class Wishes:
+class ColumnOptions:
     """What the user says of the columns, each by name or by number."""
 
     roles: dict[str, str]
-    drop: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    numeric_target: bool = False
+    drop: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    numeric: Sequence[str] = ()
     letter_case: str | None = None

@@ -5,6 +5,7 @@ import csv
 import glob
 import io
 import itertools
+import json
 import re
 import tempfile
 from collections import Counter, deque
@@ -14,15 +15,18 @@ from typing import Any, Self
 
 import charset_normalizer
 import duckdb
+import numpy as np
 
-from sagafit.io.layout import Fault, Hints, Layout, Record, every_row, find_layout, records
+from sagafit.io import margins
+from sagafit.io.layout import Fault, Layout, ReadOptions, Record, every_row, find_layout, records
 from sagafit.io.source import blocks, named
-from sagafit.io.spelling import cleaned
+from sagafit.io.spelling import cleaned, form
+from sagafit.jit import Array
 
 MOST_FIELDS = 20_000
 _NUMERIC_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\([\d, ]*\)")
 _NESTED_TYPE = re.compile(r".*\]|(STRUCT|MAP|UNION).*", re.DOTALL)
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|average):?", re.IGNORECASE)
+_TICKS = {f"timedelta64[{u}]": 86_400 * 1000**k for k, u in enumerate(["s", "ms", "us", "ns"])}
 # DuckDB is only ever given a copy under a name of ours, so no name is a pattern, a URL or SQL.
 _SETTINGS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 
@@ -33,26 +37,33 @@ class Sheet:
     Attributes:
         names: A distinct name for each column.
         layout: Where the table is in a text file. None for Parquet.
+        types: Each column's type in a Parquet file.
         numeric: The columns that the file itself declares as numbers.
+        ticks: For those that are durations, how many of their units make a day.
         nested: The columns that hold lists, records or bytes that are not UTF-8.
         row_names: Whether each column holds the row labels that pandas and R add.
+        aliases: DuckDB's names for Parquet columns, which a model of version 1 may hold.
+        skipped: How many lines of each kind are not data.
     """
 
-    def __init__(self, path: str, hints: Hints, threads: int) -> None:
+    def __init__(self, path: str, hints: ReadOptions) -> None:
         self.path, self.hints = path, hints
         self.layout: Layout | None = None
+        self.types: dict[int, str] = {}
+        self.ticks: dict[int, int] = {}
+        self.aliases: dict[str, int] = {}
+        self.skipped: Counter[str] = Counter()
+        self._removed: list[int] = []  # among the rows that were loaded
         self.numeric: set[int] = set()
         self.nested: set[int] = set()
         self._folder = tempfile.TemporaryDirectory(prefix="sagafit-")
         self._copy = Path(self._folder.name, "copy")
         own: dict[str, Any] = {"temp_directory": f"{self._copy}.spilled"}
-        own["threads"] = min(threads, 4)  # each needs buffers of its own within the memory limit
+        own["threads"] = min(hints.threads, 4)  # each needs buffers within the memory limit
         self._database = duckdb.connect(config=_SETTINGS | own)
         try:
             self._database.execute("SET enable_progress_bar = false")
             header = self._load()
-            ((self.rows,),) = self.query("SELECT count(*) FROM cells").fetchall()
-            self._refuse_totals()
         except BaseException as error:
             self.__exit__(type(error), error, None)
             raise
@@ -80,6 +91,10 @@ class Sheet:
     def query(self, sql: str) -> Any:
         return self._database.execute(sql)
 
+    @property
+    def rows(self) -> int:
+        return self.query("SELECT count(*) FROM cells").fetchone()[0]
+
     def fault(self, row: int, column: int, cause: str) -> ValueError:
         """An error that quotes a cell and gives its place."""
         sql = f"SELECT c{column}::VARCHAR FROM cells LIMIT 1 OFFSET {row}"
@@ -105,18 +120,26 @@ class Sheet:
         _check_width(layout.width)
         # Beyond this, DuckDB keeps the cells on disk.
         self.query(f"SET memory_limit = '{400 + 5 * layout.width} MB'")
+        self.skipped += {
+            "titles": layout.titles,
+            "footnotes": margins.cut_footnotes(self._copy, layout),
+        }
         _unquote_head(self._copy, layout.first_line - 1)
         untidy = layout.padded_quotes or (self.hints.empty_rows and layout.width == 1)
         try:
             self._load_text(self._tidied() if untidy else self._copy)
         except duckdb.InvalidInputException:
             self._load_text(self._tidied())
+        self._remove("repeated headers", self._repeated_headers())
+        self._remove("totals", self._totals())
         return layout.header or [""] * layout.width
 
     def _load_parquet(self) -> list[str]:
-        source = f"read_parquet({_literal(self._copy)}, hive_partitioning = false"
+        source = f"read_parquet({_path_sql(self._copy)}, hive_partitioning = false"
         names, types, *_ = zip(*self.query(f"DESCRIBE FROM {source})").fetchall(), strict=True)
         _check_width(len(names))
+        self.query("SET TimeZone = 'UTC'")
+        self.types, self.aliases = dict(enumerate(types)), {name: k for k, name in enumerate(names)}
         self.numeric = {k for k, kind in enumerate(types) if _NUMERIC_TYPE.fullmatch(kind)}
         self.nested = {k for k, kind in enumerate(types) if _NESTED_TYPE.fullmatch(kind)}
         cells = [f"#{k + 1}{'' if k in self.numeric else '::VARCHAR'}" for k in range(len(names))]
@@ -134,25 +157,41 @@ class Sheet:
             f"""CREATE VIEW cells AS SELECT {columns}, {row} AS rowid
                 FROM {source}, file_row_number = {not is_hidden})"""
         )
-        return list(names)
+        return self._parquet_names()
+
+    def _parquet_names(self) -> list[str]:
+        """As they are stored: DuckDB renames one that differs from another by letter case."""
+        path, names, inner = _path_sql(self._copy), [], 0
+        fields = self.query(f"SELECT name, num_children FROM parquet_schema({path})").fetchall()
+        for name, children in fields[1:]:
+            names += [name] * (not inner)
+            inner = max(inner - 1, 0) + (children or 0)
+        # Parquet has no type for a duration, but pandas notes it.
+        notes = self.query(f"SELECT value FROM parquet_kv_metadata({path}) WHERE key = 'pandas'")
+        for (note,) in notes.fetchall():
+            kinds = {one.get("name"): one.get("numpy_type") for one in json.loads(note)["columns"]}
+            self.ticks = {k: n for k in self.numeric if (n := _TICKS.get(kinds.get(names[k], "")))}
+        return names
 
     def _load_text(self, path: Path) -> None:
         assert self.layout
         columns = [f"c{k}" for k in range(self.layout.width)]
         types = ", ".join(f"{column}: 'VARCHAR'" for column in columns)
-        separator = self.layout.separator.replace("'", "''")
         self.query(
             f"""CREATE TABLE cells AS FROM read_csv(
-                {_literal(path)}, columns = {{{types}}}, auto_detect = false, header = false,
+                {_path_sql(path)}, columns = {{{types}}}, auto_detect = false, header = false,
                 skip = {self.layout.first_line - 1 if path == self._copy else 0},
-                delim = '{separator}', quote = '"', escape = '"', hive_partitioning = false
+                delim = {literal(self.layout.separator)}, quote = '"', escape = '"',
+                hive_partitioning = false
             ) WHERE {"true" if self.hints.empty_rows else self._is_filled()}"""
         )
 
     def _is_filled(self) -> str:
+        return f"regexp_matches({self._joined()}, '[^\\s\\pZ]')"
+
+    def _joined(self) -> str:
         assert self.layout
-        columns = ", ".join(f"c{k}" for k in range(self.layout.width))
-        return f"regexp_matches(concat({columns}), '[^\\s\\pZ]')"
+        return f"concat_ws(chr(10), {', '.join(f'c{k}' for k in range(self.layout.width))})"
 
     def _records(self) -> Iterator[Record]:
         assert self.layout
@@ -160,7 +199,9 @@ class Sheet:
         return every_row(*where, self.layout.width) if self.hints.empty_rows else records(*where)
 
     def _record(self, row: int) -> Record:
-        return deque(itertools.islice(self._records(), row + 1), maxlen=1)[0]
+        removed = set(self._removed)
+        kept = (record for k, record in enumerate(self._records()) if k not in removed)
+        return deque(itertools.islice(kept, row + 1), maxlen=1)[0]
 
     def _tidied(self) -> Path:
         """A copy without the blank lines and padding that DuckDB refuses, or else the fault."""
@@ -178,23 +219,63 @@ class Sheet:
                 writer.writerow(cells[:width])
         return path
 
-    def _refuse_totals(self) -> None:
-        if self.layout is None or not self.rows:
-            return
-        row = self.rows - 1
-        if self.hints.empty_rows:
-            sql = f"SELECT max(rowid) FROM cells WHERE {self._is_filled()}"
-            if (row := self.query(sql).fetchone()[0]) is None:
-                return
-        last = self.query(f"FROM cells LIMIT 1 OFFSET {row}").fetchone()
-        column, cell = next((k, cell) for k, cell in enumerate(last) if cell)
-        if _TOTAL.fullmatch(cell.strip()):
-            sql = f"SELECT count(*) FROM cells WHERE c{column} = '{cell}'"
-            if self.query(sql).fetchone()[0] == 1:
+    def _remove(self, kind: str, rows: list[int]) -> None:
+        if rows:
+            loaded = np.delete(np.arange(self.rows + len(self._removed)), self._removed)
+            self._removed += loaded[rows].tolist()
+            self.skipped[kind] += len(rows)
+            kept = f"FROM cells WHERE rowid NOT IN (SELECT unnest({rows})) ORDER BY rowid"
+            self.query(f"CREATE OR REPLACE TABLE cells AS {kept}")
+
+    def _repeated_headers(self) -> list[int]:
+        """As `cat a.csv b.csv` leaves them."""
+        assert self.layout
+        header = [name.lower() for name in self.layout.header or []]
+        if all(form(name).kind != "text" for name in header):
+            return []
+        names = ", ".join(map(literal, header))
+        ends = (f"lower(trim(coalesce(c{k}, ''))) IN ({names})" for k in (0, len(header) - 1))
+        found = self.query(f"SELECT rowid, * FROM cells WHERE {' AND '.join(ends)}").fetchall()
+        rows = {row: [(cell or "").strip().lower() for cell in cells] for row, *cells in found}
+        for row, cells in rows.items():
+            if cells != header and sorted(cells) == sorted(header):
                 raise Fault(
-                    f"line {self._record(row).line}, column {column + 1}: {cell!r} "
-                    "looks like a summary of the rows above. Remove the row, or rename the cell."
+                    f"line {self._record(row).line} repeats the header in another order. "
+                    "Give the parts as separate files."
                 )
+        return [row for row, cells in rows.items() if cells == header]
+
+    def _totals(self) -> list[int]:
+        """Rows that are labelled as totals and add up, or a last row that does so."""
+        sql = (
+            f"SELECT rowid, * FROM cells WHERE {self._is_filled()} AND rowid >= {self.rows - 1000}"
+        )
+        if not (ending := self.query(f"{sql} ORDER BY rowid DESC LIMIT 1").fetchone()):
+            return []
+        last, cells = ending[0], [(cell or "").strip() for cell in ending[1:]]
+        sql = f"SELECT rowid FROM cells WHERE regexp_matches({self._joined()}, '{margins.TOTAL}')"
+        labelled = self.query(sql).fetchnumpy()["rowid"].tolist()
+        for rows in filter(None, [labelled, [last] * (last in labelled or not cells[0])]):
+            sample = self.query(f"FROM cells WHERE rowid = {rows[-1]}").fetchone()
+            numeric = [k for k, cell in enumerate(sample) if form(cell or "").is_number]
+            if margins.are_totals(rows, map(self._rough_numbers, numeric[:20])):
+                return rows
+        for k, cell in enumerate(cells):
+            if not any(cells[:k]) and margins.SUMMARY.fullmatch(cell):
+                sql = f"SELECT count(*) FROM cells WHERE trim(c{k}) = {literal(cell)}"
+                if self.query(sql).fetchone()[0] == 1:
+                    raise Fault(
+                        f"line {self._record(last).line}, column {k + 1}: {cell!r} looks like a "
+                        "summary of the rows above. Remove the row, or rename the cell."
+                    )
+        return []
+
+    def _rough_numbers(self, k: int) -> Array:
+        """A row for each decimal mark, since that is not known yet. Text is 0."""
+        digits = f"regexp_replace(translate(c{k}, '(−', '--'), '[^-\\d.,]', '', 'g')"
+        marks = f"replace({digits}, ',', '')", f"translate({digits}, ',.', '.')"
+        values = ", ".join(f"coalesce(try_cast({one} AS DOUBLE), 0)" for one in marks)
+        return np.array([*self.query(f"SELECT {values} FROM cells").fetchnumpy().values()])
 
 
 def _check_width(width: int) -> None:
@@ -210,8 +291,13 @@ def _unquote_head(path: Path, lines: int) -> None:
         file.write(head.replace(b'"', b"'"))
 
 
-def _literal(path: Path) -> str:
-    return "'" + glob.escape(str(path)).replace("'", "''") + "'"
+def literal(text: str) -> str:
+    """In SQL."""
+    return "'" + text.replace("'", "''").replace("\0", "") + "'"
+
+
+def _path_sql(path: Path) -> str:
+    return literal(glob.escape(str(path)))
 
 
 def _distinct(header: list[str]) -> list[str]:
@@ -233,8 +319,10 @@ def _encoding(head: bytes) -> str:
         cp_isolation=["utf_8", "utf_16", "cp1252"],
         threshold=100,
         preemptive_behaviour=False,
-    ).best()
-    return found.encoding if found else "utf_8"
+    )
+    # Text that is sound UTF-8 is not so by chance, even if it scores better as Windows-1252.
+    names = [match.encoding for match in found]
+    return "utf_8" if not names or (names[0] == "cp1252" and "utf_8" in names) else names[0]
 
 
 def _write_text(content: Iterator[bytes], encoding: str, path: Path) -> None:
@@ -251,5 +339,5 @@ def _write_text(content: Iterator[bytes], encoding: str, path: Path) -> None:
                     f"line {lines + len(above) + 1}, byte {len(before) + 1}: the text is not in "
                     f"{encoding}. Name its encoding, as in --encoding cp1252."
                 ) from None
-            file.write(text if lines else text.removeprefix("\ufeff"))
+            file.write(text.replace("\ufeff", ""))  # files that were joined each bring one
             lines += text.count("\n")

@@ -1,9 +1,13 @@
-"""How numbers, truth values and missing values are written in cells."""
+"""What a cell holds, and what a column's cells show of how to read them."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
-from enum import Enum, auto
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from sagafit.io import amounts, dates
 
 MISSING = frozenset(
     ["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"]
@@ -17,21 +21,28 @@ PADDING = _SPACES + "\t\n\r"
 SPACERS = _SPACES + "'’"  # between thousands, whichever the decimal mark
 
 
-class Form(Enum):
-    MISSING = auto()
-    WHOLE = auto()  # 12
-    POINT_OR_THOUSANDS = auto()  # 1.234
-    COMMA_OR_THOUSANDS = auto()  # 1,234
-    POINT = auto()  # 1.5 and 1,234.5
-    COMMA = auto()  # 1,5 and 1.234,5
-    TRUTH = auto()
-    NEARLY = auto()  # $5, 12%, 3 kg, (4.5), inf
-    TEXT = auto()
+class Form(NamedTuple):
+    """What sort of value a cell holds.
+
+    Attributes:
+        kind: A "code" is a whole number with a leading zero.
+        notation: The decimal mark or the date order that the cell shows. It ends with "?" if the
+            cell can be read in two ways, as `1,234` and `01/02/2026` can.
+        is_plain: Whether DuckDB's cast reads it, but for separators.
+    """
+
+    kind: Literal["missing", "number", "code", "truth", "text"]
+    notation: str = ""
+    unit: str = ""
+    is_plain: bool = True
+
+    @property
+    def is_number(self) -> bool:
+        return self.kind not in ("missing", "text")
 
 
-_EITHER = {Form.WHOLE, Form.POINT_OR_THOUSANDS, Form.COMMA_OR_THOUSANDS, Form.TRUTH}
-READABLE = {".": _EITHER | {Form.POINT}, ",": _EITHER | {Form.COMMA}}
-NUMBERS = READABLE["."] | READABLE[","]
+NOTHING, TEXT = Form("missing"), Form("text")
+MARKS, ORDERS = (".", ","), ("dmy", "mdy", "ymd")
 
 _SIGN, _EXPONENT, _LEAD = "[-+−]?", "(?:[eE][-+−]?[0-9]+)?", "[1-9][0-9]{0,2}"
 
@@ -45,35 +56,52 @@ def _number(mark: str, thousands: str) -> str:
     return _SIGN + fraction + _EXPONENT
 
 
-_MONEY, _DIGITS = "[$€£¥₹₩₽]", rf"[-+−]?[\d.,．]*\d[\d.,{SPACERS}]*"
-# After a number, these make a date or a time, and are no unit.
-_CALENDAR = (
-    "(?i:jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec|march|april|june|july|august|am|pm)$"
-)
 _PATTERNS = {
-    Form.WHOLE: _number("", ""),
-    Form.POINT_OR_THOUSANDS: rf"{_SIGN}{_LEAD}\.[0-9]{{3}}",
-    Form.COMMA_OR_THOUSANDS: rf"{_SIGN}{_LEAD},[0-9]{{3}}",
-    Form.POINT: _number(".", ","),
-    Form.COMMA: _number(",", "."),
-    Form.TRUTH: "(?i:true|false)",
-    Form.NEARLY: (
-        rf"{_SIGN}(?i:inf|infinity)|\({_MONEY}?{_DIGITS}\)|{_SIGN}{_MONEY} ?{_DIGITS}"
-        rf"|{_DIGITS}(?:[-%]|{_MONEY}|°\w?)"
-        rf"|(?!0\d){_DIGITS}(?<=\s)(?!{_CALENDAR})[^\W\d][\w/]{{0,5}}"
-        rf"|{_SIGN}\d+[.,]\d+[^\W\d]{{1,3}}"
-    ),
+    Form("code"): "0[0-9]+",
+    Form("number"): _number("", "") + f"|{_SIGN}(?i:inf|infinity)",
+    Form("number", ".?"): rf"{_SIGN}{_LEAD}\.[0-9]{{3}}",
+    Form("number", ",?"): rf"{_SIGN}{_LEAD},[0-9]{{3}}",
+    Form("number", "."): _number(".", ","),
+    Form("number", ","): _number(",", "."),
+    Form("truth", is_plain=False): "(?i:true|false)",
 }
-_FORMS = re.compile("|".join(f"(?P<{kind.name}>{text})" for kind, text in _PATTERNS.items()))
+_FORMS, _NUMBER = list(_PATTERNS), re.compile("|".join(f"({one})" for one in _PATTERNS.values()))
 _LONGEST_NUMBER = 400
+_TO_PYTHON = {
+    mark: str.maketrans(f"−{mark}", "-.", SPACERS + other) for mark, other in (".,", ",.")
+}
 
 
 def form(cell: str) -> Form:
     text = cell.strip(PADDING)
     if text.lower() in _NO_NUMBER:
-        return Form.MISSING
-    found = _FORMS.fullmatch(text) if len(text) <= _LONGEST_NUMBER else None
-    return Form[str(found.lastgroup)] if found else Form.TEXT
+        return NOTHING
+    if len(text) > _LONGEST_NUMBER:
+        return TEXT
+    if found := _NUMBER.fullmatch(text):
+        return _FORMS[(found.lastindex or 0) - 1]
+    if not re.search("[0-9]", text):
+        return TEXT
+    if (order := dates.date_order(text)) is not None:
+        return Form("number", order, amounts.DATE, False)
+    if dates.is_duration(text):
+        return Form("number", "", amounts.DAYS, False)
+    if (amount := amounts.amount(text)) and _NUMBER.fullmatch(amount.digits):
+        return Form("number", form(amount.digits).notation, amount.unit, False)
+    return TEXT
+
+
+def number(cell: str, notation: str) -> float:
+    """The value of a cell whose form is not text."""
+    text = cell.strip(PADDING)
+    if (word := text.lower()) in _NO_NUMBER:
+        return math.nan
+    if notation in ORDERS or dates.is_duration(text):
+        return dates.days(text, notation)
+    if word in ("true", "false"):
+        return float(word == "true")
+    sign, digits, _ = amounts.amount(text) or (1, text, "")
+    return sign * float(digits.translate(_TO_PYTHON[notation]))
 
 
 def cleaned(text: str) -> str:
@@ -91,12 +119,40 @@ def level(cell: str) -> str:
 
 def is_numeric(forms: Counter[Form]) -> bool:
     """Whether a column is meant as numbers. If so, its other cells are faults and not levels."""
-    numbers = forms.total() - forms[Form.MISSING] - forms[Form.TEXT]
-    return numbers - forms[Form.TRUTH] >= forms[Form.TEXT]
+    units = {one.unit for one in forms} - {""}
+    are_words = len(units) > 1 and not any(map(amounts.is_known, units))  # 12 Main, 3 Elm
+    kinds: Counter[str] = Counter()
+    for one, count in forms.items():
+        kinds["text" if are_words and one.unit else one.kind] += count
+    if kinds["code"] and not any(one.notation or one.unit for one in forms):
+        return False
+    return kinds["number"] + kinds["code"] >= kinds["text"]
 
 
-def shown_mark(forms: Counter[Form]) -> str | None:
-    """The decimal mark of most cells that can be read in one way only."""
-    if forms[Form.POINT] == forms[Form.COMMA] == 0:
-        return None
-    return "." if forms[Form.POINT] >= forms[Form.COMMA] else ","
+def usual_unit(forms: Counter[Form]) -> str:
+    """That of most numbers. A currency counts even if most leave it out."""
+    units: Counter[str] = Counter()
+    for one, count in forms.items():
+        units[one.unit] += count * one.is_number
+    currencies = [unit for unit in units if amounts.is_currency(unit)]
+    usual = max(sorted(units, reverse=True), key=units.__getitem__, default="")
+    return usual or max(sorted(currencies), key=units.__getitem__, default="")
+
+
+def notations_for(unit: str) -> tuple[str, ...]:
+    return ORDERS if unit == amounts.DATE else MARKS
+
+
+def shown_notation(forms: Counter[Form], unit: str) -> str | None:
+    """That of most cells that can be read in one way only."""
+    counts = {
+        notation: sum(count for one, count in forms.items() if one.notation == notation)
+        for notation in notations_for(unit)
+    }
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else None
+
+
+def only(notations: Iterable[str | None], unit: str) -> str | None:
+    """The notation for this unit, if all agree."""
+    found = [notation for notation in set(notations) if notation in notations_for(unit)]
+    return found[0] if len(found) == 1 else None
