@@ -1,12 +1,25 @@
-"""A folder of problems, and their objective computed apart from every solver."""
+"""Problems, and their objective computed apart from every solver."""
 
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 import scipy.special
+
+
+class Answer(NamedTuple):
+    """Coefficients and intercepts by strength, then by class.
+
+    A cross-validation gives its mean held-out loss at each strength, and the refit at the least.
+    """
+
+    coefs: Any
+    intercepts: Any
+    curve: Any = None
+    statuses: Any = ()
 
 
 @dataclass(frozen=True)
@@ -22,12 +35,11 @@ class Problem:
     loss: str
     l1: float
     l2: float
-    optimum: float | np.ndarray | None = None
-    intercept: bool = True
+    optimum: float | None = None
     group: int = 1  # adjacent columns in each group
-    exposure: np.ndarray | None = None  # its log is an offset
-
-    reference_tol = 1e-12  # sagafit's, if no optimum is known
+    path: np.ndarray | None = None  # falling strengths, in place of l1 + l2
+    folds: list | None = None  # the training and held-out rows of a cross-validation
+    frame: Any = None  # X as a data frame, which estimators get in its place
 
     @property
     def alpha(self):
@@ -35,7 +47,7 @@ class Problem:
 
     @property
     def alphas(self):
-        return np.array([self.alpha])
+        return np.array([self.alpha]) if self.path is None else self.path
 
     @property
     def l1_ratio(self):
@@ -46,53 +58,77 @@ class Problem:
         return 1 / (len(self.y) * self.alpha) if self.alpha else np.inf
 
     @property
+    def classifies(self):
+        return self.loss in ("logistic", "multinomial")
+
+    @property
     def classes(self):
         return int(self.y.max()) + 1 if self.loss == "multinomial" else 1
 
     @property
-    def offset(self):
-        return None if self.exposure is None else np.log(self.exposure)
+    def sparse(self):
+        return scipy.sparse.issparse(self.X)
+
+    @property
+    def given(self):
+        return self.X if self.frame is None else self.frame
+
+    def mean_losses(self, coefs, intercepts):
+        """At each strength."""
+        product, y = self.X @ self._rows(coefs).T, self.y[:, None]
+        z = product.toarray() if scipy.sparse.issparse(product) else product
+        z = z + np.ravel(intercepts)
+        if self.loss == "multinomial":
+            z = z.reshape(len(y), -1, self.classes)
+            losses = scipy.special.logsumexp(z, axis=2) - z[range(len(y)), :, self.y.astype(int)]
+        elif self.loss == "logistic":
+            losses = np.logaddexp(0, z * (1 - 2 * y))
+        elif self.loss == "poisson":
+            losses = scipy.special.kl_div(y, np.exp(z))
+        else:
+            losses = (z - y) ** 2 / 2
+        return losses.mean(axis=0)
+
+    def objectives(self, coefs, intercepts):
+        """At each strength."""
+        w = self._rows(coefs)
+        w = w.toarray() if scipy.sparse.issparse(w) else w
+        squares = (w * w).reshape(len(self.alphas), -1, self.group).sum(axis=2)
+        l1, l2 = np.sqrt(self.group * squares).sum(axis=1), squares.sum(axis=1) / 2
+        penalties = self.alphas * (self.l1_ratio * l1 + (1 - self.l1_ratio) * l2)
+        return self.mean_losses(w, intercepts) + penalties
 
     def objective(self, coef, intercept):
-        """`coef` has a row for each class."""
-        coef = coef.toarray() if scipy.sparse.issparse(coef) else coef
-        w, y = np.asarray(coef, float).reshape(self.classes, -1).T, self.y
-        z = self.X @ w + np.ravel(intercept)
-        if self.exposure is not None:
-            z += self.offset[:, None]
-        if self.loss == "multinomial":
-            losses = scipy.special.logsumexp(z, axis=1) - z[np.arange(len(y)), y.astype(int)]
-        elif self.loss == "logistic":
-            losses = np.logaddexp(0, z[:, 0] * (1 - 2 * y))
-        elif self.loss == "poisson":
-            losses = scipy.special.kl_div(y, np.exp(z[:, 0]))
-        else:
-            losses = (z[:, 0] - y) ** 2 / 2
-        lengths = np.sqrt(self.group * (w * w).reshape(-1, self.group).sum(axis=1))
-        return float(losses.mean() + self.l1 * lengths.sum() + self.l2 / 2 * (w * w).sum())
+        return self.objectives(coef, intercept).item()
 
-    def solved_by(self, fit):
-        """With the answer of `fit(problem)` as the best known."""
-        return replace(self, optimum=self.objective(*fit(self)))
+    def _rows(self, coefs):
+        if scipy.sparse.issparse(coefs):
+            return coefs if self.sparse else coefs.toarray()
+        return np.asarray(coefs, float).reshape(-1, self.X.shape[1])
 
-    def judge(self, solution):
-        """The relative excess at the worst point, and the best objectives known from now on."""
-        objective = self.objective(*solution)
-        return float(np.max(objective / self.optimum - 1)), np.fmin(objective, self.optimum)
+    def held_out_losses(self, fit):
+        """The curve of a cross-validation, from `fit`'s path on each fold."""
+        curves = []
+        for train, test in self.folds:
+            # A classifier's folds share C, as in scikit-learn, and not alpha.
+            scale = len(self.y) / len(train) if self.classifies else 1
+            answer = fit(replace(self.on_rows(train), path=scale * self.path))
+            curves.append(self.on_rows(test).mean_losses(answer.coefs, answer.intercepts))
+        return np.mean(curves, axis=0)
+
+    def refit(self, curve):
+        return replace(self, path=self.path[[np.argmin(curve)]], folds=None)
 
     def on_rows(self, rows):
-        exposure = None if self.exposure is None else self.exposure[rows]
-        X = self.X[rows] if scipy.sparse.issparse(self.X) else np.ascontiguousarray(self.X[rows])
-        return replace(self, X=X, y=self.y[rows].copy(), exposure=exposure, optimum=None)
-
-    def shrunk(self, times):
-        return self if times == 1 else self.on_rows(slice(None, None, times))
+        X = self.X[rows] if self.sparse else np.ascontiguousarray(self.X[rows])
+        return replace(self, X=X, y=self.y[rows].copy(), optimum=None, folds=None, frame=None)
 
     def miniature(self):
         """To warm up on."""
-        few = self.on_rows(np.random.default_rng(0).permutation(len(self.y))[:300])
-        fullest = np.argsort(np.ravel((few.X != 0).sum(axis=0)))[-48:]
-        return replace(few, X=few.X[:, fullest].copy())  # in C order: numba compiles for each
+        few = self.on_rows(np.random.default_rng(0).permutation(len(self.y))[:1000])
+        fullest = np.argsort(np.ravel((few.X != 0).sum(axis=0)))[-8 * self.group :]
+        path = None if self.path is None else self.path[:2] / 2
+        return replace(few, X=few.X[:, fullest].copy(), path=path)
 
 
 def listed(folder):
@@ -100,21 +136,20 @@ def listed(folder):
 
 
 def load(folder, name):
-    return read(folder, name, listed(folder)[name])
+    return read(folder, name, **listed(folder)[name])
 
 
-def read(folder, name, entry):
-    with np.load(Path(folder) / entry["file"]) as file:
-        y = file["y"]
-        if "X" in file:
-            X = np.ascontiguousarray(file["X"], float)
+def read(folder, name, file, loss, l1=0, l2=0, optimum=None, rows=None, divide_by=1, positive=None):
+    with np.load(Path(folder) / file) as arrays:
+        y = arrays["y"][:rows]
+        if "X" in arrays:
+            X = np.ascontiguousarray(arrays["X"][:rows], float)
         else:
-            parts = file["data"].astype(float), file["indices"], file["indptr"]
-            X = scipy.sparse.csr_matrix(parts, shape=tuple(file["shape"]))
-    X, y = X[: entry.get("rows")] / entry.get("divide_by", 1), y[: entry.get("rows")]
-    if "positive" in entry:
-        y = np.isin(y, entry["positive"])
-    elif entry["loss"] in ("logistic", "multinomial"):
+            parts = arrays["data"].astype(float), arrays["indices"], arrays["indptr"]
+            X = scipy.sparse.csr_matrix(parts, shape=tuple(arrays["shape"]))[:rows]
+    X /= divide_by
+    if positive:
+        y = np.isin(y, positive)
+    elif loss in ("logistic", "multinomial"):
         y = np.unique(y, return_inverse=True)[1]
-    penalty = entry.get("l1", 0), entry.get("l2", 0)
-    return Problem(name, X, y.astype(float), entry["loss"], *penalty, entry.get("optimum"))
+    return Problem(name, X, y.astype(float), loss, l1, l2, optimum)

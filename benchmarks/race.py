@@ -1,122 +1,85 @@
-"""python -m benchmarks.race FOLDER: the time each library takes to a relative excess of 1e-6."""
+"""python -m benchmarks.race FOLDER: sagafit's default call beside each job's best peer."""
 
-import json
+import contextlib
+import itertools
 import math
-import os
-import sys
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
+import statistics
 from functools import partial
-from pathlib import Path
 
-from benchmarks import problems, report
-from benchmarks.arguments import named, race_parser_for
-from benchmarks.entrants import AUTO, OURS, PEERS, SAGA, THEIR_SAGA
-from benchmarks.timing import Bettered, solved, trials
+from benchmarks.arguments import parse, parser_for, saving
+from benchmarks.entrants import OURS, PEERS
+from benchmarks.racer import Failed, Racer, side_by_side
+from benchmarks.report import Saved, markdown, say
+from benchmarks.timing import TARGET
 
-# Imported once here, and not by every process that is forked.
-from sagafit import LogisticRegression  # noqa: F401
-
-
-def main(arguments=None):
-    parser = race_parser_for("race", __doc__)
-    parser.add_argument("--problems", nargs="+", metavar="NAME", help="default: all")
-    parser.add_argument(
-        "--leaders",
-        type=Path,
-        metavar="FILE",
-        help="race only these peers: JSON of {problem: {entrant: the tolerance to try first}}",
-    )
-    parser.add_argument("--saga", action="store_true", help="with --leaders, race both SAGAs too")
-    options = parser.parse_args(arguments)
-    known = problems.listed(options.folder)
-    if unknown := set(options.problems or ()) - set(known):
-        parser.error(f"no problem {unknown.pop()!r}; there are {', '.join(known)}")
-    leaders = json.loads(options.leaders.read_text()) if options.leaders else {}
-    if unknown := set().union(*leaders.values()) - {entrant.name for entrant in (*OURS, *PEERS)}:
-        parser.error(f"no entrant {unknown.pop()!r}")
-
-    def outcome(name):
-        problem = with_optimum(problems.load(options.folder, name).shrunk(options.shrink))
-        field = _leading(leaders[name], options.saga) if name in leaders else [*OURS, *PEERS]
-        return race(problem, named(field, options.peers), options.timeout)
-
-    results = report.record(options.problems or known, outcome, options.out / "race")
-    report.plot(results, options.out / "race.png")
+_HEADER = "Job", "Best peer", "Status", "Its ms", "sagafit, ms", "Ratio", "Excess", "Its excess"
 
 
-def _leading(firsts, saga):
-    """Ours, then the listed peers in the order given."""
-    known = {entrant.name: entrant for entrant in (*OURS, *PEERS)}
-    names = [entrant.name for entrant in OURS] + list(firsts) + [THEIR_SAGA.name] * saga
-    field = [known[name] for name in dict.fromkeys(names) if saga or name != SAGA.name]
-    return [replace(entrant, first=firsts.get(entrant.name, entrant.first)) for entrant in field]
-
-
-def with_optimum(problem, fit=AUTO.fit):
-    """If none is known, it is that of sagafit's `fit` at a tight tolerance."""
-    if problem.optimum is not None:
-        return problem
-    tight = partial(fit, tol=problem.reference_tol, threads=None)
-    with ProcessPoolExecutor(1) as apart:
-        return apart.submit(problem.solved_by, tight).result()
-
-
-def race(problem, field, timeout, patience=12, pace=AUTO.name):
-    """Ours lead the field. A peer is ended at `patience` times the time of the entrant `pace`."""
-    field = [entrant for entrant in field if entrant.can_run(problem)]
-    while True:
+def race(problem, known, alone):
+    """Alone, or if no peer finished the search, the peer's time is the saved one."""
+    best = known["best"]
+    result = {"peer": best["peer"], "peer_seconds": best["seconds"]}
+    with contextlib.ExitStack() as stack:
+        runs = [stack.enter_context(Racer(OURS, problem)).run]
+        if best["peer"] and not alone:
+            racer = stack.enter_context(Racer(PEERS[best["peer"]], problem, best["threads"]))
+            runs.append(partial(racer.run, best["tol"]))
         try:
-            return _entries(problem, field, timeout, patience, pace)
-        except Bettered as bettered:
-            _say(f"{problem.name}: an answer beat the best known, so the race starts again")
-            problem = replace(problem, optimum=bettered.args[0])
+            ours, *theirs = side_by_side(*runs)
+        except Failed as failure:
+            return result | {"status": str(failure), "seconds": math.nan, "excess": math.nan}
+    for trial in theirs:
+        result |= {"peer_seconds": trial.seconds, "peer_excess": trial.excess(known)}
+    return result | {"status": ours.status, "seconds": ours.seconds, "excess": ours.excess(known)}
 
 
-def _entries(problem, field, timeout, patience, pace):
-    entries, leader = {}, math.inf
-    for entrant in field:
-        # A peer that is well behind the leader, or far behind us, need not finish.
-        limit = timeout
-        if not entrant.ours:
-            limit = min(limit, _well_behind(leader), patience * entries[pace]["seconds"] + 0.1)
-        if entrant.name == THEIR_SAGA.name and SAGA.name in entries:
-            limit = max(limit, patience * entries[SAGA.name]["seconds"])
-        entries[entrant.name] = entry = _best_entry(entrant, problem, limit)
-        if not entrant.ours and not entry["failure"]:
-            leader = min(leader, entry["seconds"])
-        _say(f"{problem.name}: {entrant.name}: {report.outcome(entry)}")
-    return entries
+def table(results, baseline):
+    """A ratio counts only if our answer is accurate. With a baseline, its time over ours too."""
+    rows, ratios, gains = [], [], []
+    for name, result in results.items():
+        seconds, theirs = result["seconds"], result["peer_seconds"]
+        ratios.append(theirs / seconds if result["excess"] <= TARGET else math.nan)
+        gains.append(baseline.get(name, {}).get("seconds", math.nan) / seconds)
+        bound = "" if result["peer"] else "> "
+        words = name, result["peer"] or "none finished", result["status"]
+        times = bound + _ms(theirs), _ms(seconds), bound + _times(ratios[-1])
+        excesses = map(_excess, (result["excess"], result.get("peer_excess")))
+        rows.append((*words, *times, *excesses, _times(gains[-1])))
+    ratio, gain = (_times(statistics.geometric_mean(column)) for column in (ratios, gains))
+    rows.append(("**Geometric mean**", "", "", "", "", ratio, "", "", gain))
+    width = None if baseline else -1
+    return markdown((*_HEADER, "Over baseline")[:width], [row[:width] for row in rows], words=3)
 
 
-def _best_entry(entrant, problem, limit):
-    """The better of one thread and all cores. After a failure, `seconds` is the time limit."""
-    entries = []
-    for threads in sorted({1, os.cpu_count() if entrant.threaded else 1}, reverse=True):
-        found, failure = trials(entrant, problem, threads, limit)
-        enough = {trial[0] for trial in solved(found)}
-        seconds = min((trial[1] for trial in solved(found)), default=limit)
-        failure = None if enough else failure
-        earlier = entries[-1]["trials"] if entries else []
-        entries.append(
-            {"seconds": seconds, "failure": failure, "threads": threads, "trials": found}
-        )
-        entries[-1]["looser"] = [trial for trial in earlier if trial[0] not in entrant.tolerances]
-        # A tolerance that is too loose is so on any number of threads.
-        too_loose = min({trial[0] for trial in found} - enough, default=math.inf)
-        left = [tol for tol in entrant.tolerances if tol < too_loose or tol in enough]
-        entrant = replace(entrant, tolerances=left, first=max(enough, default=entrant.first))
-        if enough:
-            limit = min(limit, _well_behind(seconds))
-    return min(entries, key=lambda entry: (bool(entry["failure"]), entry["seconds"]))
+def _ms(seconds):
+    return f"{1e3 * seconds:.3g}" if seconds < 0.1 else f"{1e3 * seconds:,.0f}"
 
 
-def _well_behind(seconds):
-    return 1.3 * seconds + 0.1
+def _times(ratio):
+    return "–" if math.isnan(ratio) else f"{ratio:.2f}x"
 
 
-def _say(text):
-    print(text, file=sys.stderr, flush=True)
+def _excess(excess):
+    return "–" if excess is None else f"{excess:.0e}" + " (missed)" * (not excess <= TARGET)
+
+
+def main():
+    parser = saving(parser_for("race", __doc__))
+    parser.add_argument("--alone", action="store_true", help="take the peers' saved times")
+    options = parse(parser)
+    known, saved = Saved(options.out, "search").read(), Saved(options.out, options.save)
+    if missing := [job.name for job in options.jobs if "best" not in known.get(job.name, ())]:
+        parser.error(f"run benchmarks.search first, for {', '.join(missing)}")
+    baseline = Saved(options.out, options.baseline).read()
+    for title, jobs in itertools.groupby(options.jobs, lambda job: job.table):
+        results = {}
+        for job in jobs:
+            results[job.name] = result = race(
+                job.build(options.folder), known[job.name], options.alone
+            )
+            saved.update(job.name, result)
+            say(job.name, f"{_ms(result['seconds'])} ms against {_ms(result['peer_seconds'])}")
+        print(f"## {title}\n\n{table(results, baseline)}", flush=True)
 
 
 if __name__ == "__main__":
