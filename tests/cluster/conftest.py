@@ -1,8 +1,9 @@
 import logging
+import os
 import time
 
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Status
 
 
 def _cluster():
@@ -20,12 +21,37 @@ def cluster():
         yield client
 
 
+def wait_for_restarts(client):
+    """The scheduler may still list a killed worker, and lists a new one before its nanny is done.
+
+    A nanny that is closed in the middle of a restart can leave its worker running.
+    """
+
+    def settled():
+        nannies = list(client.cluster.workers.values())
+        started = {n.pid for n in nannies if n.process and n.process.status == Status.running}
+        listed = {worker.address for worker in list(client.cluster.scheduler.workers.values())}
+        if len(started) != 2 or listed != {nanny.worker_address for nanny in nannies}:
+            return False
+        return started == set(client.run(os.getpid, on_error="ignore").values())
+
+    _wait_until(settled, 60, lambda: client.cluster.workers)
+
+
+def _wait_until(condition, seconds, describe):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, describe()
+        time.sleep(0.05)
+
+
 @pytest.fixture
 def client(cluster):
     """Two worker processes. Every test must leave the scheduler without a task of ours."""
-    cluster.wait_for_workers(2, timeout=60)
+
+    def left():
+        return [key for key in cluster.cluster.scheduler.tasks.copy() if "sagafit" in str(key)]
+
+    wait_for_restarts(cluster)
     yield cluster
-    deadline = time.monotonic() + 15
-    while left := [key for key in cluster.cluster.scheduler.tasks.copy() if "sagafit" in str(key)]:
-        assert time.monotonic() < deadline, left
-        time.sleep(0.05)
+    _wait_until(lambda: not left(), 15, left)

@@ -16,6 +16,8 @@ import sagafit
 from sagafit.distributed.commits import Epoch
 from sagafit.distributed.dask import DaskWorkers
 
+from .conftest import wait_for_restarts
+
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="signals worker processes")
 CASES = {
     "sparse": (make_text("logistic", 0, 1e-4), "saga"),
@@ -140,7 +142,7 @@ def descend(client, **options):
 def test_delayed_descent_that_loses_one_worker_or_all(client, at_wait):
     at_wait(5, lambda: os.kill(pids(client)[0], signal.SIGKILL))
     assert descend(client).status == "certified"
-    client.wait_for_workers(2, timeout=60)
+    wait_for_restarts(client)
     with losing_every_worker(client, at_wait), pytest.warns(RuntimeWarning, match="no worker"):
         result = descend(client, timeout=1)
     assert result.status == "workers_lost" and result.steps > 0 and 0 < result.x < 1.1
