@@ -219,6 +219,8 @@ LONG = text(ROWS * 40)
         ("x;sold\n1.234;yes\n7;no\n", "--decimal"),
         (CLEAN + text(header=HEADER[::-1]), "line 10 repeats the header in another order"),
         (CLEAN + CLEAN + "Total,,2452,,\n" + text(changed(1, 0, "x")), "line 22, column 1"),
+        (CLEAN + "Total,,1226,,\nAverage,,175,,\n", "line 11, column 1: 'Average' looks like"),
+        (CLEAN + "9,Total,9,,no\n,the ledger,,,\n", "line 10, column 2: 'Total' looks like"),
         ("a,b\n1,2\n", "no column 'sold'. Its columns are 'a', 'b'"),
         ("sold,x,sold\n1,2,3\n", "'sold column 1', 'x', 'sold column 3'"),
         (LINES[0], "no rows"),
@@ -319,5 +321,5 @@ def test_rows_that_only_look_like_totals_or_notes_are_kept(sagafit):
     rows = ["Part,1,1", "Part,1,2", "Part,1,3", "Total,3,6", "Total,2,9", "Total Recall,1,4"]
     save("\n".join(["loss,x,y", *rows]))
     assert sagafit.json("fit", "data.csv", "--target", "y", "-o", "model")["n_samples"] == 6
-    for new in ["Part,1\nNew York,\n", "1 Main Street,1\n2 Elm Street,\n"]:
+    for new in ["Part,1\nTotal,1\n", "Part,1\nNew York,\n", "1 Main Street,1\n2 Elm Street,\n"]:
         assert sagafit.json("predict", "model", save(f"loss,x\n{new}"))["n_samples"] == 2

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -56,8 +55,7 @@ def write_model(path: str, model: Model) -> None:
         return
     with tempfile.TemporaryDirectory() as folder, writing(path) as stream:
         save_model(Path(folder, "model"), model)
-        with open(Path(folder, "model"), "rb") as saved:
-            shutil.copyfileobj(saved, stream)
+        stream.write(Path(folder, "model").read_bytes())
 
 
 def _is_stream(path: str) -> bool:

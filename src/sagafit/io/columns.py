@@ -9,9 +9,10 @@ from sagafit.data.table import Categories
 from sagafit.io import spelling
 from sagafit.io.amounts import DATE, DAYS, is_optional
 from sagafit.io.schema import Schema
-from sagafit.io.sheet import Sheet, literal
+from sagafit.io.sheet import Sheet
 from sagafit.io.source import named
 from sagafit.io.spelling import NOTHING, PADDING, SPACERS, Form
+from sagafit.io.text import literal
 from sagafit.jit import Array
 
 _NUMBER_SQL = {
@@ -103,9 +104,9 @@ class Columns:
             return usual
         if version == 1 and doubts.keys() == {",?"} and separator == ";":
             return ","
-        cause = "could have decimals or thousands. Name the decimal mark: --decimal . or ,"
+        cause = "could have decimals or thousands. Name the decimal mark, as in --decimal '.'"
         if "?" in doubts:
-            cause = "could be more than one date. Pass --date-order dmy, mdy or ymd."
+            cause = "could be several dates. Pass --date-order dmy, mdy or ymd, or --categorical."
         raise self.sheet.fault(self._first[k, doubts[min(doubts)]], k, cause)
 
     def _check(self, k: int, trained: str) -> None:

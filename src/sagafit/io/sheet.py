@@ -20,8 +20,8 @@ import numpy as np
 from sagafit.io import margins
 from sagafit.io.layout import Fault, Layout, ReadOptions, Record, every_row, find_layout, records
 from sagafit.io.source import blocks, named
-from sagafit.io.spelling import cleaned, form
-from sagafit.jit import Array
+from sagafit.io.spelling import cleaned
+from sagafit.io.text import literal
 
 MOST_FIELDS = 20_000
 _NUMERIC_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\([\d, ]*\)")
@@ -99,7 +99,7 @@ class Sheet:
         """An error that quotes a cell and gives its place."""
         sql = f"SELECT c{column}::VARCHAR FROM cells LIMIT 1 OFFSET {row}"
         cell = (self.query(sql).fetchone()[0] or "").strip()[:40]
-        place = f"line {self._record(row).line}" if self.layout else f"row {row + 1}"
+        place = f"line {self.line(row)}" if self.layout else f"row {row + 1}"
         name = f" ({self.names[column]!r})" if self.has_header else ""
         return ValueError(
             f"{named(self.path)}: {place}, column {column + 1}{name}: {cell!r} {cause}"
@@ -130,8 +130,9 @@ class Sheet:
             self._load_text(self._tidied() if untidy else self._copy)
         except duckdb.InvalidInputException:
             self._load_text(self._tidied())
-        self._remove("repeated headers", self._repeated_headers())
-        self._remove("totals", self._totals())
+        self._remove("repeated headers", margins.repeated_headers(self))
+        self._remove("totals", margins.totals(self))
+        margins.refuse_summaries(self)
         return layout.header or [""] * layout.width
 
     def _load_parquet(self) -> list[str]:
@@ -183,25 +184,29 @@ class Sheet:
                 skip = {self.layout.first_line - 1 if path == self._copy else 0},
                 delim = {literal(self.layout.separator)}, quote = '"', escape = '"',
                 hive_partitioning = false
-            ) WHERE {"true" if self.hints.empty_rows else self._is_filled()}"""
+            ) WHERE {"true" if self.hints.empty_rows else self.is_filled}"""
         )
 
-    def _is_filled(self) -> str:
-        return f"regexp_matches({self._joined()}, '[^\\s\\pZ]')"
-
-    def _joined(self) -> str:
+    @property
+    def row_text(self) -> str:
+        """SQL for a row's cells, joined by line feeds."""
         assert self.layout
         return f"concat_ws(chr(10), {', '.join(f'c{k}' for k in range(self.layout.width))})"
+
+    @property
+    def is_filled(self) -> str:
+        """SQL for whether a row has a value."""
+        return f"regexp_matches({self.row_text}, '[^\\s\\pZ]')"
 
     def _records(self) -> Iterator[Record]:
         assert self.layout
         where = self._copy, self.layout.separator, self.layout.first_line
         return every_row(*where, self.layout.width) if self.hints.empty_rows else records(*where)
 
-    def _record(self, row: int) -> Record:
+    def line(self, row: int) -> int:
         removed = set(self._removed)
         kept = (record for k, record in enumerate(self._records()) if k not in removed)
-        return deque(itertools.islice(kept, row + 1), maxlen=1)[0]
+        return deque(itertools.islice(kept, row + 1), maxlen=1)[0].line
 
     def _tidied(self) -> Path:
         """A copy without the blank lines and padding that DuckDB refuses, or else the fault."""
@@ -227,56 +232,6 @@ class Sheet:
             kept = f"FROM cells WHERE rowid NOT IN (SELECT unnest({rows})) ORDER BY rowid"
             self.query(f"CREATE OR REPLACE TABLE cells AS {kept}")
 
-    def _repeated_headers(self) -> list[int]:
-        """As `cat a.csv b.csv` leaves them."""
-        assert self.layout
-        header = [name.lower() for name in self.layout.header or []]
-        if all(form(name).kind != "text" for name in header):
-            return []
-        names = ", ".join(map(literal, header))
-        ends = (f"lower(trim(coalesce(c{k}, ''))) IN ({names})" for k in (0, len(header) - 1))
-        found = self.query(f"SELECT rowid, * FROM cells WHERE {' AND '.join(ends)}").fetchall()
-        rows = {row: [(cell or "").strip().lower() for cell in cells] for row, *cells in found}
-        for row, cells in rows.items():
-            if cells != header and sorted(cells) == sorted(header):
-                raise Fault(
-                    f"line {self._record(row).line} repeats the header in another order. "
-                    "Give the parts as separate files."
-                )
-        return [row for row, cells in rows.items() if cells == header]
-
-    def _totals(self) -> list[int]:
-        """Rows that are labelled as totals and add up, or a last row that does so."""
-        sql = (
-            f"SELECT rowid, * FROM cells WHERE {self._is_filled()} AND rowid >= {self.rows - 1000}"
-        )
-        if not (ending := self.query(f"{sql} ORDER BY rowid DESC LIMIT 1").fetchone()):
-            return []
-        last, cells = ending[0], [(cell or "").strip() for cell in ending[1:]]
-        sql = f"SELECT rowid FROM cells WHERE regexp_matches({self._joined()}, '{margins.TOTAL}')"
-        labelled = self.query(sql).fetchnumpy()["rowid"].tolist()
-        for rows in filter(None, [labelled, [last] * (last in labelled or not cells[0])]):
-            sample = self.query(f"FROM cells WHERE rowid = {rows[-1]}").fetchone()
-            numeric = [k for k, cell in enumerate(sample) if form(cell or "").is_number]
-            if margins.are_totals(rows, map(self._rough_numbers, numeric[:20])):
-                return rows
-        for k, cell in enumerate(cells):
-            if not any(cells[:k]) and margins.SUMMARY.fullmatch(cell):
-                sql = f"SELECT count(*) FROM cells WHERE trim(c{k}) = {literal(cell)}"
-                if self.query(sql).fetchone()[0] == 1:
-                    raise Fault(
-                        f"line {self._record(last).line}, column {k + 1}: {cell!r} looks like a "
-                        "summary of the rows above. Remove the row, or rename the cell."
-                    )
-        return []
-
-    def _rough_numbers(self, k: int) -> Array:
-        """A row for each decimal mark, since that is not known yet. Text is 0."""
-        digits = f"regexp_replace(translate(c{k}, '(−', '--'), '[^-\\d.,]', '', 'g')"
-        marks = f"replace({digits}, ',', '')", f"translate({digits}, ',.', '.')"
-        values = ", ".join(f"coalesce(try_cast({one} AS DOUBLE), 0)" for one in marks)
-        return np.array([*self.query(f"SELECT {values} FROM cells").fetchnumpy().values()])
-
 
 def _check_width(width: int) -> None:
     if width > MOST_FIELDS:
@@ -289,11 +244,6 @@ def _unquote_head(path: Path, lines: int) -> None:
         head = b"".join(itertools.islice(file, lines))
         file.seek(0)
         file.write(head.replace(b'"', b"'"))
-
-
-def literal(text: str) -> str:
-    """In SQL."""
-    return "'" + text.replace("'", "''").replace("\0", "") + "'"
 
 
 def _path_sql(path: Path) -> str:

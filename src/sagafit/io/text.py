@@ -1,4 +1,4 @@
-"""Text from a file stays text, in a terminal and in a spreadsheet."""
+"""Text from a file stays text, in a terminal, in a spreadsheet and in SQL."""
 
 import re
 
@@ -20,3 +20,8 @@ def cell(text: str) -> str:
     return (
         '"' + text.replace('"', '""') + '"' if "," in text or ";" in text or '"' in text else text
     )
+
+
+def literal(text: str) -> str:
+    """For SQL."""
+    return "'" + text.replace("'", "''").replace("\0", "") + "'"
