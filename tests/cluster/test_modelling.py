@@ -1,5 +1,6 @@
 """Frames, paths and cross-validation give on a cluster what they give locally."""
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -38,6 +39,34 @@ def test_levels_and_means_are_merged_over_partitions(settings, client):
     assert_allclose(predicted, local.predict(frame), atol=1e-5)
     with pytest.raises(ValueError, match=r"'(age|fuel)' has .* missing"):
         remote.set_params(missing="error").fit(lazy, y)
+
+
+def test_named_columns_and_folds_that_fill_their_own_numbers(client):
+    frame, z = policies(200)
+    frame = frame.assign(w=WEIGHTS, o=OFFSET).sort_values("age", ignore_index=True)
+    frame.loc[:120:4, "age"], y = np.nan, targets("poisson", np.sort(z))
+    lazy = dd.from_pandas(frame, npartitions=3)
+    local, remote = both(sagafit.GLMRegressorCV("poisson", alphas=2, cv=2, missing="fill"), client)
+    local.fit(frame.drop(columns=["w", "o"]), y, frame.w, frame.o)
+    assert_allclose(remote.fit(lazy, y, "w", "o").deviance_path_, local.deviance_path_, 1e-5)
+    predicted = remote.predict(lazy).compute(scheduler=client)
+    assert_allclose(predicted, local.predict(frame, frame.o), 1e-5)
+    with dask.config.set(scheduler=client):
+        assert remote.score(lazy, y) == pytest.approx(local.score(frame, y, frame.w, frame.o), 1e-5)
+    assert sagafit.certify(remote, lazy, y).status == "certified"
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_figures_that_a_gram_matrix_cannot_resolve(client):
+    coded, y = X.copy(), targets("squared", Z)
+    coded[[5, 100], 1:3], coded[150, 0] = 999999999, 999999999
+    lazy = da.from_array(coded, chunks=SHARDED.chunks)
+    local, remote = both(sagafit.RidgeCV(store_cv_results=True, max_iter=0), client)
+    assert_allclose(remote.fit(lazy, y).cv_results_, local.fit(coded, y).cv_results_, 1e-6)
+    local, remote = both(sagafit.LinearRegression(), client)
+    expected = local.fit(np.c_[X, X[:, 0]], y).summary().table["std_error"]
+    found = remote.fit(SHARDED[:, [*range(6), 0]], y).summary().table["std_error"]
+    assert_allclose(found, expected, 1e-6)
 
 
 def test_a_path_of_each_class_against_the_rest(client):

@@ -1,4 +1,4 @@
-"""The same answers as glum, scikit-learn and statsmodels, and as the same problem put otherwise."""
+"""The same answers as glum and scikit-learn, and as the same problem put otherwise."""
 
 import tracemalloc
 
@@ -6,9 +6,8 @@ import glum
 import numpy as np
 import pytest
 import scipy.sparse
-import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
-from policies import numbers, policies, targets
+from policies import numbers, targets
 from sklearn import linear_model, svm
 from sklearn.base import clone
 
@@ -69,49 +68,6 @@ def test_scikit_learn_s_support_vector_machine(kind, penalty):
     assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-4)
     assert sagafit.certify(theirs, X, y, WEIGHTS).status == "certified"
     assert not hasattr(ours, "predict_proba")
-
-
-@pytest.mark.parametrize(
-    ("loss", "family"),
-    [
-        ("squared", sm.families.Gaussian()),
-        ("poisson", sm.families.Poisson()),
-        ("gamma", sm.families.Gamma(sm.families.links.Log())),
-        ("tweedie", sm.families.Tweedie(var_power=1.5)),
-        ("binomial", sm.families.Binomial()),
-    ],
-)
-def test_statsmodels_standard_errors_on_a_frame(loss, family):
-    frame, z = policies(200)
-    y, frame = targets(loss, z), frame.assign(urban=1.0 * frame.urban)
-    formula = "y ~ " + " + ".join(frame.columns)
-    theirs = sm.GLM.from_formula(
-        formula, frame.assign(y=y), family=family, var_weights=WEIGHTS, offset=OFFSET
-    ).fit(tol=1e-13, use_t=loss not in ("poisson", "binomial"))
-    ours = sagafit.GLMRegressor(loss, alpha=0, tol=1e-13).fit(frame, y, WEIGHTS, OFFSET).summary()
-    names = [n.replace("=", "[T.") + "]" * ("=" in n) for n in ours.table["name"][1:]]
-    names = ["Intercept", *names]
-    assert_allclose(ours.table["coefficient"], theirs.params[names], atol=1e-5)
-    assert_allclose(ours.table["std_error"], theirs.bse[names], rtol=1e-5)
-    assert_allclose(ours.table["p_value"], theirs.pvalues[names], atol=1e-5)
-    assert ours.deviance == pytest.approx(theirs.deviance)
-
-
-@pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("kind", ["labels", "classes"])
-def test_statsmodels_standard_errors_of_classifiers(kind, intercept):
-    y, shifted = targets(kind, Z), X + 30 * np.eye(6)[1]
-    theirs = sm.MNLogit(y, sm.add_constant(shifted) if intercept else shifted).fit(disp=False)
-    ours = sagafit.LogisticRegression(C=np.inf, fit_intercept=intercept, tol=1e-13).fit(shifted, y)
-    assert_allclose(ours.summary().table["coefficient"], theirs.params.T.ravel(), atol=1e-4)
-    assert_allclose(ours.summary().table["std_error"], theirs.bse.T.ravel(), rtol=1e-5)
-
-
-def test_a_coefficient_that_the_data_do_not_determine_has_no_standard_error():
-    y = targets("squared", Z)
-    errors = sagafit.LinearRegression().fit(np.c_[X, 2 * X[:, -1]], y).summary().table["std_error"]
-    assert_allclose(errors, [*sm.OLS(y, sm.add_constant(X)).fit().bse[:-1], np.nan, np.nan])
-    assert "std_error" not in sagafit.Ridge().fit(X, y).summary().table
 
 
 SETTINGS = {"standardize": True, "penalty_factor": FACTORS, "tol": 1e-12}

@@ -1,20 +1,23 @@
 """Paths and cross-validation agree with scikit-learn, and with separate fits on copied rows."""
 
 import matplotlib.figure
+import mpmath
 import numpy as np
 import pytest
 import scipy.sparse
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from policies import numbers, policies, targets
 from sklearn import linear_model, metrics
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut
+from sklearn.pipeline import make_pipeline
 
 import sagafit
 from sagafit.data.objective import Objective
+from sagafit.estimators.fitting import cross_validate
 from sagafit.losses import Logistic
-from sagafit.selection.validation import cross_validate
 
 X, Z, WEIGHTS, OFFSET = numbers()
 Y = targets("squared", Z)
@@ -149,6 +152,119 @@ def test_leave_one_out_on_wide_data_with_huge_columns(form, factor):
     assert_allclose(model.fit(*data).validation_.scores, expected, 1e-3)
 
 
+def exact_errors(X, y, weights, penalties):
+    """Leave-one-out's, in 200 digits. The last penalty is the intercept's, if there is one."""
+    with mpmath.workdps(200):
+        A, w = mpmath.matrix(np.c_[X, np.ones(len(X))][:, : len(penalties)]), mpmath.diag(weights)
+        hat = A * (A.T * w * A + mpmath.diag(penalties)) ** -1 * A.T * w
+        residuals = mpmath.matrix(y) - hat * mpmath.matrix(y)
+        return np.array([residuals[i] / (1 - hat[i, i]) for i in range(len(y))], float)
+
+
+CODED = {
+    "a cell": ([0], [2]),
+    "a column of several rows": ([0, 1, 2], [2, 2, 2]),
+    "cells apart": ([0, 1, 2], [0, 1, 2]),
+    "two cells of a row": ([0, 0], [1, 2]),
+    "whole rows": ([0, 1, 2], slice(None)),
+    "overlapping rows": ([0, 1, 1, 2, 2, 2], [0, 1, 2, 0, 1, 2]),
+    "most rows": (slice(12), slice(2)),
+}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")  # of the last fit
+@pytest.mark.parametrize("cells", CODED)
+@pytest.mark.parametrize("code", [99999, 999999999, -1e12, 3.4e38])
+@pytest.mark.parametrize("d", [4, 20])
+def test_leave_one_out_with_missing_value_codes(d, code, cells):
+    X, z, weights, _ = numbers(16, d)
+    X[CODED[cells]], y, intercept = code, targets("squared", z), code != 99999 or d == 4
+    model = sagafit.RidgeCV([0.1, 30], fit_intercept=intercept, store_cv_results=True, max_iter=0)
+    errors = [exact_errors(X, y, weights, [a] * d + [0] * intercept) for a in model.alphas]
+    for form in (np.asarray, scipy.sparse.csr_array):
+        found = model.fit(form(X), y, weights).cv_results_
+        assert_allclose(np.sqrt(found.T / weights), np.abs(errors), 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(12))
+def test_leave_one_out_with_scattered_codes_in_columns_of_any_scale(seed):
+    rng, d = np.random.default_rng(seed), [5, 18][seed % 2]
+    X, y = rng.normal(size=(12, d)) * 10 ** rng.uniform(-2, 3, d), rng.normal(size=12)
+    X[:6][rng.random((6, d)) < 0.2] = [9999999, 1e20, 3.4e38][seed % 3]
+    found = sagafit.RidgeCV([1], store_cv_results=True, max_iter=0).fit(X, y).cv_results_
+    assert_allclose(found.ravel(), exact_errors(X, y, np.ones(12), [1] * d + [0]) ** 2, 1e-4)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_leave_one_out_on_wide_data_with_a_tiny_alpha(intercept):
+    X, z, weights, _ = numbers(12, 30)
+    model = sagafit.RidgeCV([1e-12], fit_intercept=intercept, store_cv_results=True, tol=1)
+    expected = weights * exact_errors(X, z, weights, [1e-12] * 30 + [0] * intercept) ** 2
+    assert_allclose(model.fit(X, z, weights).cv_results_.ravel(), expected, 1e-6)
+
+
+@pytest.mark.parametrize("d", [4, 20])
+def test_leave_one_out_of_the_only_row_of_an_unpenalised_column(d):
+    X, z, _, _ = numbers(16, d)
+    X[:, 0], y = np.arange(16) == 3, targets("squared", z)
+    model = sagafit.RidgeCV([1], penalty_factor={0: 0}, store_cv_results=True).fit(X, y)
+    expected = exact_errors(X, y, np.ones(16), [1e-50] + [1] * (d - 1) + [0])
+    assert_allclose(model.cv_results_.ravel(), expected**2, 1e-6)
+
+
+@pytest.mark.parametrize("columns", [["age"], ["age", "region", "fuel"]], ids=["dense", "sparse"])
+@pytest.mark.parametrize("cv", [KFold(2), None])
+def test_a_fold_fills_missing_numbers_from_its_training_rows(cv, columns):
+    frame, z = policies(30)
+    order = frame.age.argsort()
+    frame, y = frame[columns].iloc[order], z[order]
+    frame.iloc[::4, 0] = np.nan
+    search = sagafit.RidgeCV([1], cv=cv, missing="fill", tol=1e-12)
+    search.set_params(scoring=cv and "neg_mean_squared_error").fit(frame, y)
+    for fold, (train, test) in enumerate((cv or LeaveOneOut()).split(y)):
+        model = sagafit.Ridge(missing="fill", tol=1e-12).fit(frame.iloc[train], y[train])
+        expected = metrics.mean_squared_error(y[test], model.predict(frame.iloc[test]))
+        assert -search.validation_.scores[0, 0, fold] == pytest.approx(expected, 1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
+@pytest.mark.parametrize("scoring", ["neg_brier_score", "d2_log_loss_score", "roc_auc_ovr"])
+def test_held_out_rows_may_lack_a_class(scoring):
+    y = targets("classes", Z)
+    y[150:][y[150:] == "c"] = "a"
+    model = sagafit.LogisticRegressionCV(Cs=[1e-4, 1], cv=KFold(4), scoring=scoring, tol=1e-12)
+    scores = model.fit(X, y).validation_.scores[0, 1]
+    assert model.C_[0] == 1 and model.validation_.means[0, 1] == pytest.approx(np.nanmean(scores))
+    if scoring == "neg_brier_score":
+        p = sagafit.LogisticRegression(tol=1e-12).fit(X[:150], y[:150]).predict_proba(X[150:])
+        squares = (p - (y[150:, None] == model.classes_)) ** 2
+        assert -scores[-1] == pytest.approx(squares.sum(axis=1).mean(), 1e-5)
+        assert model.score(X[150:], y[150:]) < 0
+
+
+@pytest.mark.parametrize("refit", [True, False])
+def test_a_fold_with_no_rows_of_a_class_to_fit_does_not_count(refit):
+    y, rows = targets("labels", Z), np.arange(200)
+    sound = list(KFold(2).split(X))
+    model = sagafit.LogisticRegressionCV(Cs=4, cv=sound, scoring="neg_log_loss", refit=refit)
+    found = clone(model).set_params(cv=[(rows[y == "no"], rows), *sound]).fit(X, y)
+    assert_allclose(found.validation_.means, model.fit(X, y).validation_.means)
+    assert_allclose(found.coef_, model.coef_)
+
+
+@pytest.mark.parametrize("name", ["groups", "clinic"])
+def test_routed_metadata_reaches_the_splitter(name):
+    groups = np.arange(200) % 7
+    expected = sagafit.LassoCV(alphas=3, cv=list(GroupKFold(3).split(X, Y, groups))).fit(X, Y)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = sagafit.LassoCV(alphas=3, cv=GroupKFold(3).set_split_request(groups=name))
+        make_pipeline(model).fit(X, Y, **{name: groups})
+    assert_allclose(model.mse_path_, expected.mse_path_)
+    with pytest.raises(TypeError, match="clinic"):
+        model.fit(X, Y, clinic=groups)
+
+
 @pytest.mark.parametrize(
     ("model", "words"),
     [
@@ -205,9 +321,10 @@ def test_a_quick_score_is_scikit_learn_s(name):
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
-def test_the_default_grid_reaches_small_columns_beside_large_ones(l1_ratio):
+@pytest.mark.parametrize("kind", [sagafit.GLMRegressorCV, sagafit.ElasticNetCV])
+def test_the_default_grid_reaches_small_columns_beside_large_ones(kind, l1_ratio):
     raw, y = X * [1, 1, 1e4, 1, 1e4, 1], 1e5 * Y
-    model = sagafit.GLMRegressorCV(l1_ratio=l1_ratio, alphas=20).fit(raw, y)
+    model = kind(l1_ratio=l1_ratio, alphas=20).fit(raw, y)
     assert model.score(raw, y) > 0.95 * sagafit.LinearRegression().fit(raw, y).score(raw, y)
 
 

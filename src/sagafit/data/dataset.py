@@ -14,9 +14,12 @@ from sagafit.data import frames, inputs
 from sagafit.data.blocks import computed
 from sagafit.data.encoding import Column, Encoding, survey
 from sagafit.data.objective import Objective
+from sagafit.data.table import Categories, Table
 from sagafit.data.targets import Block, Rows, Targets
 from sagafit.glm.linear import Design, LinearProblem
 from sagafit.jit import Array, Team
+
+Cells = list[tuple[Array, int, float]]  # some rows, a column, and a value
 
 _COPIED = 2**18  # entries of X
 
@@ -33,6 +36,8 @@ class Data(ABC):
     encoding: Encoding | None
     targets: Targets
     team: Team
+    named: dict[str, Any]  # see `remembered`
+    gaps: dict[str, Array]  # for each column of numbers that was filled, the rows that were
 
     @property
     @abstractmethod
@@ -52,6 +57,26 @@ class Data(ABC):
     def product(self, rows: Array, columns: Array, w: Array) -> Array:
         """X[rows][:, columns]·w."""
 
+    @abstractmethod
+    def transposed_product(self, u: Array) -> Array:
+        """Xᵀ·u."""
+
+    @abstractmethod
+    def _with(self, cells: "Cells") -> contextlib.AbstractContextManager["Data"]:
+        """With a copy of X in which these cells are set."""
+
+    def filled_from(self, train: Array) -> contextlib.AbstractContextManager["Data"]:
+        """For a fold: its missing numbers are the means of these rows alone."""
+        if not (self.gaps and self.encoding):
+            return contextlib.nullcontext(self)
+        numbers = [self.encoding.column_names.index(name) for name in self.gaps]
+        columns = np.searchsorted(self.encoding.owners, numbers)
+        values, cells = self.product(train, columns, np.eye(len(columns))).T, []
+        for rows, column, own in zip(self.gaps.values(), columns, values, strict=True):
+            known = own[~np.isin(train, rows)]
+            cells.append((rows, column, known.sum() / max(len(known), 1)))
+        return self._with(cells)
+
     def problems(self, objective: Objective) -> list[LinearProblem]:
         """The whole, under a penalty."""
         return [
@@ -64,9 +89,16 @@ class Data(ABC):
 
 class LocalData(Data):
     def __init__(
-        self, objective: Objective, X: Any, columns: Any, encoding: Encoding | None, team: Team
+        self,
+        objective: Objective,
+        X: Any,
+        columns: Any,
+        encoding: Encoding | None,
+        team: Team,
+        named: dict[str, Any],
     ) -> None:
         y, sample_weight, offset = computed(*columns)
+        self.named, self.gaps = named, {}
         if encoding is None and frames.is_tabular(X):
             X = frames.opened(X)
             if is_plain(objective, X):
@@ -74,6 +106,7 @@ class LocalData(Data):
             else:
                 X = frames.as_table(X)
                 encoding = objective.encoding([survey(X)])
+                self.gaps = {k: rows for k, rows in missing_rows(X, encoding).items() if len(rows)}
         self.X = checked_matrix(X, encoding, Counter(), team, scan=False)
         self.objective, self.encoding, self.team = objective, encoding, team
         weights = inputs.check_weights(sample_weight, self.X.shape[0])
@@ -97,6 +130,16 @@ class LocalData(Data):
     def product(self, rows: Array, columns: Array, w: Array) -> Array:
         return product(self.X, rows, columns, w)
 
+    def transposed_product(self, u: Array) -> Array:
+        return self.block.matrix.transposed_times(np.ascontiguousarray(u))
+
+    def _with(self, cells: Cells) -> contextlib.AbstractContextManager[Data]:
+        data = copy.copy(self)
+        data.X = with_cells(self.X, cells)
+        data.block = self.block._replace(matrix=inputs.as_matrix(data.X, self.team))
+        vars(data).pop("whole", None)
+        return contextlib.nullcontext(data)
+
     def _posed(self, block: Block) -> list[Posed]:
         weights = self.targets.weights(block)
         totals = [check_total(own.sum()) for own in weights]
@@ -116,6 +159,26 @@ def product(X: Any, rows: Array, columns: Array, w: Array) -> Array:
         part = X[rows[first : first + length]]
         out[first : first + length] = (part if len(columns) == X.shape[1] else part[:, columns]) @ w
     return out
+
+
+def with_cells(X: Any, cells: Cells) -> Any:
+    X = X.copy()
+    for rows, column, value in cells:
+        X[rows, column] = value
+    return X
+
+
+def missing_rows(table: Table, encoding: Encoding) -> dict[str, Array]:
+    """For each column of numbers that is filled."""
+    filled = {c.name: table[c.name] for c in encoding.columns if c.fill is not None}
+    return {
+        name: np.flatnonzero(own.codes < 0 if isinstance(own, Categories) else np.isnan(own))
+        for name, own in filled.items()
+    }
+
+
+def coefficient_names(encoding: Encoding | None, width: int) -> list[str]:
+    return encoding.coefficient_names if encoding else [f"x{j}" for j in range(width)]
 
 
 def is_plain(objective: Objective, frame: Any) -> bool:

@@ -34,10 +34,10 @@ def check_features(X: Any, team: Team = ALONE, names: Sequence[str] = (), scan: 
         )
         sparse = scipy.sparse.issparse(X)
     values = X.data[: X.indptr[-1]] if sparse else X.ravel(order="K")
-    if scan and _looks_wild(values, team):
+    if scan and _may_overflow(values, team):
         for number, name in enumerate(names):
             check_column(name, X.data[X.indices == number] if sparse else X[:, number])
-        _refuse_wild(values, "X")
+        _check_finite(values, "X")
     return X
 
 
@@ -49,7 +49,7 @@ def check_moments(X: Any, mean_squares: Array) -> None:
 
 def check_column(name: str, values: Array) -> None:
     """An error that names the column, if one of its numbers is missing or too large."""
-    if _looks_wild(values, ALONE):
+    if _may_overflow(values, ALONE):
         if missing := np.count_nonzero(np.isnan(values)):
             raise missing_values(name, missing)
         if float(abs(values).max()) > _LARGEST:
@@ -89,8 +89,8 @@ def check_numbers(values: Any, name: str, n: int, *, several: bool = False) -> A
         values = _sklearn().column_or_1d(values, warn=True)
     values = np.array(values, np.float64, order="C")
     _check_length(values, name, n)
-    if _looks_wild(values.ravel(), ALONE):
-        _refuse_wild(values, name)
+    if _may_overflow(values.ravel(), ALONE):
+        _check_finite(values, name)
     return values
 
 
@@ -129,7 +129,7 @@ def check_labels(y: Any, n: int) -> tuple[Array, Array]:
     if y.dtype.kind in "biuf":
         classes = np.array([y.min(), y.max()])
         if not np.isfinite(classes).all():
-            _refuse_wild(classes, "y")
+            _check_finite(classes, "y")
         upper = y == classes[1]
         if classes[0] != classes[1] and (upper | (y == classes[0])).all():  # no need to sort
             codes = upper
@@ -177,7 +177,7 @@ def _check_length(values: Array, name: str, n: int) -> None:
         )
 
 
-def _looks_wild(values: Array, team: Team) -> bool:
+def _may_overflow(values: Array, team: Team) -> bool:
     """One quick pass. It can be true of sound values too, if their squares add up to overflow."""
 
     def squares(start: int, stop: int) -> float:
@@ -187,7 +187,7 @@ def _looks_wild(values: Array, team: Team) -> bool:
     return not (squares(0, n) if team is ALONE else team.sum(squares, n, n / 3)) < _LARGEST**2
 
 
-def _refuse_wild(values: Array, name: str) -> None:
+def _check_finite(values: Array, name: str) -> None:
     _sklearn().assert_all_finite(values, input_name=name)
     if max(float(values.max()), -float(values.min())) > _LARGEST:
         raise ValueError(f"{name} has a value beyond ±{_LARGEST:g}, too large to square.")

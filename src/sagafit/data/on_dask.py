@@ -1,6 +1,7 @@
 """From blocks on a cluster to sharded problems: a round for the targets, then one for X."""
 
 import contextlib
+import copy
 import functools
 from collections import Counter
 from collections.abc import Iterator
@@ -12,13 +13,16 @@ import numpy as np
 from sagafit.data import frames, inputs
 from sagafit.data.blocks import is_lazy, row_blocks, row_count
 from sagafit.data.dataset import (
+    Cells,
     Data,
     Posed,
     check_total,
     checked_matrix,
     is_plain,
+    missing_rows,
     plain_encoding,
     product,
+    with_cells,
 )
 from sagafit.data.encoding import Encoding, Survey, survey
 from sagafit.data.objective import Objective
@@ -32,7 +36,7 @@ from sagafit.jit import Array, Team
 
 
 @dataclass(frozen=True)
-class Plan:
+class Whole:
     """What a worker needs to know of the whole, to make its block a part of it."""
 
     check: Any
@@ -60,15 +64,15 @@ class DaskData(Data):
         encoding: Encoding | None,
         workers: DaskWorkers,
         tau: int | None,
+        named: dict[str, Any],
     ) -> None:
         self.objective, self.workers, self.tau, self.team = objective, workers, tau, inputs.ALONE
         X = frames.opened(X) if frames.is_tabular(X) and not is_lazy(X) else X
-        named = dict(zip(("y", "sample_weight", "offset"), columns, strict=True))
-        blocks, others, _ = row_blocks(X, named, max(len(workers.places()), 1))
+        given = dict(zip(("y", "sample_weight", "offset"), columns, strict=True))
+        blocks, others, _ = row_blocks(X, given, max(len(workers.places()), 1))
         self.blocks, self.others = workers.compute(blocks, others)
-        self.encoding, self.has_offset = encoding, named["offset"] is not None
-        if frames.is_tabular(X):
-            self._encode(X._meta if is_lazy(X) else X)
+        self.encoding, self.named, self.has_offset = encoding, named, given["offset"] is not None
+        gaps = self._encode(X._meta if is_lazy(X) else X) if frames.is_tabular(X) else [{}]
 
         self.check = functools.partial(_check, objective)
         self.shards = Shards(workers, self.blocks, self.others, tau)
@@ -77,6 +81,14 @@ class DaskData(Data):
         if not any(self.lengths):
             raise ValueError("X has 0 samples: every block is empty.")
         self.shards.replace(self.shards.parts, self.lengths)
+        self.starts = np.cumsum([0, *self.lengths])
+        self.gaps = {
+            name: np.concatenate(
+                [own[name] + at for own, at in zip(gaps, self.starts, strict=False)]
+            )
+            for name in gaps[0]
+            if any(len(own[name]) for own in gaps)
+        }
         outlines, shapes, labels, weights = zip(*filter(None, summaries), strict=True)
         self.outline, classes, totals = add_up(outlines), None, np.concatenate(weights)
         check_total(totals.sum())
@@ -91,9 +103,9 @@ class DaskData(Data):
 
     @contextlib.contextmanager
     def fold(self, shares: Array, team: Team) -> Iterator[list[Posed]]:
-        # A fit may deal its blocks out and release them, so it gets handles of its own.
+        # A fit may reshuffle its blocks and release them, so it gets handles of its own.
         blocks = self.workers.start_each(_same, [(block,) for block in self.blocks])
-        parts = zip(self.others, np.split(shares, np.cumsum(self.lengths)[:-1]), strict=True)
+        parts = zip(self.others, np.split(shares, self.starts[1:-1]), strict=True)
         shards = Shards(self.workers, blocks, [(*rest, part) for rest, part in parts], self.tau)
         shards.replace(shards.parts, self.lengths)
         yield self._posed(shards)
@@ -105,7 +117,7 @@ class DaskData(Data):
         return Rows(*map(np.concatenate, zip(*parts, strict=True)))
 
     def product(self, rows: Array, columns: Array, w: Array) -> Array:
-        starts, out = np.cumsum([0, *self.lengths]), np.empty((len(rows), w.shape[1]))
+        starts, out = self.starts, np.empty((len(rows), w.shape[1]))
         homes = np.searchsorted(starts, rows, "right") - 1
         tasks = [
             (self.blocks[k], rows[homes == k] - starts[k], columns, w) for k in np.unique(homes)
@@ -113,15 +125,34 @@ class DaskData(Data):
         out[np.argsort(homes, kind="stable")] = np.concatenate(self._gathered(_product, tasks))
         return out
 
-    def _encode(self, sample: Any) -> None:
+    def transposed_product(self, u: Array) -> Array:
+        parts = zip(self.blocks, np.split(u, self.starts[1:-1]), strict=True)
+        return np.sum(self._gathered(_transposed_product, [p for p in parts if len(p[1])]), axis=0)
+
+    @contextlib.contextmanager
+    def _with(self, cells: Cells) -> Iterator[Data]:
+        data, tasks = copy.copy(self), []
+        for block, start, stop in zip(self.blocks, self.starts, self.starts[1:], strict=False):
+            own = [(rows[(start <= rows) & (rows < stop)] - start, j, v) for rows, j, v in cells]
+            tasks.append((block, [cell for cell in own if len(cell[0])]))
+        data.blocks = self.workers.start_each(with_cells, tasks)
+        yield data
+        self.workers.release(data.blocks)
+
+    def _encode(self, sample: Any) -> list[dict[str, Array]]:
+        """Returns the rows of each block that are filled."""
+        gaps: list[dict[str, Array]] = [{}]
         if self.encoding is None and is_plain(self.objective, sample):
             self.encoding = plain_encoding(sample)
         elif self.encoding is None:
             surveys = self._gathered(_survey, [(block,) for block in self.blocks])
             self.encoding = self.objective.encoding(surveys)
+            if self.encoding.fills:
+                gaps = self._gathered(_gaps, [(block, self.encoding) for block in self.blocks])
         raw = self.blocks
         self.blocks = self.workers.start_each(_encoded, [(block, self.encoding) for block in raw])
         self.workers.release(raw)
+        return gaps
 
     def _gathered(self, function: Any, argument_lists: list[tuple[Any, ...]]) -> list[Any]:
         workers = self.workers
@@ -133,7 +164,7 @@ class DaskData(Data):
         check_total(totals.min())
         moments[:, 1:] /= totals[:, None, None]
         targets, intercept = self.targets, bool(self.objective.fit_intercept)
-        shards.adopt(Plan(self.check, targets, intercept, sum(self.lengths), totals, moments))
+        shards.adopt(Whole(self.check, targets, intercept, sum(self.lengths), totals, moments))
         designs = [ShardedDesign(shards, self.outline, intercept, own) for own in moments]
         offset = np.empty((int(self.has_offset), targets.loss.width))
         first = ShardedProblem(designs[0], np.empty(0), offset, targets.loss, UNPENALISED)
@@ -152,6 +183,15 @@ def _same(X: Any) -> Any:
 
 def _product(X: Any, *arguments: Any) -> Array:
     return product(inputs.check_features(X), *arguments)
+
+
+def _transposed_product(X: Any, u: Array) -> Array:
+    matrix = inputs.as_matrix(inputs.check_features(X), inputs.ALONE)
+    return matrix.transposed_times(np.array(u, order="C"))
+
+
+def _gaps(X: Any, encoding: Encoding) -> dict[str, Array]:
+    return missing_rows(frames.as_table(X), encoding)
 
 
 def _survey(X: Any) -> dict[str, Survey]:

@@ -5,7 +5,8 @@ import sys
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from traceback import walk_stack
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,10 +16,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from sagafit.data import frames
+from sagafit.data import frames, inputs
 from sagafit.data.blocks import computed, is_lazy
 from sagafit.data.dataset import Data, LocalData
 from sagafit.data.encoding import Column, Encoding
+from sagafit.data.named import names_in, taken_out
 from sagafit.data.objective import Objective, Options
 from sagafit.distributed.dask import Dask
 from sagafit.estimators.fitting import fit_data, prepared
@@ -31,6 +33,7 @@ from sagafit.glm.solve.fit import MAX_ITER
 from sagafit.inference.summary import Summary
 from sagafit.jit import Array, Team
 from sagafit.runs.progress import fit_progress
+from sagafit.runs.result import Result
 from sagafit.theory.status import Status
 
 # Parameters that an `Objective` takes as they are.
@@ -38,7 +41,8 @@ SETTINGS = (
     *("fit_intercept", "standardize", "penalty_factor", "lower_bounds", "upper_bounds"),
     *("positive", "feature_groups", "group_ratio", "missing"),
 )
-_FROM_MODEL = {"coef_", "intercept_", "classes_", "encoding_", "feature_names_in_", "result_"}
+_FROM_MODEL = {"coef_", "intercept_", "classes_", "encoding_", "feature_names_in_"}
+_SCORING = ("sklearn.metrics._scorer", "sklearn.model_selection._validation")
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -86,6 +90,7 @@ class LinearModel(BaseEstimator, ABC):
     verbose: int = 0
 
     _rules: ClassVar[dict[str, Rule]] = RULES
+    _known = None  # see `search.knowing`
 
     @abstractmethod
     def _terms(self) -> dict[str, Any]:
@@ -112,8 +117,9 @@ class LinearModel(BaseEstimator, ABC):
         Args:
             X: An array, a sparse matrix, a data frame or a Dask collection.
             y: The targets.
-            sample_weight: How many times each row counts.
-            offset: What is added to each row's linear prediction.
+            sample_weight: How many times each row counts, or the name of that column of X.
+            offset: What is added to each row's linear prediction, or the name of that column of X.
+                A named column is no feature, and `predict` and `score` read it too.
             checkpoint: A path or a `Checkpoint`, to save to and resume from.
             callback: `callback(x, record)` follows each outer iteration. True stops the fit.
         """
@@ -133,7 +139,7 @@ class LinearModel(BaseEstimator, ABC):
 
     def summary(self, rows: int | None = 40) -> Summary:
         """The coefficients by name, and the facts of the fit. It prints the `rows` largest."""
-        return Summary(self._model(), rows)
+        return Summary(self._described(), rows)
 
     def to_sklearn(self) -> Any:
         """A scikit-learn model that predicts the same, and that needs no sagafit to be unpickled.
@@ -142,11 +148,17 @@ class LinearModel(BaseEstimator, ABC):
         """
         from sagafit.estimators.export import exported  # its imports are slow
 
-        return exported(self._model(), self.coef_, self.intercept_)
+        model = self._model()
+        if model.facts and names_in(model.facts.named.get("offset")):
+            raise ValueError(
+                "scikit-learn's models read no offset column, so none predicts the same. Fit with "
+                "the offset as an array, and apply it to the exported model's predictions."
+            )
+        return exported(model, self.coef_, self.intercept_)
 
     def save(self, path: Any) -> None:
         """Write a model file, which `sagafit.load` and the command read."""
-        model, fitted = self._model(), {k: v for k, v in vars(self).items() if k.endswith("_")}
+        model, fitted = self._described(), {k: v for k, v in vars(self).items() if k.endswith("_")}
         parameters = self.get_params(deep=False)
         model.extras = fitted.pop("extras_", {})
         model.estimator = {
@@ -169,7 +181,8 @@ class LinearModel(BaseEstimator, ABC):
 
     def _problems(self, X: Any, y: Any, sample_weight: Any, offset: Any, team: Team) -> Any:
         check_parameters(self, self._rules)
-        data = LocalData(self._objective(), X, (y, sample_weight, offset), None, team)
+        X, sample_weight, offset = taken_out(X, sample_weight, offset)
+        data = LocalData(self._objective(), X, (y, sample_weight, offset), None, team, {})
         return data.problems(data.objective), data
 
     def _objective(self) -> Objective:
@@ -188,7 +201,8 @@ class LinearModel(BaseEstimator, ABC):
 
     def _keep(self, model: Model) -> None:
         encoding, self._solved = model.encoding, model.objective
-        self.result_, self.encoding_, self._facts = model.result, encoding, model.facts
+        self._result, self.encoding_, self._facts = model.result, encoding, model.facts
+        self._information = model.information
         self.n_features_in_ = len(encoding.columns if encoding else model.coef)
         if encoding:
             self.feature_names_in_ = np.array(encoding.column_names, object)
@@ -198,10 +212,37 @@ class LinearModel(BaseEstimator, ABC):
 
     def _report(self) -> None:
         if self.verbose:
-            print(self.result_.message, file=sys.stderr)
-        if self.result_.status not in (Status.CERTIFIED, Status.STOPPED):
-            message = f"{type(self).__name__} is not certified; its status is {self.result_}"
+            print(self._result.message, file=sys.stderr)
+        if self._result.status not in (Status.CERTIFIED, Status.STOPPED):
+            message = f"{type(self).__name__} is not certified; its status is {self._result}"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+    @property
+    def result_(self) -> Result:
+        """What was proved of the coefficients. That is nothing, once they have been edited."""
+        model = self._model()
+        x, result = model.x, self._result
+        if np.array_equal(x, result.x.reshape(len(result.x), -1)):
+            return result
+        return replace(
+            result,
+            x=x[:, 0] if x.shape[1] == 1 else x,
+            status=Status.NOT_CERTIFIED,
+            objective=None,
+            gap=None,
+            stationarity=None,
+            cause="The coefficients were edited after the fit. sagafit.certify can check them.",
+        )
+
+    @property
+    def feature_importances_(self) -> Array:
+        """For each input column, its largest |coefficient|, added up over classes or targets."""
+        model = self._model()
+        sizes, largest = abs(model.coef).sum(axis=1), np.zeros(self.n_features_in_)
+        if not model.encoding:
+            return sizes
+        np.maximum.at(largest, model.encoding.owners, sizes)
+        return largest
 
     @property
     def coef_names_(self) -> list[str]:
@@ -214,8 +255,45 @@ class LinearModel(BaseEstimator, ABC):
             check_is_fitted(self, "coef_")
         return model_of(self, vars(self).get("_solved") or self._objective())
 
+    def _described(self) -> Model:
+        """With only those figures that hold for the coefficients as they are now."""
+        model = self._model()
+        self._settle()
+        model.result, model.facts = self.result_, self._facts
+        if model.result is not self._result:
+            unknown = [None] * len(model.facts.gaps)
+            model.facts = replace(model.facts, deviance=np.nan, gaps=unknown, errors=None)
+        return model
+
+    def _settle(self) -> None:
+        """Compute what the fit put off, and let go of the matrices that were kept for it."""
+        if found := vars(self).get("_information"):
+            self._facts = self._facts.with_errors(found)
+            self._information = None
+
+    def __getstate__(self) -> Any:
+        self._settle()
+        return super().__getstate__()
+
+    def _scored(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Any, ...]:
+        """y, the linear predictions, the weights or None, and the offset, checked and in memory."""
+        model = self._model()
+        if offset is None and self._known and self._known[0] is X:
+            _, z, offset = self._known
+        else:
+            _, sample_weight, offset = model.split(X, sample_weight, offset, scored=True)
+            z = self._apply(Model.decisions, X, offset)
+        y, z, weights, offset = computed(y, z, sample_weight, offset)
+        z = z.reshape(len(z), -1)
+        weights = None if weights is None else inputs.check_weights(weights, len(z))
+        return y, z, weights, inputs.check_offset(offset, *z.shape, shared=model.classes is None)
+
     def _apply(self, finish: Callable[[Model, Array], Array], X: Any, offset: Any) -> Any:
         model = self._model()
+        if offset is None and self._known and self._known[0] is X:
+            return finish(model, self._known[1])
+        if offset is None and model.facts and model.facts.named.get("offset") is True:
+            model.split(X, 1, None, scored=_is_scoring())
         if model.encoding and model.encoding.numeric and not frames.is_tabular(X):
             warnings.warn(
                 f"X does not have valid feature names, but {type(self).__name__} was fitted with "
@@ -237,9 +315,13 @@ class Regressor(RegressorMixin, LinearModel):
         return means[:, None] if means.ndim < self.coef_.ndim else means
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """R², the share of the variance that is explained."""
-        y, predicted, sample_weight = computed(y, self.predict(X, offset), sample_weight)
-        return r2_score(y, predicted, sample_weight=sample_weight)
+        """R², the share of the variance that is explained. The null model keeps the offset."""
+        y, z, weights, offset = self._scored(X, y, sample_weight, offset)
+        means = self._model().objective.loss.mean(z)
+        if len(offset):
+            y = inputs.check_numbers(y, "y", len(z), several=True).reshape(len(z), -1)
+            y, means = y - offset, means - offset
+        return r2_score(y, means, sample_weight=weights)
 
     def _shape(self, model: Model) -> None:
         single, counts = model.coef.shape[1] == 1, model.facts.iterations
@@ -262,9 +344,15 @@ def model_of(fitted: Any, objective: Objective) -> Model:
         fitted.intercept_,
         attributes.get("classes_"),
         encoding,
-        attributes.get("result_"),
+        attributes.get("_result"),
         attributes.get("_facts"),
     )
+
+
+def _is_scoring() -> bool:
+    """Whether the caller is a scorer of scikit-learn's. It has no way to pass an offset."""
+    stack = walk_stack(sys._getframe())
+    return any(frame.f_globals.get("__name__") in _SCORING for frame, _ in stack)
 
 
 def _is_ours(kind: type) -> bool:

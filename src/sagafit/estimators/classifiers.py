@@ -10,7 +10,6 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
-from sagafit.data.blocks import computed
 from sagafit.estimators.base import LinearModel
 from sagafit.estimators.glm import open_penalty
 from sagafit.estimators.model import Model
@@ -45,8 +44,8 @@ class Classifier(ClassifierMixin, LinearModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The accuracy."""
-        y, predicted, sample_weight = computed(y, self.predict(X, offset), sample_weight)
-        return accuracy_score(y, predicted, sample_weight=sample_weight)
+        y, z, weights, _ = self._scored(X, y, sample_weight, offset)
+        return accuracy_score(y, self._model().predictions(z), sample_weight=weights)
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix."""

@@ -1,6 +1,8 @@
 """Fits and certifies models, on threads or on a cluster."""
 
 import contextlib
+import math
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,6 +13,7 @@ import numpy as np
 from sagafit.data.blocks import is_lazy
 from sagafit.data.dataset import Data, LocalData
 from sagafit.data.encoding import Encoding
+from sagafit.data.named import remembered, taken_out
 from sagafit.data.objective import Objective, Options
 from sagafit.data.on_dask import DaskData
 from sagafit.data.per_column import check_positions
@@ -19,11 +22,14 @@ from sagafit.distributed.sharded import ShardedProblem
 from sagafit.estimators.model import Facts, Model
 from sagafit.glm.linear import LinearProblem
 from sagafit.glm.solve.fit import certify_point, solve
-from sagafit.inference.errors import has_errors, standard_errors
+from sagafit.inference.errors import information_of
 from sagafit.jit import Array, Team
+from sagafit.runs.progress import Progress
 from sagafit.runs.result import Result, combine
+from sagafit.selection.paths import penalised
+from sagafit.selection.scores import quick_score
+from sagafit.selection.validation import Validation, grids, random_splits, validate
 from sagafit.theory.guarantee import Guarantee
-from sagafit.theory.status import Status
 
 DEFAULTS = Options()
 
@@ -42,7 +48,44 @@ def fit(
     `controls` are those of `fit_data`.
     """
     with prepared(objective, X, (y, sample_weight, offset), options) as data:
-        return fit_data(data, objective, options, **controls)
+        return _complete(fit_data(data, objective, options, **controls))
+
+
+def cross_validate(
+    objective: Objective,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    offset: Any = None,
+    options: Options = DEFAULTS,
+    *,
+    folds: int = 5,
+    strengths: Any = 100,
+    eps: float | None = None,
+    rule: str = "min",
+    progress: Progress | None = None,
+    **controls: Any,
+) -> tuple[Model, Validation]:
+    """Choose the strength by the held-out deviance of random folds, and fit all rows with it.
+
+    Without `eps`, the grid reaches a hundredth of the objective's own strength, or less.
+    `controls` are those of `fit_data`, for that last fit.
+    """
+    score: Any = quick_score("neg_deviance", objective.loss, objective.classifies)
+    with prepared(penalised(objective), X, (y, sample_weight, offset), options) as data:
+        own = objective.alpha(objective.strength, data.rows.weights.sum())
+        validation = validate(
+            data,
+            [objective.l1_ratio],
+            grids(data, [objective.l1_ratio], strengths, eps, own / 100 or math.inf),
+            random_splits(data, folds, options.seed),
+            lambda held, points: score(held),
+            options,
+            progress,
+        ).choose(rule)
+        chosen = validation.applied(objective)
+        model = fit_data(data, chosen, options, start=validation.start(), **controls)
+    return _complete(model), validation
 
 
 @contextlib.contextmanager
@@ -54,18 +97,21 @@ def prepared(
     encoding: Encoding | None = None,
 ) -> Iterator[Data]:
     """X with its y, weights and offset, and with their threads or their cluster at hand."""
+    if named := remembered(*columns[1:]):
+        X, sample_weight, offset = taken_out(X, *columns[1:])
+        columns = columns[0], sample_weight, offset
     if hasattr(X, "iloc") and hasattr(X, "columns"):
         for name in ("penalty_factor", "lower_bounds", "upper_bounds", "feature_groups"):
             check_positions(name, getattr(objective, name), X.columns)
     backend = Dask() if options.backend is None and is_lazy(X) else options.backend
     if isinstance(backend, Dask):
         with contextlib.closing(backend.start()) as workers, Team(1):
-            yield DaskData(objective, X, columns, encoding, workers, backend.tau)
+            yield DaskData(objective, X, columns, encoding, workers, backend.tau, named)
     elif is_lazy(X):
         raise ValueError("X is a Dask collection, so backend must be None or sagafit.Dask(client).")
     else:
         with Team(backend.n if backend else options.n_jobs) as team:
-            yield LocalData(objective, X, columns, encoding, team)
+            yield LocalData(objective, X, columns, encoding, team, named)
 
 
 def fit_data(
@@ -102,12 +148,6 @@ def fit_data(
         2 * posed.total_weight * max(result.objective - problem.penalty_value(result.x), 0.0)
         for posed, problem, result in zip(data.whole, problems, results, strict=True)
     )
-    errors, freedom = None, None
-    if has_errors(objective, problems[0]) and all(r.status is Status.CERTIFIED for r in results):
-        each = [
-            standard_errors(*pair) for pair in zip(data.whole, (r.x for r in results), strict=True)
-        ]
-        errors, freedom = np.hstack([own for own, _ in each]), each[0][1]
     facts = Facts(
         problems[0].n,
         data.whole[0].total_weight,
@@ -116,12 +156,13 @@ def fit_data(
         not data.targets.shape,
         [result.history[-1].iteration for result in results],
         [result.gap for result in results],
-        errors,
-        freedom,
+        named=data.named,
     )
-    result = _with_traffic(combine(results), problems[0])
+    result = _combined(results, problems[0], data.encoding)
     x = result.x.reshape(size, -1).copy()
-    return Model(objective, x[:-1], x[-1], data.targets.classes, data.encoding, result, facts)
+    model = Model(objective, x[:-1], x[-1], data.targets.classes, data.encoding, result, facts)
+    model.information = information_of(data, objective, results)
+    return model
 
 
 def certify(
@@ -136,6 +177,7 @@ def certify(
     objective, x = model.objective, model.x
     if not np.isfinite(x).all():
         raise ValueError("The model's coefficients contain NaN or infinity.")
+    X, sample_weight, offset = model.split(X, sample_weight, offset, scored=True)
     with prepared(objective, X, (y, sample_weight, offset), options, model.encoding) as data:
         classes: Any = data.targets.classes
         model.check_width(data.whole[0].problem.shape[0] - 1)
@@ -152,11 +194,19 @@ def certify(
                 "The coefficients break the model's own fit_intercept or positive, or its bounds."
             )
         results = [certify_point(problem, part.copy(), options.tol) for problem, part in parts]
-        return _with_traffic(combine(results), problems[0])
+        return _combined(results, problems[0], data.encoding)
 
 
-def _with_traffic(result: Result, problem: LinearProblem) -> Result:
-    """Add what it took, if the problem is on a cluster."""
+def _complete(model: Model) -> Model:
+    return replace(model, facts=model.facts.with_errors(model.information), information=None)
+
+
+def _combined(results: list[Result], problem: LinearProblem, encoding: Encoding | None) -> Result:
+    """With columns by name, and with what it took if the problem is on a cluster."""
+    result = combine(results)
+    if encoding and (found := re.search(r"column (\d+), counting from 0", result.cause)):
+        name = encoding.coefficient_names[int(found[1])]
+        result = replace(result, cause=result.cause.replace(found[0], repr(name)))
     if not isinstance(problem, ShardedProblem):
         return result
     shards = problem.design.shards

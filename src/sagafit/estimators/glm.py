@@ -5,11 +5,10 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy.optimize
 
 from sagafit.data import inputs
-from sagafit.data.blocks import computed
 from sagafit.estimators.base import Regressor
-from sagafit.estimators.model import Model
 from sagafit.estimators.parameters import Rule, open_rules
 from sagafit.losses import LOSSES, Binomial, Gamma, Huber, Logistic, Loss, Poisson, Squared, Tweedie
 from sagafit.losses.base import LogLinked
@@ -22,22 +21,31 @@ REGRESSION_RULES = open_rules(
 
 class DevianceRegressor(Regressor):
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """D², the share of the deviance about the mean of y that is explained.
+        """D², the share of the deviance that is explained. The null model keeps the offset.
 
-        It is R² for a loss that is not a deviance, such as Huber's.
+        It is R² for a loss with the identity link, such as Huber's.
         """
         loss = self._model().objective.loss
-        if not isinstance(loss, LogLinked | Logistic):
+        if type(loss).mean is Loss.mean:
             return super().score(X, y, sample_weight, offset)
-        y, z, sample_weight = computed(y, self._apply(Model.decisions, X, offset), sample_weight)
+        y, z, weights, offset = self._scored(X, y, sample_weight, offset)
         y = inputs.check_numbers(np.ravel(y), "y", len(z))
-        weights = inputs.check_weights(sample_weight, len(z))
         loss.check_targets(y)
-        if np.ptp(y[weights > 0]) == 0:  # the mean leaves no deviance
-            return float(weights @ loss.terms(z[:, None], y).value == 0)
-        null = np.full_like(z, loss.null_intercept(y, weights / weights.sum()))
-        left, total = (weights @ loss.terms(one[:, None], y).value for one in (z, null))
-        return float(1 - left / total)
+        kept = slice(None) if weights is None else weights > 0
+        y, z, base = y[kept], z[kept], (offset if len(offset) else np.zeros_like(z))[kept]
+        weights = np.ones(len(y)) if weights is None else weights[kept]
+
+        def deviance(z: Any) -> float:
+            return float(weights @ loss.terms(z, y).value)
+
+        if np.ptp(y) == 0:  # the mean leaves no deviance
+            return float(deviance(z) == 0)
+        base = base - base.max() + loss.null_intercept(y, weights / weights.sum())
+        total = deviance(base)
+        if np.ptp(base):
+            bracket = 0, min(np.ptp(base), 1)
+            total = scipy.optimize.minimize_scalar(lambda b: deviance(base + b), bracket).fun
+        return 1 - deviance(z) / float(total)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -47,50 +55,49 @@ class DevianceRegressor(Regressor):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class PoissonRegressor(DevianceRegressor):
+class _FixedLoss(DevianceRegressor):
+    alpha: float = 1.0
+    l1_ratio: float = 0.0
+
+    _loss: ClassVar[Any]
+
+    def _terms(self) -> dict[str, Any]:
+        return {"loss": self._loss(), "strength": self.alpha, "l1_ratio": self.l1_ratio}
+
+
+class PoissonRegressor(_FixedLoss):
     """Minimises mean deviance/2 + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖²), with a log link.
 
     Pass log(exposure) as the `offset`.
     """
 
-    alpha: float = 1.0
-    l1_ratio: float = 0.0
-
-    def _terms(self) -> dict[str, Any]:
-        return {"loss": Poisson(), "strength": self.alpha, "l1_ratio": self.l1_ratio}
+    _loss = Poisson
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
-class GammaRegressor(DevianceRegressor):
+class GammaRegressor(_FixedLoss):
     """`PoissonRegressor`'s objective with the Gamma deviance, for amounts above zero."""
 
-    alpha: float = 1.0
-    l1_ratio: float = 0.0
-
-    def _terms(self) -> dict[str, Any]:
-        return {"loss": Gamma(), "strength": self.alpha, "l1_ratio": self.l1_ratio}
+    _loss = Gamma
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class TweedieRegressor(DevianceRegressor):
+class TweedieRegressor(_FixedLoss):
     """`PoissonRegressor`'s objective with a Tweedie deviance.
 
     `power` is 0 with the identity link, or from 1 to 2 with the log link.
     """
 
     power: float = 0.0
-    alpha: float = 1.0
-    l1_ratio: float = 0.0
     link: str = "auto"
 
-    def _terms(self) -> dict[str, Any]:
+    def _loss(self) -> Loss:
         loss, link = tweedie_loss(self.power), "identity" if self.power == 0 else "log"
         if self.link not in ("auto", link):
             raise ValueError(
                 f"power={self.power} needs the {link} link: with the {self.link} link, its "
                 "deviance is not convex over all coefficients, so no fit could be certified."
             )
-        return {"loss": loss, "strength": self.alpha, "l1_ratio": self.l1_ratio}
+        return loss
 
 
 @dataclass(repr=False, eq=False)

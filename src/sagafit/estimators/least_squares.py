@@ -7,14 +7,14 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import MultiOutputMixin
 
-from sagafit.data.dataset import Data
+from sagafit.data.dataset import Data, LocalData
 from sagafit.estimators.base import Regressor
 from sagafit.estimators.model import Model
 from sagafit.estimators.parameters import RULES, SIZE_OR_SIZES, Rule
-from sagafit.glm.linear.curvature.build import LARGEST_MATRIX, least_squares_hessian
-from sagafit.glm.linear.curvature.factor import Factor
-from sagafit.glm.matrix import Dense
-from sagafit.penalties import Penalty
+from sagafit.inference.errors import Information
+from sagafit.jit import EPSILON, Array
+
+_LARGEST = 4200  # the order of a matrix whose singular values are given
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -35,22 +35,42 @@ class LinearRegression(_LeastSquares):
             self.coef_ = np.atleast_2d(self.coef_)
 
     def _inspect(self, data: Data) -> None:
-        for stale in ("rank_", "singular_"):
+        for stale in ("rank_", "singular_", "_spectrum"):
             self.__dict__.pop(stale, None)
-        (problem, total), matrix = data.whole[0], data.whole[0].problem.design.matrix
-        if self.positive or not isinstance(matrix, Dense) or min(matrix.shape) >= LARGEST_MATRIX:
+        X = data.X if isinstance(data, LocalData) else None
+        if self.positive or type(X) is not np.ndarray or min(X.shape) >= _LARGEST:
             return
-        design, (n, d) = problem.design, matrix.shape
-        if n < d:  # the rows' products have the same spectrum
-            roots = np.sqrt(design.weights)
-            products = matrix.row_products(design.means * design.fit_intercept, np.ones(1))
-            gram = roots[:, None] * products * roots
-            factor = Factor.of_matrix(gram)
+        if len(X) < X.shape[1]:
+            self.rank_, self.singular_ = _wide_spectrum(X, data.rows.weights, self.fit_intercept)
         else:
-            hessian: Any = least_squares_hessian(design, Penalty())
-            gram, factor = hessian.matrix, hessian.factor
-        self.rank_ = len(factor.independent)
-        self.singular_ = np.sqrt(np.maximum(np.linalg.eigvalsh(gram)[::-1], 0) * total)
+            found = self._information or Information(data.whole[0], np.zeros((X.shape[1] + 1, 1)))
+            self._spectrum: Any = found.spectrum
+
+    def _settle(self) -> None:
+        super()._settle()
+        if spectrum := vars(self).get("_spectrum"):
+            self.rank_, self.singular_ = spectrum()
+            self._spectrum = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("rank_", "singular_"):
+            self._settle()
+        return object.__getattribute__(self, name)
+
+
+def _wide_spectrum(X: Array, weights: Array, centred: bool) -> tuple[int, Array]:
+    """The rank and the singular values, from the rows' products if those resolve them."""
+    roots, count = np.sqrt(weights), len(X)
+    X = X - (weights @ X / weights.sum() if centred else np.zeros(X.shape[1]))
+    X *= roots[:, None]
+    inner, rank = X @ X.T, count - bool(centred)
+    squares = np.linalg.eigvalsh(inner)[::-1]
+    if not rank or squares[rank - 1] > 1e-8 * squares[0]:
+        return rank, np.sqrt(np.where(np.arange(count) < rank, squares, 0))
+    singular, lengths = np.linalg.svd(X, compute_uv=False), np.linalg.norm(X, axis=0)
+    X -= centred * np.outer(roots, roots @ X / weights.sum())  # what rounding left of the means
+    scaled = np.linalg.svd(X / np.where(lengths > 0, lengths, 1), compute_uv=False)
+    return int((scaled > X.shape[1] * EPSILON * scaled[0]).sum()), singular
 
 
 @dataclass(repr=False, eq=False)

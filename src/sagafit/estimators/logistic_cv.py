@@ -5,15 +5,13 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import get_scorer
 
-from sagafit.data.blocks import computed
 from sagafit.data.dataset import Data
 from sagafit.data.objective import Options
 from sagafit.estimators.classifiers import NAMED_RATIOS, Classifier
 from sagafit.estimators.fitting import fit_data
 from sagafit.estimators.model import Model
-from sagafit.estimators.search import Search, floats, knowing
+from sagafit.estimators.search import Search, floats, knowing, scorer_for
 from sagafit.jit import Array
 from sagafit.losses import Logistic
 from sagafit.selection.validation import Validation
@@ -42,10 +40,12 @@ class LogisticRegressionCV(Search, Classifier):
         scoring = self._scoring()
         if scoring == "accuracy":
             return super().score(X, y, sample_weight, offset)
-        y, z, sample_weight = computed(y, self.decision_function(X, offset), sample_weight)
-        more = {} if sample_weight is None else {"sample_weight": sample_weight}
+        y, z, weights, offset = self._scored(X, y, sample_weight, offset)
+        more = {} if weights is None else {"sample_weight": weights}
         factor, scoring = (2, "neg_log_loss") if scoring == "neg_deviance" else (1, scoring)
-        return factor * get_scorer(scoring)(knowing(self, X, z.reshape(len(z), -1)), X, y, **more)
+        return factor * scorer_for(scoring, self.classes_)(
+            knowing(self, X, z, offset), X, y, **more
+        )
 
     @property
     def coefs_paths_(self) -> Any:
@@ -80,15 +80,19 @@ class LogisticRegressionCV(Search, Classifier):
         if self.refit:
             model = super()._refit(data, validation, options)
         else:
-            best = [
-                replace(validation, scores=validation.scores[:, :, [fold]]).choose("min").chosen
-                for fold in range(validation.scores.shape[2])
-            ]
-            x = np.mean([validation.points[*at, fold].dense() for fold, at in enumerate(best)], 0)
+            best = {
+                fold: replace(validation, scores=validation.scores[..., [fold]])
+                .choose("min")
+                .chosen
+                for fold in validation.counted
+            }
+            x = np.mean([validation.points[*at, fold].dense() for fold, at in best.items()], 0)
             objective = replace(
                 data.objective,
-                strength=np.mean([validation.strengths[at] for at in best]),
-                l1_ratio=float(np.mean([validation.l1_ratios[ratio] for ratio, _ in best])),
+                strength=np.mean([validation.strengths[at] for at in best.values()]),
+                l1_ratio=float(
+                    np.mean([validation.l1_ratios[ratio] for ratio, _ in best.values()])
+                ),
             )
             model = fit_data(data, objective, replace(options, max_iter=0), start=x)
             if model.result.status is Status.MAX_ITER:

@@ -10,9 +10,11 @@ import numpy as np
 
 from sagafit.data import frames, inputs
 from sagafit.data.blocks import is_lazy, map_rows
-from sagafit.data.dataset import checked_matrix
+from sagafit.data.dataset import checked_matrix, coefficient_names
 from sagafit.data.encoding import Encoding
+from sagafit.data.named import names_in, taken_out
 from sagafit.data.objective import Objective
+from sagafit.data.targets import chosen_classes
 from sagafit.jit import Array
 from sagafit.losses import Logistic, Multinomial
 
@@ -30,6 +32,12 @@ class Facts:
     gaps: list[float | None]
     errors: Array | None = None  # standard errors, in the shape of the point
     freedom: int | None = None  # degrees of freedom, if the errors rest on an estimated dispersion
+    named: dict[str, Any] = field(default_factory=dict)  # see `data.named.remembered`
+
+    def with_errors(self, information: Any) -> "Facts":
+        if information is None:
+            return self
+        return replace(self, errors=information.errors(), freedom=information.freedom)
 
 
 @dataclass(eq=False)
@@ -41,6 +49,7 @@ class Model:
             share one column.
         extras: Any JSON, which is saved with the model.
         estimator: The name, parameters and further attributes of the estimator that saved it.
+        information: What the standard errors are still to be computed from.
     """
 
     objective: Objective
@@ -52,6 +61,22 @@ class Model:
     facts: Any = None
     extras: dict[str, Any] = field(default_factory=dict)
     estimator: dict[str, Any] | None = None
+    information: Any = None
+
+    def split(self, X: Any, sample_weight: Any, offset: Any, scored: bool) -> tuple[Any, Any, Any]:
+        """The features, weights and offset. Those not given come from the columns a fit named."""
+        named = self.facts.named if self.facts else {}
+        if sample_weight is None:
+            sample_weight = named.get("sample_weight")
+        if offset is None and names_in(named.get("offset")):
+            offset = named["offset"]
+        elif offset is None and scored and "offset" in named:
+            raise ValueError(
+                "The model was fitted with an offset, so it cannot be scored without one. Pass "
+                "offset= (0 for none). For a search or a scorer, make it a column of a data frame, "
+                "and fit with offset='its name'."
+            )
+        return taken_out(X, sample_weight, offset, named.values())
 
     @property
     def x(self) -> Array:
@@ -72,6 +97,7 @@ class Model:
         self, X: Any, offset: Any = None, unseen: Counter[str] | None = None
     ) -> Array:
         """X·coef + intercept + offset. Rows with unseen levels are counted in `unseen`."""
+        X, _, offset = self.split(X, 1, offset, scored=False)
         X, w = checked_matrix(X, self.encoding, unseen), self.coef
         self.check_width(X.shape[1])
         if type(X) is np.ndarray and X.dtype != np.float64:  # NumPy would copy all of it to float64
@@ -87,11 +113,12 @@ class Model:
         """finish(model, linear predictions), such as `Model.predictions`. It is lazy on Dask."""
         if not is_lazy(X):
             return finish(self, self.linear_prediction(X, offset))
+        X, _, offset = self.split(X, 1, offset, scored=False)
         if self.encoding and frames.is_tabular(X):
             frames.select(X._meta, self.encoding.column_names)
         else:
             self.check_width(X.shape[1])
-        light = replace(self, result=None, facts=None)
+        light = replace(self, result=None, facts=None, information=None)
         empty = finish(self, np.zeros((1, self.coef.shape[1])))[:0]
         return map_rows(functools.partial(light.apply, finish), X, offset, empty)
 
@@ -127,12 +154,3 @@ class Model:
 
 
 _SIGNS = np.array([-1.0, 1.0])
-
-
-def chosen_classes(z: Array) -> Array:
-    """Indices, from linear predictions with the classes along the last axis."""
-    return (z[..., 0] > 0).astype(np.intp) if z.shape[-1] == 1 else z.argmax(axis=-1)
-
-
-def coefficient_names(encoding: Encoding | None, width: int) -> list[str]:
-    return encoding.coefficient_names if encoding else [f"x{j}" for j in range(width)]

@@ -21,7 +21,7 @@ from sagafit.selection.validation import Validation
 @dataclass(repr=False, eq=False, kw_only=True)
 class _AlphaSearch(Search):
     alphas: Any = 100
-    eps: float | None = 1e-3
+    eps: Any = "auto"
 
     def _falling(self) -> Any:
         return self.alphas if isinstance(self.alphas, Integral) else np.sort(self.alphas)[::-1]
@@ -30,7 +30,7 @@ class _AlphaSearch(Search):
         strengths, (ratio, k) = validation.strengths, validation.chosen
         self.alpha_, self.l1_ratio_ = strengths[ratio, k], validation.l1_ratios[ratio]
         own_grids = isinstance(self.alphas, Integral) and len(strengths) > 1
-        self.alphas_, self.dual_gap_ = strengths if own_grids else strengths[0], self.result_.gap
+        self.alphas_, self.dual_gap_ = strengths if own_grids else strengths[0], self._result.gap
         validation.points.clear()
 
 
@@ -38,7 +38,8 @@ class _AlphaSearch(Search):
 class ElasticNetCV(_AlphaSearch, Regressor):
     """`ElasticNet`, with `alpha` and one or several values of `l1_ratio` cross-validated.
 
-    `alphas` are values or their count, and `eps` is as for `path`. The default score is the squared
+    `alphas` are values or their count, and `eps` is the last as a share of the first. "auto" is
+    1e-3, or less if the columns' scales differ over a hundredfold. The default score is the squared
     error, and `mse_path_` holds minus the scores.
     """
 
@@ -79,7 +80,7 @@ class GLMRegressorCV(_AlphaSearch, DevianceRegressor):
 
     loss: Any = "squared"
     _: KW_ONLY
-    eps: float | None = None
+    eps: Any = None
     l1_ratio: Any = None
     penalty: Any = None
     power: float = 1.5

@@ -86,7 +86,7 @@ RULES: dict[str, Rule] = {
     "copy_X": _FLAG,
     "delta": _number(1 / _LARGEST, _LARGEST, "a finite number > 0"),
     "dual": either(_FLAG, one_of("auto")),
-    "eps": either(_NONE, _number(1 / _LARGEST, 1, "a number above 0, up to 1")),
+    "eps": either(_NONE, one_of("auto"), _number(1 / _LARGEST, 1, "a number above 0, up to 1")),
     "feature_groups": either(_NONE, one_of("columns"), _SEVERAL),
     "fit_intercept": _FLAG,
     "gcv_mode": either(_NONE, one_of("auto", "svd", "eigen")),

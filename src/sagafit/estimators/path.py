@@ -49,6 +49,8 @@ def path(
     objective, options = model._checked()
     if Cs is not None and objective.term != "C":
         raise ValueError(f"{type(model).__name__} has no C, so pass alphas.")
+    if hasattr(model, "coef_"):  # the columns that a fit named are still no features
+        X, sample_weight, offset = model._model().split(X, sample_weight, offset, scored=False)
     with (
         prepared(penalised(objective), X, (y, sample_weight, offset), options) as data,
         count_progress(model.verbose) as progress,

@@ -15,7 +15,7 @@ from sagafit.estimators.parameters import RIDGE_ALPHAS, RULES, Rule
 from sagafit.estimators.search import Search, floats
 from sagafit.selection.leave_one_out import leave_one_out
 from sagafit.selection.scores import HeldOut
-from sagafit.selection.validation import Compact, Validation
+from sagafit.selection.validation import SparsePoint, Validation
 
 
 @dataclass(repr=False, eq=False)
@@ -45,13 +45,13 @@ class RidgeCV(MultiOutputMixin, Search, Regressor):
         return [0.0], floats(self.alphas), "neg_mean_squared_error" if self.cv is None else "r2"
 
     def _search(
-        self, data: Data, X: Any, groups: Any, options: Options
+        self, data: Data, X: Any, metadata: dict[str, Any], options: Options
     ) -> tuple[Model, Validation]:
         self.__dict__.pop("cv_results_", None)
         if self.cv is not None:
-            model, validation = super()._search(data, X, groups, options)
+            model, validation = super()._search(data, X, metadata, options)
             each = [validation]
-        elif groups is not None:
+        elif metadata:
             raise ValueError("Leave-one-out takes no groups. Pass cv=GroupKFold() too.")
         else:
             each = self._leave_one_out(data, X)
@@ -78,9 +78,9 @@ class RidgeCV(MultiOutputMixin, Search, Regressor):
                 own = rows._replace(y=rows.y[:, targets])
                 held = HeldOut(data.targets, np.arange(len(z)), own, z[:, :, targets])
                 # No one point made these predictions, so the scorer sees a model of zeros.
-                zeros = Compact(np.array([0]), np.zeros((1, own.y.shape[1])))
+                zeros = SparsePoint(np.array([0]), np.zeros((1, own.y.shape[1])))
                 scores = self._scorer(data, X)(held, [zeros] * len(alphas))[:, None]
-            exact = np.ones((1, len(alphas), 1), bool)
+            exact = np.ones(scores[None].shape, bool)
             return Validation("alpha", [0.0], alphas[None], scores[None], exact, 0 * exact)
 
         choices = [[t] for t in range(z.shape[2])] if self.alpha_per_target else [slice(None)]

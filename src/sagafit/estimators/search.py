@@ -1,23 +1,26 @@
 """What the cross-validated estimators share: scikit-learn's splitters and scorers, on our folds."""
 
 import copy
+import inspect
 import warnings
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from sagafit.data.blocks import computed, is_lazy
 from sagafit.data.dataset import Data
 from sagafit.data.objective import Options
 from sagafit.estimators.base import LinearModel
 from sagafit.estimators.fitting import fit_data, prepared
-from sagafit.estimators.model import Model
+from sagafit.estimators.model import Facts, Model
 from sagafit.jit import Array
 from sagafit.runs.progress import count_progress
 from sagafit.selection.paths import penalised
@@ -40,6 +43,8 @@ class Search(LinearModel):
     scoring: Any = None
     rule: str = "min"
 
+    __metadata_request__fit: ClassVar = {"groups": False}  # it is the splitter that asks for them
+
     @abstractmethod
     def _candidates(self) -> tuple[list[float], Any, str]:
         """The l1 ratios, the strengths or their count, and the default scoring."""
@@ -49,34 +54,55 @@ class Search(LinearModel):
         """Set the attributes that tell what was tried and chosen."""
 
     def fit(  # type: ignore[override]
-        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        groups: Any = None,
+        **params: Any,
     ) -> Self:
         """Choose the penalty by cross-validation, and fit all rows with it.
 
         Weights and offsets count in the folds' fits and in their scores. `groups` go to the
-        splitter. `validation_` holds the scores, and draws their curve.
+        splitter, as do routed `params`. `validation_` holds the scores, and draws their curve.
         """
         objective, options = self._checked()
+        metadata = {} if groups is None else {"groups": groups}
+        if get_config()["enable_metadata_routing"] and hasattr(self.cv, "split"):
+            weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+            routed = process_routing(self, "fit", **metadata, **weights, **params)
+            metadata |= routed.splitter.split
+        elif params:
+            raise TypeError(f"fit() got an unexpected keyword argument {next(iter(params))!r}.")
         with prepared(penalised(objective), X, (y, sample_weight, offset), options) as data:
-            model, validation = self._search(data, X, groups, options)
+            model, validation = self._search(data, X, metadata, options)
         self._keep(model)
         self.validation_ = validation
         self._record(validation)
-        if failed := np.count_nonzero(~validation.certified):
+        certified = validation.certified[:, :, validation.counted]
+        if failed := np.count_nonzero(~certified):
             warnings.warn(
-                f"{failed} of the {validation.certified.size} fits in the folds are not certified: "
-                "see validation_.certified. A fold may lack a class, or a penalty be too weak.",
+                f"{failed} of the {certified.size} fits in the folds are not certified: see "
+                "validation_.certified.",
                 ConvergenceWarning,
                 stacklevel=2,
             )
         self._report()
         return self
 
+    def get_metadata_routing(self) -> Any:
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        if hasattr(self.cv, "split"):
+            mapping = MethodMapping().add(caller="fit", callee="split")
+            router.add(splitter=self.cv, method_mapping=mapping)
+        return router
+
     def _search(
-        self, data: Data, X: Any, groups: Any, options: Options
+        self, data: Data, X: Any, metadata: dict[str, Any], options: Options
     ) -> tuple[Model, Validation]:
         l1_ratios, strengths, _ = self._candidates()
-        splits, scorer = self._splits(data, X, groups), self._scorer(data, X)
+        splits, scorer = self._splits(data, X, metadata), self._scorer(data, X)
         strengths = grids(data, l1_ratios, strengths, getattr(self, "eps", None))
         with count_progress(self.verbose) as progress:
             found = validate(data, l1_ratios, strengths, splits, scorer, options, progress)
@@ -86,11 +112,12 @@ class Search(LinearModel):
     def _refit(self, data: Data, validation: Validation, options: Options) -> Model:
         return fit_data(data, validation.applied(data.objective), options, start=validation.start())
 
-    def _splits(self, data: Data, X: Any, groups: Any) -> list[Split]:
+    def _splits(self, data: Data, X: Any, metadata: dict[str, Any]) -> list[Split]:
         y = _given_y(data.targets.classes, data.rows.y)
         splitter = check_cv(self.cv, y, classifier=data.objective.classifies)
         X = np.empty((len(y), 0)) if is_lazy(X) or not hasattr(X, "shape") else X
-        return list(splitter.split(X, y, *computed(groups)))
+        metadata = dict(zip(metadata, computed(*metadata.values()), strict=True))
+        return list(splitter.split(X, y, metadata.pop("groups", None), **metadata))
 
     def _scoring(self) -> Any:
         return self._candidates()[2] if self.scoring in (None, "warn") else self.scoring
@@ -100,11 +127,15 @@ class Search(LinearModel):
         named = isinstance(scoring, str)
         if named and (quick := quick_score(scoring, objective.loss, objective.classifies)):
             return lambda held, points: quick(held)
-        scorer, weighted = get_scorer(scoring), (data.rows.weights != 1).any()
+        weighted = (data.rows.weights != 1).any()
         classes, blank = data.targets.classes, copy.copy(self)
         if named and classes is not None:  # so that "f1" and its like take the second as positive
             classes = np.arange(len(classes))
-        blank.__dict__.update(classes_=classes, encoding_=data.encoding, _solved=objective)
+        facts = Facts(0, 0.0, 0.0, 0.0, not data.targets.shape, [], [], named=data.named)
+        blank.__dict__.update(
+            classes_=classes, encoding_=data.encoding, _solved=objective, _facts=facts
+        )
+        scorer = scorer_for(scoring, classes)
 
         def score(held: HeldOut, points: Any) -> Array:
             # A scorer by name only passes X on, so it need not be copied.
@@ -115,21 +146,29 @@ class Search(LinearModel):
                 x, fitted = point.dense(), copy.copy(blank)
                 coef = x[:-1, 0] if x.shape[1] == 1 and not objective.classifies else x[:-1].T
                 fitted.__dict__.update(coef_=coef, intercept_=x[-1])
-                scores.append(scorer(knowing(fitted, features, held.z[:, k]), features, y, **more))
+                fitted = knowing(fitted, features, held.z[:, k], held.rows.offset)
+                scores.append(scorer(fitted, features, y, **more))
             return np.array(scores)
 
         return score
 
 
-def knowing(fitted: Any, X: Any, z: Array) -> Any:
+def knowing(fitted: Any, X: Any, z: Array, offset: Array) -> Any:
     """A copy whose linear predictions for this very X are z. Scorers cannot pass an offset."""
-
-    def apply(finish: Any, given: Any, offset: Any) -> Any:
-        return finish(fitted._model(), z) if given is X else fitted._apply(finish, given, offset)
-
     informed = copy.copy(fitted)
-    informed._apply = apply
+    informed._known = X, z, offset if len(offset) else None
     return informed
+
+
+def scorer_for(scoring: Any, classes: Array | None) -> Any:
+    """A scorer of probabilities is told the classes, since the rows that it scores may lack one."""
+    scorer = get_scorer(scoring)
+    metric = getattr(scorer, "_score_func", None)
+    reads_scores = classes is not None and metric and scorer._response_method != "predict"
+    if reads_scores and "labels" in inspect.signature(scorer._score_func).parameters:
+        scorer = copy.copy(scorer)
+        scorer._kwargs = {"labels": classes} | scorer._kwargs
+    return scorer
 
 
 def _given_y(classes: Array | None, y: Array) -> Array:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from sagafit.estimators.model import Model
 from sagafit.io.text import printable
 from sagafit.jit import Array
 from sagafit.losses import Logistic
@@ -24,7 +23,7 @@ class Summary:
         seconds: What the fit took.
     """
 
-    def __init__(self, model: Model, rows: int | None = 40) -> None:
+    def __init__(self, model: Any, rows: int | None = 40) -> None:
         facts, result, objective = model.facts, model.result, model.objective
         self.deviance, self.gap, self.seconds = facts.deviance, result.gap, facts.seconds
         self.nonzeros, self._rows = int(np.count_nonzero(model.coef)), rows
@@ -35,7 +34,7 @@ class Summary:
         self._facts = {
             "loss": loss,
             "rows": facts.rows,
-            "deviance": f"{self.deviance:.8g}",
+            "deviance": "unknown" if np.isnan(self.deviance) else f"{self.deviance:.8g}",
             "non-zeros": f"{self.nonzeros} of {model.coef.size}",
             "status": result.status,
             "gap": "none" if self.gap is None else f"{self.gap:.2g}",
@@ -43,6 +42,8 @@ class Summary:
         }
         outputs = np.arange(x.shape[1]) if model.classes is None else model.classes[-x.shape[1] :]
         several = len(outputs) > 1
+        if model.classes is not None and not several:
+            self._facts["modelled class"] = outputs[0]
         if loss == "multinomial" and errors is not None:
             self._facts["baseline class"] = outputs[0]
             x, errors, outputs = (x - x[:, :1])[:, 1:], errors[:, 1:], outputs[1:]

@@ -2,11 +2,13 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from sagafit.runs.result import Record
-from sagafit.selection.paths import Progress
+
+Progress = Callable[[int, int], Any]
+"""Is told how many points are done, and of how many."""
 
 
 @contextlib.contextmanager

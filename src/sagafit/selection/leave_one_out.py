@@ -1,5 +1,11 @@
-"""Ridge regression's exact prediction for each row from all the others, at many strengths."""
+"""Ridge regression's exact prediction for each row from all the others, at many strengths.
 
+A row's error is (P·y)ᵢ/Pᵢᵢ, where P takes targets to residuals. P comes from the eigenvectors of
+the columns' Gram matrix, or of the rows'. Columns so large that either would round the others
+away, as one missing-value code makes them, are added afterwards by Gaussian elimination.
+"""
+
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,18 +14,20 @@ import scipy.sparse
 
 from sagafit.data.dataset import Data, LocalData
 from sagafit.glm.linear import LinearProblem
-from sagafit.jit import Array
+from sagafit.jit import EPSILON, Array
 
 _LARGEST = 12_000  # the order of the matrix that is decomposed
-_HUGE = 1e6  # a squared length, relative to the shortest of the columns that span the rows
+_HUGE = 1e6  # the ratio of squared lengths up to which a Gram matrix keeps enough digits
+_CODE = 1e9  # from this size, an entry rounds away the ordinary ones that are added to it
 _AT_ONCE = 64  # directions, each of which takes a number for each row
+_CHEAP, _DEAR = 1e8, 1e10  # operations of an elimination that helps, and of one that is needed
+_REFILLED = 1e8  # rows times entries, up to which each row left out refills the missing numbers
 
 
 def leave_one_out(data: Data, alphas: Array) -> Array:
     """By row, strength and target. `alphas` weigh the penalty against the summed loss."""
-    objective, (problem, total) = data.objective, data.whole[0]
-    n, d = problem.n, problem.shape[0] - 1
-    if objective.bounded or objective.standardize:
+    n, d = data.whole[0].problem.n, data.whole[0].problem.shape[0] - 1
+    if data.objective.bounded or data.objective.standardize:
         raise ValueError(
             "Leave-one-out has no closed form with bounds, positive or standardize, since they "
             "change with the rows. Pass cv=5, or a splitter."
@@ -28,88 +36,174 @@ def leave_one_out(data: Data, alphas: Array) -> Array:
         raise ValueError("Leave-one-out needs two rows with weight, but there is one sample.")
     if alphas.min() == 0:
         raise ValueError("Leave-one-out needs every alpha above 0. Pass cv=5 to try alpha=0.")
-    factors = np.broadcast_to(objective.imposed(problem, 1.0, data.encoding).penalty.l2, (d, 1))[
-        :, 0
-    ]
-    by_rows = isinstance(data, LocalData) and n <= d
-    if (n if by_rows else d) > _LARGEST:
+    if (min(n, d) if isinstance(data, LocalData) else d) > _LARGEST:
         raise ValueError(
             f"Leave-one-out on {n} rows and {d} columns needs too large a matrix. Pass cv=5."
         )
-    y, offset = data.rows.y, data.rows.offset
-    free = y - offset if len(offset) else y
-    solve: Any = _by_rows if by_rows else _by_columns
-    return y[:, None] - solve(data, free, factors, alphas / total)
+    errors = _errors(data, alphas)
+    if data.gaps and isinstance(data, LocalData) and n * n * d <= _REFILLED:
+        for row in range(n):
+            with data.filled_from(np.delete(np.arange(n), row)) as own:
+                errors[row] = _errors(own, alphas)[row]
+    return data.rows.y[:, None] - errors
 
 
-def _by_columns(data: Data, y: Array, factors: Array, alphas: Array) -> Array:
-    """The residuals, in a basis that makes the Hessian diagonal at every strength."""
-    problem, design = data.whole[0].problem, data.whole[0].problem.design
-    kept = slice(None if design.fit_intercept else -1)
-    penalty = np.append(factors, 0.0)[kept]
-    hessian = design.gram[0, kept, kept] + np.diag(alphas.min() * penalty)
-    scales = 1 / np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), 1))
-    sizes, vectors = np.linalg.eigh(hessian * scales * scales[:, None])
-    sound = sizes > 1e-15 * len(sizes) * sizes[-1]
-    whitened = scales[:, None] * vectors[:, sound] / np.sqrt(sizes[sound])
-    shares, turn = np.linalg.eigh(whitened.T * penalty @ whitened)
-    basis = np.zeros((len(factors) + 1, len(turn)))
-    basis[kept] = whitened @ turn
-    basis[-1] -= design.shift @ basis[:-1]
-    gains = 1 / (1 + np.outer(np.maximum(shares, 0), alphas - alphas.min()))
+def _errors(data: Data, alphas: Array) -> Array:
+    (problem, total), rows = data.whole[0], data.rows
+    design, d, alphas = problem.design, problem.shape[0] - 1, alphas / total
+    l2 = data.objective.imposed(problem, 1.0, data.encoding).penalty.l2
+    factors = np.append(np.broadcast_to(l2, (d, 1)), 0.0)  # the last is the intercept's
+    used = np.append(design.mean_squares > 0, design.fit_intercept)
+    y = rows.y - rows.offset if len(rows.offset) else rows.y
+    inverses = np.divide(1, factors[:-1], np.zeros(d), where=factors[:-1] > 0)
+    sizes, usual = design.mean_squares * inverses, alphas.min()
+    if isinstance(data, LocalData) and problem.n <= d:
+        kind: Any = _ByRows
+        rest = kind(data, used & (factors > 0), factors, alphas)
+        if rest.least * _HUGE**1.5 > 1:
+            return _with_columns(data, rest, used & (factors == 0), factors, alphas, y)
+        lengths = design.matrix.row_norms(inverses, np.zeros(d))[rows.weights > 0]
+        usual = max(usual, min(np.sort(sizes)[-len(lengths)], np.quantile(lengths, 0.1)))
+    else:
+        kind, rest = _ByColumns, _ByColumns(data, used, factors, alphas)
+        if rest.least * _HUGE**1.5 > 1 and rest.diagonal.min() * _HUGE > 1:
+            each = zip(rest.residuals(y), rest.diagonal.T, strict=True)
+            return np.stack([own / diagonal[:, None] for own, diagonal in each], axis=1)
+    order, counts = np.argsort(-sizes), np.arange(1.0, d + 1)
+    work, apart = (problem.n + counts) * counts**2, factors == 0
+    needed = sizes[order] > 1e4 * _HUGE * max(usual, 1 / total)
+    if needed[work > _DEAR].any():
+        raise ValueError(
+            f"Leave-one-out cannot resolve {needed.sum()} columns that are huge beside alpha. "
+            "Replace any missing-value codes, scale the columns, or pass cv=5."
+        )
+    apart[order] |= needed | ((sizes[order] > _HUGE * alphas.min()) & (work < _CHEAP))
+    rest = kind(data, used & ~apart, factors, alphas)
+    return _with_columns(data, rest, used & apart, factors, alphas, y)
 
-    zero = np.zeros(problem.shape)
-    gradients = np.hstack([posed.problem.evaluate(zero).gradient for posed in data.whole])
-    parts = problem.each(_fits_and_leverages, basis, gains, -basis.T @ gradients)
-    fits, leverages = map(np.concatenate, zip(*parts, strict=True))
-    return (y[:, None] - fits) / (1 - leverages)[:, :, None]
+
+class _ByColumns:
+    """P for some columns, in a basis that makes their Hessian diagonal at every strength."""
+
+    def __init__(self, data: Data, kept: Array, factors: Array, alphas: Array) -> None:
+        self.data, self.problem, penalty = data, data.whole[0].problem, factors[kept]
+        design = self.problem.design
+        hessian = design.gram[0][np.ix_(kept, kept)] + np.diag(alphas.min() * penalty)
+        scales = 1 / np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), 1))
+        sizes, vectors = np.linalg.eigh(hessian * scales * scales[:, None])
+        self.least, sound = sizes.min(initial=1), sizes > 1e-15 * len(sizes) * sizes.max(initial=1)
+        whitened = scales[:, None] * vectors[:, sound] / np.sqrt(sizes[sound])
+        shares, turn = np.linalg.eigh(whitened.T * penalty @ whitened)
+        self.basis = np.zeros((len(kept), len(turn)))
+        self.basis[kept] = whitened @ turn
+        self.basis[-1] -= design.shift @ self.basis[:-1]
+        self.gains = 1 / (1 + np.outer(np.maximum(shares, 0), alphas - alphas.min()))
+        self.diagonal = 1 - np.concatenate([*self.problem.each(_leverages, self.basis, self.gains)])
+
+    def residuals(self, targets: Array) -> Iterator[Array]:
+        """P·targets at each strength."""
+        weighted = targets * (self.data.rows.weights / self.data.whole[0].total_weight)[:, None]
+        sums = self.basis.T @ np.vstack([self.data.transposed_product(weighted), weighted.sum(0)])
+        count = _AT_ONCE // targets.shape[1] + 1
+        for gains in np.split(self.gains.T, range(count, self.gains.shape[1], count)):
+            xs = self.basis @ np.hstack(list(gains[:, :, None] * sums))
+            fits = np.concatenate([*self.problem.each(_fits, xs)])
+            yield from (targets - own for own in np.hsplit(fits, len(gains)))
 
 
-def _fits_and_leverages(
-    rows: LinearProblem, basis: Array, gains: Array, pulls: Array
-) -> tuple[Array, Array]:
-    coefficients = (gains[:, :, None] * pulls[:, None]).reshape(len(gains), -1)
-    fits, leverages = np.zeros((rows.n, coefficients.shape[1])), np.zeros((rows.n, gains.shape[1]))
+def _fits(rows: LinearProblem, xs: Array) -> Array:
+    return rows.design.matrix.times(np.array(xs[:-1], order="C")) + xs[-1]
+
+
+def _leverages(rows: LinearProblem, basis: Array, gains: Array) -> Array:
+    leverages = np.zeros((rows.n, gains.shape[1]))
     for first in range(0, len(gains), _AT_ONCE):
         some = slice(first, first + _AT_ONCE)
-        z = rows.design.predict(np.array(basis[:, some], order="C"))
-        fits += z @ coefficients[some]
-        leverages += z**2 @ gains[some]
-    return fits.reshape(rows.n, gains.shape[1], -1), leverages * rows.design.weights[:, None]
+        leverages += _fits(rows, basis[:, some]) ** 2 @ gains[some]
+    return leverages * rows.design.weights[:, None]
 
 
-def _by_rows(data: LocalData, y: Array, factors: Array, alphas: Array) -> Array:
-    """The residuals, from the rows' inner products. Rows without weight get zeros."""
-    design = data.whole[0].problem.design
-    rows = np.flatnonzero(design.weights)
-    X, roots = data.X[rows].astype(np.float64, copy=False), np.sqrt(design.weights[rows, None])
-    sparse = scipy.sparse.issparse(X)
-    X = X if sparse else X - design.centre
-    inverses = np.divide(1, factors, 0 * factors, where=factors > 0)
-    # In the inner products, a few huge columns would round the others away.
-    sizes = inverses * (roots[:, 0] ** 2 @ (X.multiply(X) if sparse else X * X))
-    huge = sizes > _HUGE * max(np.sort(sizes)[-len(rows)], alphas.min())
-    inner = _dense(X @ scipy.sparse.diags_array(inverses * ~huge) @ X.T) * roots * roots.T
+class _ByRows:
+    """P for some penalised columns, from the rows' inner products. It is 0 without weight."""
 
-    def apart(columns: Array) -> Array:
-        return (_dense(X[:, columns]) - sparse * design.centre[columns]) * roots
+    def __init__(self, data: LocalData, kept: Array, factors: Array, alphas: Array) -> None:
+        weights = data.rows.weights / data.whole[0].total_weight
+        X = data.X @ scipy.sparse.diags_array(np.where(kept, factors, np.inf)[:-1] ** -0.5)
+        if data.objective.fit_intercept and not scipy.sparse.issparse(X):
+            X -= weights @ X
+        inner, roots = X @ X.T, np.sqrt(weights)[:, None]
+        inner = inner.toarray() if scipy.sparse.issparse(inner) else inner
+        # Neither addition changes the errors, and each keeps an eigenvalue from vanishing.
+        usual = inner.diagonal() @ weights / len(inner)
+        inner = (inner + usual * data.objective.fit_intercept) * roots * roots.T
+        spectrum, vectors = np.linalg.eigh(inner + np.diag(usual * (weights == 0)))
+        spectrum = np.maximum(spectrum, 0)[:, None] + alphas
+        self.gains, self.least = alphas / spectrum, (spectrum[0] / spectrum[-1]).min()
+        self.diagonal = vectors**2 @ self.gains
+        self.left, self.right = vectors / np.where(roots > 0, roots, np.inf), (vectors * roots).T
 
-    spanned = np.column_stack([apart(factors == 0), roots * design.fit_intercept])
-    lengths = np.linalg.norm(spanned, axis=0)
-    rest = scipy.linalg.null_space((spanned / np.where(lengths > 0, lengths, 1)).T)
-    spectrum, vectors = np.linalg.eigh(rest.T @ inner @ rest)
-    basis, residuals = rest @ vectors, np.zeros((len(y), len(alphas), y.shape[1]))
-    large = basis.T @ apart(huge) * np.sqrt(inverses[huge])
-    y = roots * (y[rows] - design.fit_intercept * y[rows].mean(axis=0))
-    for k, alpha in enumerate(alphas):
-        gains = (np.maximum(spectrum, 0) + alpha) ** -0.5
-        half = basis * gains  # half @ half.T is the inverse of the penalised inner products
-        if count := large.shape[1]:
-            turn = scipy.linalg.qr(np.vstack([gains[:, None] * large, np.eye(count)]))[0]
-            half = half @ turn[:-count, count:]
-        residuals[rows, k] = half @ (half.T @ y) / (half**2).sum(axis=1)[:, None] / roots
-    return residuals
+    def residuals(self, targets: Array) -> Iterator[Array]:
+        sums = self.right @ targets
+        return (self.left @ (gains[:, None] * sums) for gains in self.gains.T)
 
 
-def _dense(matrix: Any) -> Array:
-    return matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
+def _with_columns(
+    data: Data, rest: Any, apart: Array, factors: Array, alphas: Array, y: Array
+) -> Array:
+    """The errors once these columns join the `rest`. Their penalty is a further row for each."""
+    columns, weights = np.flatnonzero(apart), data.rows.weights / data.whole[0].total_weight
+    (n, targets), c = y.shape, len(columns)
+    features = columns[columns < len(factors) - 1]
+    X = np.ones((n, c))
+    X[:, : len(features)] = data.product(np.arange(n), features, np.eye(len(features)))
+    # Of several solutions, a vanishing penalty picks a short one.
+    vanishing = 1e-12 * np.where(abs(X) < _CODE, abs(X), 0).max(axis=0) + 1e-100
+    vanishing[len(features) :] = 0
+    smallest = alphas.min() * data.whole[0].total_weight / data.rows.weights.max()
+    X = np.vstack([X, np.diag(np.maximum(np.sqrt(smallest * factors[columns]), vanishing))])
+    eligible = np.append(weights > 0, np.ones(c, bool))
+    if (codes := abs(X) >= _CODE).any():  # equal codes cancel first, apart from the other entries
+        parts = np.asfortranarray(np.vstack([X * codes, X * ~codes]))
+        _eliminate(parts, np.append(eligible, np.zeros(n + c, bool)))
+        X = parts[: n + c] + parts[n + c :]
+    X = np.asfortranarray(X)
+    pivots = _eliminate(X, eligible)
+    X /= np.where(pivots >= 0, X[pivots, np.arange(c)], 1)
+    own = np.flatnonzero((pivots >= 0) & (pivots < n))
+    y = np.vstack([y, np.zeros((c, targets))]) - X[:, own] @ y[pivots[own]]
+    # Each column is a unit vector plus a remainder. P annuls their sum, so the remainder gives P's
+    # row at the pivot, however small it is.
+    units = np.zeros_like(X)
+    units[pivots[own], own] = 1
+    parts = np.hstack([units, X - units, y])
+    errors = np.empty((n, len(alphas), targets))
+    for k, residuals in enumerate(rest.residuals(parts[:n])):
+        inner = parts[:n].T @ (weights[:, None] * residuals)
+        inner += alphas[k] / smallest * parts[n:].T @ parts[n:]
+        cross, spanned = inner[:c] + inner[c : 2 * c], residuals[:, :c] + residuals[:, c : 2 * c]
+        factor = np.linalg.cholesky(cross[:, :c] + cross[:, c : 2 * c])
+        shares, spanned = np.hsplit(
+            scipy.linalg.solve_triangular(factor, np.hstack([cross[:, c:], spanned.T]), lower=True),
+            [c + targets],
+        )
+        tops = residuals[:, 2 * c :] - spanned.T @ shares[:, c:]
+        bottoms = rest.diagonal[:, k] - weights * (spanned**2).sum(axis=0)
+        inner = inner[c:, c:] - shares.T @ shares
+        tops[pivots[own]], bottoms[pivots[own]] = -inner[own, c:], inner[own, own]
+        errors[:, k] = tops / bottoms[:, None]
+    return errors
+
+
+def _eliminate(X: Array, eligible: Array) -> Array:
+    """Gauss-Jordan on the columns, in place, with complete pivoting. Returns their rows, or −1."""
+    pivots, largest = np.full(X.shape[1], -1), abs(X[eligible]).max(axis=0, initial=0)
+    while largest.any():
+        column = largest.argmax()
+        pivots[column] = row = (abs(X[:, column]) * eligible).argmax()
+        largest[column] = 0
+        for other in np.setdiff1d(np.flatnonzero(X[row]), column, assume_unique=True):
+            own, change = X[:, other], X[row, other] / X[row, column] * X[:, column]
+            own -= change
+            own[abs(own) <= 4 * EPSILON * abs(change)] = 0
+            largest[other] = (abs(own) * eligible).max() * (pivots[other] < 0)
+    return pivots

@@ -1,26 +1,23 @@
 """A model at each of many strengths of its penalty."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from sagafit.data.dataset import Data, Posed
+from sagafit.data.dataset import Data, Posed, coefficient_names
 from sagafit.data.encoding import Encoding
 from sagafit.data.objective import Objective, Options
-from sagafit.estimators.model import coefficient_names
 from sagafit.glm.linear import LinearProblem
 from sagafit.glm.solve.path import largest_strength, trace
 from sagafit.jit import Array
 from sagafit.runs.plots import plot_path
+from sagafit.runs.progress import Progress
 from sagafit.runs.result import Result, combine
 from sagafit.theory.status import Status
-
-Progress = Callable[[int, int], Any]
-"""Is told how many points are done, and of how many."""
 
 _WEAKEST = 1e-15  # stands in when no penalty is needed to zero the model
 
@@ -79,31 +76,38 @@ def grid(
     objective: Objective,
     encoding: Encoding | None,
     count: int,
-    eps: float | None,
+    eps: Any,
     reach: float = math.inf,
 ) -> Array:
     """Strengths in the objective's own term, from the one that zeroes the model to `eps` of it.
 
     Without `eps` they end where the penalty is weak for every column, and at an alpha of at most
-    `reach`.
+    `reach`. "auto" is scikit-learn's 1e-3, unless the columns' scales differ too much for that.
     """
     tops = [largest_strength(objective.imposed(problem, 1.0, encoding)) for problem, _ in posed]
     totals = [total for _, total in posed]
     top = max(_WEAKEST, *(a * (total / totals[0]) for a, total in zip(tops, totals, strict=True)))
-    eps = eps or min(_weak(posed[0].problem, objective, top), reach) / top
+    if eps in (None, "auto"):
+        small, large = _scales(posed[0].problem, objective)
+        usual = eps and objective.l1_ratio and large <= 100 * small
+        eps = 1e-3 if usual else min(_weak(small, large, objective.l1_ratio, top), reach) / top
     return objective.strength_for(top * np.geomspace(1, eps, count), totals[0])
 
 
-def _weak(problem: LinearProblem, objective: Objective, top: float) -> float:
-    """The largest columns set `top`, but the smallest are the last that a penalty lets go."""
+def _scales(problem: LinearProblem, objective: Objective) -> tuple[float, float]:
+    """Of the smallest column and of the largest, as the penalty sees them."""
     sizes, shares = np.ones(1), problem.design.counts / problem.n
     if not objective.standardize and shares.any():
         # A sparse column is as large as its entries, however few they are.
         sizes = problem.deviations[shares > 0] / np.sqrt(shares[shares > 0])
-    ratio = objective.l1_ratio
+    return sizes.min(), sizes.max()
+
+
+def _weak(small: float, large: float, ratio: float, top: float) -> float:
+    """The largest columns set `top`, but the smallest are the last that a penalty lets go."""
     # An l2 penalty zeroes nothing, so its grid starts far higher.
-    of_top = 1e-3 * min(1, 10 * sizes.min() / sizes.max()) if ratio else 1e-7
-    of_l2 = 1e-3 * sizes.min() ** 2 / (1 - ratio) if ratio < 1 else math.inf
+    of_top = 1e-3 * min(1, 10 * small / large) if ratio else 1e-7
+    of_l2 = 1e-3 * small**2 / (1 - ratio) if ratio < 1 else math.inf
     return float(max(min(top * of_top, of_l2), top * 1e-30))
 
 

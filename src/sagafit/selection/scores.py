@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sagafit.data.targets import Rows, Targets
-from sagafit.estimators.model import chosen_classes
+from sagafit.data.targets import Rows, Targets, chosen_classes
 from sagafit.jit import Array
 from sagafit.losses import Gamma, Logistic, Loss, Poisson
 from sagafit.losses.base import LogLinked
@@ -57,6 +56,8 @@ def _r2(held: HeldOut) -> Array:
     if len(held.indices) < 2:
         raise ValueError("R² needs two held-out rows in a fold. Pass another scoring.")
     y, left = held.rows.y, _squared_errors(held)
+    if len(held.rows.offset) and held.targets.loss.quadratic:  # the null model keeps the offset
+        y = y - held.rows.offset
     variance = held.mean((y - held.mean(y)) ** 2)
     shares = 1 - left / np.where(variance > 0, variance, 1)
     return np.where(variance > 0, shares, left == 0).mean(axis=1)

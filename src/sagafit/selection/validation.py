@@ -12,22 +12,21 @@ import numpy as np
 
 from sagafit.data.dataset import Data, LocalData
 from sagafit.data.objective import Objective, Options
-from sagafit.estimators.fitting import DEFAULTS, fit_data, prepared
-from sagafit.estimators.model import Model
 from sagafit.jit import Array, Team
 from sagafit.runs.plots import plot_validation
-from sagafit.selection.paths import Progress, follow, grid, penalised, strongest_first
-from sagafit.selection.scores import HeldOut, quick_score
+from sagafit.runs.progress import Progress
+from sagafit.selection.paths import follow, grid, strongest_first
+from sagafit.selection.scores import HeldOut
 from sagafit.theory.status import Status
 
 Split = tuple[Array, Array]  # the rows to fit, and those to score
-Scorer = Callable[[HeldOut, Sequence["Compact"]], Array]
+Scorer = Callable[[HeldOut, Sequence["SparsePoint"]], Array]
 
 _BATCH = 2**21  # numbers in the predictions, or the coefficients, that are scored at once
 _WORTH_THREADS = 100_000  # entries of X; below that, folds would only queue for the interpreter
 
 
-class Compact(NamedTuple):
+class SparsePoint(NamedTuple):
     """A point, as those of its rows that may not be zero. The last is the intercept."""
 
     rows: Array
@@ -51,6 +50,7 @@ class Validation:
         certified: Whether each fit was.
         iterations: Of each fit.
         chosen: The indices of the l1 ratio and the strength that the rule chose.
+        lacking: The folds whose training rows lack a class.
     """
 
     term: str
@@ -60,19 +60,27 @@ class Validation:
     certified: Array
     iterations: Array
     chosen: tuple[int, int] = (0, 0)
-    points: dict[tuple[int, int, int], Compact] = field(default_factory=dict)
+    lacking: tuple[int, ...] = ()
+    points: dict[tuple[int, int, int], SparsePoint] = field(default_factory=dict)
+
+    @property
+    def counted(self) -> Array:
+        """The folds that count: not those that lack a class to fit, or that nothing can score."""
+        folds = np.flatnonzero(~np.isnan(self.scores).all(axis=(0, 1)))
+        sound = np.setdiff1d(folds, self.lacking)
+        return next(some for some in (sound, folds, np.arange(1)) if len(some))
 
     @property
     def means(self) -> Array:
-        """The mean score over the folds."""
-        return self.scores.mean(axis=2)
+        """The mean score over those folds."""
+        return self.scores.take(self.counted, axis=2).mean(axis=2)
 
     @property
     def errors(self) -> Array:
         """The standard error of that mean."""
-        folds = self.scores.shape[2]
+        folds = self.counted
         with np.errstate(invalid="ignore"):  # a score may be infinite
-            return self.scores.std(axis=2) / np.sqrt(max(folds - 1, 1))
+            return self.scores[:, :, folds].std(axis=2) / np.sqrt(max(len(folds) - 1, 1))
 
     def choose(self, rule: str) -> "Validation":
         """By "min", the best mean; by "1se", the strongest penalty within its standard error."""
@@ -97,8 +105,7 @@ class Validation:
 
     def start(self) -> Array:
         """For the last fit. The median of the folds' points keeps their zeros."""
-        folds = range(self.scores.shape[2])
-        return np.median([self.points[*self.chosen, fold].dense() for fold in folds], axis=0)
+        return np.median([self.points[*self.chosen, k].dense() for k in self.counted], axis=0)
 
     def plot(self, axes: Any = None) -> Any:
         """Draw the mean score against the penalty, and return the matplotlib axes."""
@@ -112,42 +119,6 @@ class Validation:
             f"Validation({self.term}={self.strengths[self.chosen]:.4g}, "
             f"score={self.means[self.chosen]:.4g} ± {self.errors[self.chosen]:.2g})"
         )
-
-
-def cross_validate(
-    objective: Objective,
-    X: Any,
-    y: Any,
-    sample_weight: Any = None,
-    offset: Any = None,
-    options: Options = DEFAULTS,
-    *,
-    folds: int = 5,
-    strengths: Any = 100,
-    eps: float | None = None,
-    rule: str = "min",
-    progress: Progress | None = None,
-    **controls: Any,
-) -> tuple[Model, Validation]:
-    """Choose the strength by the held-out deviance of random folds, and fit all rows with it.
-
-    Without `eps`, the grid reaches a hundredth of the objective's own strength, or less.
-    `controls` are those of `fit_data`, for that last fit.
-    """
-    score: Any = quick_score("neg_deviance", objective.loss, objective.classifies)
-    with prepared(penalised(objective), X, (y, sample_weight, offset), options) as data:
-        own = objective.alpha(objective.strength, data.rows.weights.sum())
-        validation = validate(
-            data,
-            [objective.l1_ratio],
-            grids(data, [objective.l1_ratio], strengths, eps, own / 100 or math.inf),
-            random_splits(data, folds, options.seed),
-            lambda held, points: score(held),
-            options,
-            progress,
-        ).choose(rule)
-        chosen = validation.applied(objective)
-        return fit_data(data, chosen, options, start=validation.start(), **controls), validation
 
 
 def random_splits(data: Data, folds: int, seed: int) -> list[Split]:
@@ -164,7 +135,7 @@ def random_splits(data: Data, folds: int, seed: int) -> list[Split]:
 
 
 def grids(
-    data: Data, l1_ratios: list[float], strengths: Any, eps: float | None, reach: float = math.inf
+    data: Data, l1_ratios: list[float], strengths: Any, eps: Any, reach: float = math.inf
 ) -> Array:
     """The strengths for each l1 ratio: the given ones, or so many from the whole data."""
     if not isinstance(strengths, Integral):
@@ -193,6 +164,11 @@ def validate(
     found = Validation(
         term, l1_ratios, strengths, np.empty(shape), np.empty(shape, bool), np.empty(shape, int)
     )
+    if data.objective.classifies:
+        y, weighted = data.rows.y, data.rows.weights > 0
+        counts = [len(np.unique(y[train[weighted[train]]])) for train, _ in splits]
+        lacking = np.flatnonzero(np.less(counts, len(np.unique(y[weighted]))))
+        found = replace(found, lacking=tuple(lacking.tolist()))
     folds = _Folds(data, splits, scorer, options, progress, found)
     parallel = isinstance(data, LocalData) and data.block.matrix.stored >= _WORTH_THREADS
     together = data.team.size if parallel else 1
@@ -231,8 +207,11 @@ class _Folds:
         team.run(part, len(folds), work=1e15)
 
     def _run(self, fold: int, team: Team) -> None:
-        data, found, (train, test) = self.data, self.found, self.splits[fold]
-        with data.fold(np.bincount(train, minlength=len(data.rows.y)), team) as posed:
+        found, (train, test) = self.found, self.splits[fold]
+        with (
+            self.data.filled_from(train) as data,
+            data.fold(np.bincount(train, minlength=len(data.rows.y)), team) as posed,
+        ):
             size, K = posed[0].problem.shape
             length = _BATCH // (max(size, len(test)) * K * len(posed)) + 1
             for ratio, strengths in enumerate(found.strengths):
@@ -249,25 +228,25 @@ class _Folds:
                         found.iterations[ratio, k, fold] = result.history[-1].iteration
                         if self.progress:
                             self.progress(next(self.done), found.scores.size)
-                    found.scores[ratio, batch, fold], points = self._scored(xs, test)
+                    found.scores[ratio, batch, fold], points = self._scored(data, xs, test)
                     for k, point in zip(batch.tolist(), points, strict=True):
                         found.points[ratio, k, fold] = point
 
-    def _scored(self, xs: Array, test: Array) -> tuple[Array, list[Compact]]:
+    def _scored(self, data: Data, xs: Array, test: Array) -> tuple[Array, list[SparsePoint]]:
         """One product serves all of these points, over the columns that any of them uses."""
-        (count, size, outputs), rows = xs.shape, self.data.rows.take(test)
+        (count, size, outputs), rows = xs.shape, data.rows.take(test)
         columns = np.flatnonzero(np.any(xs[:, :-1], axis=(0, 2)))
         used = np.append(columns, size - 1)
         xs = xs if len(used) == size else xs.take(used, axis=1)
         w = xs[:, :-1].transpose(1, 0, 2).reshape(len(columns), count * outputs)
-        z = self.data.product(test, columns, np.ascontiguousarray(w))
+        z = data.product(test, columns, np.ascontiguousarray(w))
         z = z.reshape(len(test), count, outputs)
         z += xs[:, -1]
         if len(rows.offset):
             z += rows.offset[:, None]
-        points = [Compact(used, x) for x in xs]
+        points = [SparsePoint(used, x) for x in xs]
         with np.errstate(over="ignore", invalid="ignore"):
-            return self.scorer(HeldOut(self.data.targets, test, rows, z), points), points
+            return self.scorer(HeldOut(data.targets, test, rows, z), points), points
 
 
 def _checked(split: Split, weights: Array) -> Split:
