@@ -97,7 +97,8 @@ class Model:
         self, X: Any, offset: Any = None, unseen: Counter[str] | None = None
     ) -> Array:
         """X·coef + intercept + offset. Rows with unseen levels are counted in `unseen`."""
-        X, _, offset = self.split(X, 1, offset, scored=False)
+        if offset is not None or (self.facts and self.facts.named):
+            X, _, offset = self.split(X, 1, offset, scored=False)
         X, w = checked_matrix(X, self.encoding, unseen), self.coef
         self.check_width(X.shape[1])
         if type(X) is np.ndarray and X.dtype != np.float64:  # NumPy would copy all of it to float64
