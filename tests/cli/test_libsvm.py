@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from samples import save
 from sklearn.datasets import load_svmlight_file
 
-from sagafit.io.libsvm import join, read_libsvm
+from sagafit.io.batch import stacked
+from sagafit.io.libsvm import read_libsvm
 from sagafit.jit import Team
 
 CLEAN = "1 1:1 2:3\n-1 1:2 3:-0.5\n1 2:0.5\n-1\n"
@@ -24,7 +25,7 @@ FORMS = {
     "mac": CLEAN.replace("\n", "\r"),
     "windows": CLEAN.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
     "no last line end": CLEAN.rstrip(),
-    "rows without a target": CLEAN + "1:5\n? 2:1\n",
+    "rows without a target": CLEAN + "1:5\n? 2:1\nNA 1:1\nnan\n",
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
 }
@@ -32,7 +33,7 @@ FORMS = {
 
 def read(path, threads=1):
     with Team(threads) as team:
-        return join(read_libsvm(str(path), team))
+        return stacked([batch for batch, _ in read_libsvm(str(path), team, 0)])
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -51,6 +52,10 @@ def test_a_file_as_it_was_saved_gives_the_clean_result(form, sagafit):
         ("1 1:", "line 5, column 5"),
         ("1 1:1,5", "line 5, column 5: '1,5'"),
         ("1 1:nan", "NaN"),
+        ("1 1:0x10", "'0x10' is not a value"),
+        ("1 1: 2:1", "line 5, column 5"),
+        ("n 1:1", "'n' is not a target"),
+        ("nano 1:1", "'nano' is not a target"),
         ("1 1:1e999", "line 5, column 5"),
         ("1,2 1:1", "line 5, column 1: '1,2' is not a target"),
         ("1 12:1 2:1 3:1 2:5", "line 5, column 16: '2:5' repeats"),
@@ -66,8 +71,8 @@ def test_rows_and_line_numbers_carry_over_blocks_and_threads(tmp_path):
     path, count = tmp_path / "data", 300_000
     path.write_bytes(b"".join(b"%d 3:0.25 14:%d # some words\r\n" % (k, k) for k in range(count)))
     rows = read(path, 2)
-    assert np.array_equal(rows.targets, np.arange(count))
-    assert np.array_equal(rows.values[1::2], np.arange(count))
+    assert np.array_equal(rows.y, np.arange(count))
+    assert np.array_equal(rows.X.data[1::2], np.arange(count))
     with open(path, "ab") as file:
         file.write(b"1 x")
     with pytest.raises(ValueError, match=f"line {count + 1}, column 3"):
@@ -82,7 +87,7 @@ def test_numbers_are_rounded_as_python_rounds_them(tmp_path):
     words += [*ties, *(f"{tie}.0000000000001" for tie in ties), "5e-324", "1e23", "-0", "0e999"]
     (tmp_path / "data").write_text("".join(f"{word} 1:{word}\n" for word in words))
     rows, expected = read(tmp_path / "data"), list(map(float, words))
-    assert rows.values.tolist() == expected and rows.targets.tolist() == expected
+    assert rows.X.data.tolist() == expected and rows.y.tolist() == expected
 
 
 @settings(max_examples=400)
@@ -109,15 +114,16 @@ def test_damaged_text_is_refused_or_read_as_scikit_learn_reads_it(tmp_path_facto
     try:
         rows = read(path)
     except ValueError as error:
-        assert re.search(r"line \d+, column \d+", str(error))
-        assert X is None or not np.isfinite([*X.data, *y]).all() or re.search(rb"[-+]\d+:", content)
+        assert re.search(r"line \d+, column \d+|no rows", str(error))
+        is_sound = X is not None and len(y) and np.isfinite([*X.data, *y]).all()
+        assert not is_sound or re.search(rb"[-+]\d+:", content)
         return
     if X is None:  # it takes neither of these
-        assert np.isnan(rows.targets).any() or (np.diff(rows.indices) < 0).any()
+        assert np.isnan(rows.y).any() or (np.diff(rows.X.indices) < 0).any()
     elif b"\0" not in content:
-        assert (rows.values.tolist(), rows.targets.tolist()) == (X.data.tolist(), y.tolist())
-        assert rows.indices.tolist() == X.indices.tolist()
-        assert rows.lengths.tolist() == np.diff(X.indptr).tolist()
+        assert (rows.X.data.tolist(), rows.y.tolist()) == (X.data.tolist(), y.tolist())
+        assert rows.X.indices.tolist() == X.indices.tolist()
+        assert rows.X.indptr.tolist() == X.indptr.tolist()
 
 
 def test_the_model_remembers_the_first_index(sagafit):
@@ -131,3 +137,9 @@ def test_the_model_remembers_the_first_index(sagafit):
     assert predictions("one", "1 2:4 900:1\n") == expected
     assert predictions("one", "1 0:0 1:4\n", "--index-base", 0) == expected
     assert "line 1, column 3" in sagafit.error("predict", "one", "new")
+
+
+def test_columns_keep_their_index_when_the_first_are_unused(sagafit):
+    report = sagafit.json("fit", save("1 3:1\n-1 5:1\n", "data"))
+    assert (report["index_base"], report["n_features"]) == (1, 5)
+    assert {one["feature"] for one in report["coefficients"]} == {"3", "5"}

@@ -30,7 +30,7 @@ def run(options: Namespace) -> bool:
     tol = _tol_of(model) if options.tol is None else options.tol
     loss = model.objective.loss.name if model.classes is None else None
     with reading.training_data(options, spec, loss, model) as data, progress("certifying"):
-        batch = data.whole
+        batch, missing = data.whole, dict(data.missing())
         if not isinstance(spec, Schema):
             model = _widened(model, batch)
         y = batch.y if model.classes is None else model.classes[class_codes(model.classes, batch.y)]
@@ -41,7 +41,7 @@ def run(options: Namespace) -> bool:
         "n_features": len(model.coef),
         "rows_without_target": batch.left_out,
         "skipped_lines": dict(batch.skipped),
-        "missing": dict(data.missing),
+        "missing": missing,
         "tol": tol,
     }
     show(report | outcome(result), options.json, sys.stdout)

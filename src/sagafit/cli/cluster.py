@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -51,19 +50,19 @@ def read(
     if "-" in paths:
         raise ValueError("Workers cannot read standard input. Name the files.")
     sources: list[Any] = [os.path.abspath(path) for path in paths]
+    hints = replace(hints, threads=1)
     schema, parts, renames = read_parts(sources, hints, known, start, backend.client.gather)
-    others, missing, shapes = zip(*each(_summary), strict=True)
+    others, shapes = zip(*each(_summary), strict=True)
     X = dask.dataframe.from_delayed(start(_frame, parts), shapes[0], verify_meta=False)
-    whole = replace(stacked(list(others)), X=X)
-    return Data(schema, whole, sum(missing, Counter()), each, renames)
+    return Data(schema, replace(stacked(list(others)), X=X), renames, each)
 
 
 def _call(function: Callable[..., Any], more: tuple[Any, ...], item: Any) -> Any:
     return function(item, *more)
 
 
-def _summary(batch: Batch) -> tuple[Batch, Counter[str], Any]:
-    return replace(batch, X=None), batch.missing(), _frame(batch).head(0)
+def _summary(batch: Batch) -> tuple[Batch, Any]:
+    return replace(batch, X=None), _frame(batch).head(0)
 
 
 def _frame(batch: Batch) -> Any:

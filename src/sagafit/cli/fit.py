@@ -3,6 +3,8 @@
 import os
 import sys
 from argparse import Namespace
+from collections import Counter
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -32,21 +34,23 @@ def run(options: Namespace) -> bool:
     _check(options, held_out)
     with reading.training_data(options, _column_options(options), options.loss) as data:
         model, account, validation = _fit(data, options)
-        model.extras = reading.stored(data.spec) | {"tol": options.tol}
+        spec, missing = data.spec, data.missing()
+        stored: Any = {"schema": asdict(spec)} if isinstance(spec, Schema) else {"index_base": spec}
+        model.extras = stored | {"tol": options.tol}
         if options.output:  # first, so that a fault in a later step cannot lose the fit
             write_model(options.output, model)
         report = {
-            "columns": _columns(model, data),
+            "columns": _columns(model, spec, missing),
             "spellings": [
                 {"column": name, "spelling": other, "read_as": usual}
                 for name, names in data.renames.items()
                 for other, usual in names.items()
             ],
-            "coefficients": _largest(model, data.spec),
+            "coefficients": _largest(model, spec),
             "n_samples": row_count(data.whole.y),
             "n_features": len(model.coef),
             "rows_without_target": data.whole.left_out,
-            "missing_values": data.missing.total(),
+            "missing_values": missing.total(),
             "skipped_lines": dict(data.whole.skipped),
             "index_base": model.extras.get("index_base"),
             "classes": None if model.classes is None else model.classes.tolist(),
@@ -150,8 +154,7 @@ def _validation(model: Model, options: Namespace, paths: list[str]) -> dict[str,
     return found
 
 
-def _columns(model: Model, data: reading.Data) -> list[dict[str, Any]] | None:
-    schema = data.spec
+def _columns(model: Model, schema: Any, missing: Counter[str]) -> list[dict[str, Any]] | None:
     if not (isinstance(schema, Schema) and model.encoding):
         return None
     uses = {name: f"left out: {reason}" for name, reason in schema.unused.items()}
@@ -167,8 +170,8 @@ def _columns(model: Model, data: reading.Data) -> list[dict[str, Any]] | None:
         {
             "column": name,
             "read_as": uses[name],
-            "missing": data.missing[name],
-            "filled_with": fills[name] if data.missing[name] else None,
+            "missing": missing[name],
+            "filled_with": fills[name] if missing[name] else None,
         }
         for name in schema.names
     ]

@@ -1,15 +1,14 @@
 """From the files on a command line to batches of rows. DuckDB is imported only for a table."""
 
-import contextlib
-import dataclasses
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-import scipy.sparse
+from scipy.sparse import csr_array
 
 from sagafit.cli.progress import progress
 from sagafit.data.blocks import row_count
@@ -19,6 +18,7 @@ from sagafit.io.amounts import TIMES
 from sagafit.io.batch import Batch, stacked
 from sagafit.io.layout import ReadOptions
 from sagafit.io.levels import Renames
+from sagafit.io.ranges import bad_target
 from sagafit.io.schema import ColumnOptions, Schema
 from sagafit.io.source import named
 from sagafit.io.spelling import level
@@ -33,45 +33,46 @@ class Data:
     """All rows that have a target.
 
     Attributes:
-        missing: How many values each feature lacks.
-        each: Calls function(batch, *arguments) for each part of the rows, where that part is.
         renames: The spellings that were read as others.
+        remote: On a cluster, the function that does the work of `each`.
     """
 
     spec: FormatSpec
     whole: Batch
-    missing: Counter[str]
-    each: Callable[..., list[Any]]
     renames: Renames = field(default_factory=dict)
+    remote: Callable[..., list[Any]] | None = None
     backend: Any = None
 
+    def each(self, function: Callable[..., Any], *more: Any) -> list[Any]:
+        """function(batch, *more) for each part of the rows, called where that part is."""
+        return self.remote(function, *more) if self.remote else [function(self.whole, *more)]
 
-@contextlib.contextmanager
+    def missing(self) -> Counter[str]:
+        return sum(self.each(Batch.missing), Counter())
+
+
+@contextmanager
 def training_data(
     options: Namespace,
     known: FormatSpec | ColumnOptions | None,
     loss: str | None,
     model: Model | None = None,
 ) -> Iterator[Data]:
-    """By a model's spec, by the user's chosen for a table, or as LIBSVM of an unknown base."""
+    """By a model's spec, by the user's choices for a table, or as LIBSVM of an unknown base."""
     classes = model.classes if model else None
-    with contextlib.ExitStack() as stack:
-        if options.scheduler:
-            from sagafit.cli import cluster
-
-            backend = stack.enter_context(cluster.connected(options.scheduler))
+    if options.scheduler:
+        from sagafit.cli import cluster
+    with cluster.connected(options.scheduler) if options.scheduler else nullcontext() as backend:
         with progress("reading"):
             if known is None or isinstance(known, int):
-                data = _local(*_whole_libsvm(options, known, loss, classes))
+                data = _whole_libsvm(options, known, loss, classes)
             else:
                 hints = replace(_hints(options, known, model), loss=loss, classes=classes)
-                if options.scheduler:
-                    data = cluster.read(backend, options.files, replace(hints, threads=1), known)
-                else:
-                    data = _local(*_whole_table(options, known, hints))
+                read = partial(cluster.read, backend) if backend else _whole_table
+                data = read(options.files, hints, known)
         if not row_count(data.whole.y):
             raise ValueError("No row has a target.")
-        yield replace(data, backend=backend) if options.scheduler else data
+        yield replace(data, backend=backend)
 
 
 def batches(
@@ -89,17 +90,9 @@ def batches(
         return
     if carried is not None:
         raise ValueError("--id needs a table, but the model is for LIBSVM files.")
-    for rows in _libsvm_rows(options, paths, spec):
-        batch = _sparse(rows, _base(options, spec), len(model.coef))
+    for batch in _libsvm_batches(options, paths, spec):
         batch.X.resize(len(batch.y), len(model.coef))  # the model has 0 for any further column
         yield batch
-
-
-def stored(spec: FormatSpec) -> dict[str, Any]:
-    """For a model's extras."""
-    if isinstance(spec, Schema):
-        return {"schema": dataclasses.asdict(spec)}
-    return {"index_base": spec}
 
 
 def spec_of(model: Model, target: str | None) -> FormatSpec:
@@ -126,13 +119,6 @@ def spec_of(model: Model, target: str | None) -> FormatSpec:
     return Schema([*names, target], kinds, {"target": target}, units=units)
 
 
-def _local(spec: FormatSpec, whole: Batch, renames: Renames | None = None) -> Data:
-    def each(function: Callable[..., Any], *more: Any) -> list[Any]:
-        return [function(whole, *more)]
-
-    return Data(spec, whole, whole.missing(), each, renames or {})
-
-
 def _hints(options: Namespace, known: Schema | ColumnOptions, model: Model | None) -> ReadOptions:
     names = known.names if isinstance(known, Schema) else known.roles.values()
     hints = ReadOptions(
@@ -156,59 +142,43 @@ def _hints(options: Namespace, known: Schema | ColumnOptions, model: Model | Non
     return replace(hints, target=target, levels=levels)
 
 
-def _whole_table(
-    options: Namespace, known: Schema | ColumnOptions, hints: ReadOptions
-) -> tuple[Schema, Batch, Renames]:
+def _whole_table(paths: list[str], hints: ReadOptions, known: Schema | ColumnOptions) -> Data:
     from sagafit.io.tabular import TableFile, read_parts
 
     def start(function: Callable[..., Any], items: list[Any], *more: Any) -> list[Any]:
         return [function(item, *more) for item in items]
 
     # Other parts are opened again for each pass, so that only two are held at a time.
-    held = "-" if "-" in options.files else options.files[0]
+    held = "-" if "-" in paths else paths[0]
     with TableFile(held, hints) as kept:
-        sources = [kept if path == held else path for path in options.files]
+        sources = [kept if path == held else path for path in paths]
         schema, parts, renames = read_parts(sources, hints, known, start)
-    return schema, stacked(parts), renames
+    return Data(schema, stacked(parts), renames)
 
 
-def _whole_libsvm(
-    options: Namespace, known: int | None, loss: str | None, classes: Any
-) -> tuple[int, Batch]:
+def _whole_libsvm(options: Namespace, known: int | None, loss: str | None, classes: Any) -> Data:
     try:
-        rows = libsvm.join(_libsvm_rows(options, options.files, known, loss, classes))
+        whole = stacked(list(_libsvm_batches(options, options.files, known or 0, loss, classes)))
     except libsvm.Malformed as error:
         advice = " For a CSV or Parquet file, name the --target." if known is None else ""
         raise ValueError(f"{error}{advice}") from None
-    base = _base(options, min(int(rows.indices.min(initial=1)), 1) if known is None else known)
-    return base, _sparse(rows, base, 1).labelled()
+    X, base = whole.X, known if options.index_base is None else options.index_base
+    if base is None:
+        base = int(X.indices.min(initial=1))
+        X.indices -= base
+    X = csr_array((X.data, X.indices, X.indptr), (len(whole.y), int(X.indices.max(initial=0)) + 1))
+    return Data(base, replace(whole, X=X).labelled())
 
 
-def _base(options: Namespace, usual: Any) -> Any:
-    return usual if options.index_base is None else options.index_base
-
-
-def _libsvm_rows(
-    options: Namespace,
-    paths: Iterable[str],
-    base: int | None,
-    loss: str | None = None,
-    classes: Any = None,
-) -> Iterator[Any]:
+def _libsvm_batches(
+    options: Namespace, paths: list[str], base: int, loss: str | None = None, classes: Any = None
+) -> Iterator[Batch]:
+    base = base if options.index_base is None else options.index_base
     with Team(options.threads) as team:
         for path in paths:
-            found = False
-            for rows in libsvm.read_libsvm(path, team, _base(options, base) or 0, loss, classes):
-                if len(rows.targets):
-                    found = True
-                    yield rows
-            if not found:
-                raise ValueError(f"{named(path)} has no rows.")
-
-
-def _sparse(rows: libsvm.Rows, base: int, least_width: int) -> Batch:
-    indices = np.subtract(rows.indices, base, out=rows.indices)
-    starts = np.zeros(len(rows.lengths) + 1, np.int32 if len(indices) < 2**31 else np.int64)
-    np.cumsum(rows.lengths, out=starts[1:])
-    shape = len(rows.targets), max(int(indices.max(initial=0)) + 1, least_width)
-    return Batch(scipy.sparse.csr_array((rows.values, indices, starts), shape), rows.targets)
+            for batch, lines in libsvm.read_libsvm(path, team, base):
+                if fault := bad_target(loss, batch.y, classes):
+                    row, cause = fault
+                    place = f"{named(path)}: line {lines[row]}, column 1"
+                    raise ValueError(f"{place}: '{batch.y[row]:.15g}' {cause}.")
+                yield batch
