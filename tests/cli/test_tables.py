@@ -15,7 +15,7 @@ from samples import CLEAN, HEADER, ROWS, changed, save, text
 from sagafit.io.layout import ReadOptions
 from sagafit.io.schema import Schema
 from sagafit.io.spelling import form
-from sagafit.io.tabular import TableFile
+from sagafit.io.tabular import opened
 
 LINES = CLEAN.splitlines(keepends=True)
 FIT = ("--target", "sold", "--standardize")
@@ -144,9 +144,9 @@ def test_whatever_counts_as_a_number_is_read_as_that_number(mark, tmp_path):
     numbers = {c: float(c.translate(plain)) for c in cells}
     numbers = {cell: value for cell, value in numbers.items() if np.isfinite(value)}
     (tmp_path / "data").write_text("".join(f'"{cell}";1\n' for cell in numbers), "utf-8")
-    with TableFile(str(tmp_path / "data"), ReadOptions(notations=(mark,), header=False)) as file:
-        file.columns.resolve({"x": 0}, Schema(["x"], {"x": "numbers"}))
-        assert file.columns.numbers(0, len(numbers))[0].tolist() == list(numbers.values())
+    with opened(str(tmp_path / "data"), ReadOptions(notations=(mark,), header=False)) as file:
+        file.resolve({"x": 0}, Schema(["x"], {"x": "numbers"}))
+        assert file.numbers(0, len(numbers))[0].tolist() == list(numbers.values())
 
 
 @pytest.mark.parametrize(
@@ -214,13 +214,16 @@ LONG = text(ROWS * 40)
         (LONG + '1,Rome,2,true,"no\n' + LINES[1], "line 322, column 5: a quote"),
         (LINES[0] + "1,Rome\n" + "".join(LINES[1:]), "line 2, column 3"),
         (LINES[0] + "EUR,,m2,,\n" + "".join(LINES[1:]), "line 2, column 1"),
-        (CLEAN + "Total,,999,,\nSource: us\n", "line 10, column 1: 'Total' looks like a summary"),
+        (
+            CLEAN + "Total,,999,,\nSource: us\n",
+            "line 10, column 1 ('price'): 'Total' looks like a summary",
+        ),
         ('x,sold\n"1,234",yes\n7,no\n', "--decimal"),
         ("x;sold\n1.234;yes\n7;no\n", "--decimal"),
         (CLEAN + text(header=HEADER[::-1]), "line 10 repeats the header in another order"),
         (CLEAN + CLEAN + "Total,,2452,,\n" + text(changed(1, 0, "x")), "line 22, column 1"),
-        (CLEAN + "Total,,1226,,\nAverage,,175,,\n", "line 11, column 1: 'Average' looks like"),
-        (CLEAN + "9,Total,9,,no\n,the ledger,,,\n", "line 10, column 2: 'Total' looks like"),
+        (CLEAN + "Total,,1226,,\nAverage,,175,,\n", "line 11, column 1 ('price'): 'Average'"),
+        (CLEAN + "9,Total,9,,no\n,the ledger,,,\n", "line 10, column 2 ('city'): 'Total'"),
         ("a,b\n1,2\n", "no column 'sold'. Its columns are 'a', 'b'"),
         ("sold,x,sold\n1,2,3\n", "'sold column 1', 'x', 'sold column 3'"),
         (LINES[0], "no rows"),

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from sagafit.distributed.dask import Dask
 from sagafit.io.batch import Batch, stacked
 from sagafit.io.layout import ReadOptions
 from sagafit.io.schema import ColumnOptions, Schema
-from sagafit.io.tabular import read_parts
+from sagafit.io.training import read_parts
 
 try:
     import dask.dataframe
@@ -40,29 +40,15 @@ def connected(address: str) -> Iterator[Dask]:
 def read(
     backend: Dask, paths: list[str], hints: ReadOptions, known: Schema | ColumnOptions
 ) -> Data:
-    def start(function: Callable[..., Any], items: list[Any], *more: Any) -> list[Any]:
-        # Bound here, since Dask would take records among a task's arguments apart.
-        return backend.client.map(functools.partial(_call, function, more), items, pure=False)
-
-    def each(function: Callable[..., Any], *more: Any) -> list[Any]:
-        return backend.client.gather(start(function, parts, *more))
-
     if "-" in paths:
         raise ValueError("Workers cannot read standard input. Name the files.")
+    start, gather = functools.partial(backend.client.map, pure=False), backend.client.gather
     sources: list[Any] = [os.path.abspath(path) for path in paths]
-    hints = replace(hints, threads=1)
-    schema, parts, renames = read_parts(sources, hints, known, start, backend.client.gather)
-    others, shapes = zip(*each(_summary), strict=True)
-    X = dask.dataframe.from_delayed(start(_frame, parts), shapes[0], verify_meta=False)
-    return Data(schema, replace(stacked(list(others)), X=X), renames, each)
-
-
-def _call(function: Callable[..., Any], more: tuple[Any, ...], item: Any) -> Any:
-    return function(item, *more)
-
-
-def _summary(batch: Batch) -> tuple[Batch, Any]:
-    return replace(batch, X=None), _frame(batch).head(0)
+    schema, parts, renames = read_parts(sources, replace(hints, threads=1), known, start, gather)
+    others = stacked(gather(start(lambda batch: replace(batch, X=None), parts)))
+    (shape,) = gather(start(lambda batch: _frame(batch).head(0), parts[:1]))
+    X = dask.dataframe.from_delayed(start(_frame, parts), shape, verify_meta=False)
+    return Data(schema, replace(others, X=X), renames, parts)
 
 
 def _frame(batch: Batch) -> Any:

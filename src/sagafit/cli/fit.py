@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from sagafit.cli import plot, reading, targets
+from sagafit.cli import reading, targets
 from sagafit.cli.arguments import CLASSIFYING
 from sagafit.cli.files import check_paths, write_model
-from sagafit.cli.predict import Applied
+from sagafit.cli.predict import applied
 from sagafit.cli.report import is_certified, outcome, show
 from sagafit.cli.scores import scores, tally
 from sagafit.data.blocks import row_count
 from sagafit.data.objective import Objective, Options
-from sagafit.estimators.fitting import fit
+from sagafit.estimators.fitting import cross_validate, fit
 from sagafit.estimators.model import Model
 from sagafit.io.amounts import DATE
 from sagafit.io.schema import ROLES, ColumnOptions, Schema
@@ -32,6 +32,8 @@ def run(options: Namespace) -> bool:
     options.files = parts(options.files)
     held_out = parts([options.validation] if options.validation else [])
     _check(options, held_out)
+    if options.plot:
+        from sagafit.cli import plot
     with reading.training_data(options, _column_options(options), options.loss) as data:
         model, account, validation = _fit(data, options)
         spec, missing = data.spec, data.missing()
@@ -57,8 +59,8 @@ def run(options: Namespace) -> bool:
             **account,
             "intercept": model.intercept.tolist(),
             "nonzeros": int(np.count_nonzero(model.coef)),
-            "quality": scores(data.each(tally, model)),
-            "validation": _validation(model, options, held_out),
+            "quality": scores(data.each(lambda batch: tally(batch, model))),
+            "validation": _validation(model, options, held_out) if held_out else None,
             "method": model.result.method,
         }
     if options.plot:
@@ -79,8 +81,8 @@ def _check(options: Namespace, held_out: list[str]) -> None:
         raise ValueError("--checkpoint needs a file's name, and cannot resume a fit on Dask.")
     if options.cv and options.l1 == options.l2 == 0:
         raise ValueError("--cv scales the penalty, so --l1 or --l2 must be above 0.")
-    if options.plot:
-        plot.check(options.plot)
+    if options.plot and not options.plot.lower().endswith((".png", ".svg", ".pdf")):
+        raise ValueError("--plot needs a name that ends in one of: png, svg, pdf.")
 
 
 def _column_options(options: Namespace) -> ColumnOptions | None:
@@ -119,8 +121,6 @@ def _fit(data: reading.Data, options: Namespace) -> tuple[Model, dict[str, Any],
     if not options.cv:
         with fit_progress(sys.stderr.isatty(), options.tol) as callback:
             return fit(*arguments, checkpoint=options.checkpoint, callback=callback), account, None
-    from sagafit.estimators.fitting import cross_validate
-
     with count_progress(sys.stderr.isatty()) as counter:
         model, found = cross_validate(
             *arguments, folds=options.cv, progress=counter, checkpoint=options.checkpoint
@@ -143,13 +143,9 @@ def _width(data: reading.Data) -> int:
     return sum(len(getattr(X[name], "levels", " ")) for name in data.spec.features)
 
 
-def _validation(model: Model, options: Namespace, paths: list[str]) -> dict[str, Any] | None:
-    if not paths:
-        return None
-    applied = Applied(model)
-    for _ in applied.over(reading.batches(options, paths, model)):
-        pass
-    if not (found := scores(applied.tallies)):
+def _validation(model: Model, options: Namespace, paths: list[str]) -> dict[str, Any]:
+    pieces = (applied(model, large, Counter()) for large in reading.batches(options, paths, model))
+    if not (found := scores([tally(batch, model, z) for some in pieces for batch, z in some])):
         raise ValueError("The validation file has no row with a target.")
     return found
 

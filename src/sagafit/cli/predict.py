@@ -15,7 +15,8 @@ from sagafit.cli import reading
 from sagafit.cli.files import check_paths, read_model, writing
 from sagafit.cli.progress import progress
 from sagafit.cli.report import show, to_json
-from sagafit.cli.scores import Tally, scores, tally
+from sagafit.cli.scores import scores, tally
+from sagafit.data.blocks import row_count
 from sagafit.estimators.model import Model, chosen_classes
 from sagafit.io.batch import Batch
 from sagafit.io.source import parts
@@ -23,37 +24,16 @@ from sagafit.io.text import cell
 from sagafit.jit import Array
 
 _ROWS_AT_ONCE = 200_000  # divided by the number of classes
+_COUNTED = "skipped_lines", "missing", "unseen_levels"
 _PACKED = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 
 
-class Applied:
-    """A model's linear predictions for the rows of some files, and a report on them."""
-
-    def __init__(self, model: Model) -> None:
-        self.model, self.rows = model, 0
-        self.skipped: Counter[str] = Counter()
-        self.missing: Counter[str] = Counter()
-        self.unseen: Counter[str] = Counter()
-        self.tallies: list[Tally] = []
-
-    def over(self, batches: Iterator[Batch]) -> Iterator[tuple[Batch, Array]]:
-        for large in batches:
-            self.skipped += large.skipped
-            for batch in large.pieces(_ROWS_AT_ONCE // self.model.coef.shape[1] + 1):
-                z = self.model.linear_prediction(batch.X, batch.offset, self.unseen)
-                self.rows += len(z)
-                self.missing += batch.missing()
-                self.tallies.append(tally(batch, self.model, z))
-                yield batch, z
-
-    def report(self) -> dict[str, Any]:
-        return {
-            "n_samples": self.rows,
-            "skipped_lines": dict(self.skipped),
-            "missing": dict(self.missing),
-            "unseen_levels": dict(self.unseen),
-            "quality": scores(self.tallies),
-        }
+def applied(model: Model, large: Batch, unseen: Counter[str]) -> Iterator[tuple[Batch, Array]]:
+    """Some rows at a time, with their linear predictions."""
+    rows, size = row_count(large.X), _ROWS_AT_ONCE // model.coef.shape[1] + 1
+    for start in range(0, rows, size):
+        batch = large[start : start + size] if rows > size else large
+        yield batch, model.linear_prediction(batch.X, batch.offset, unseen)
 
 
 def run(options: Namespace) -> bool:
@@ -64,35 +44,36 @@ def run(options: Namespace) -> bool:
     model = read_model(options.model)
     if options.probabilities and not model.has_probabilities:
         raise ValueError("--probabilities needs a model with the logistic or multinomial loss.")
-    applied, names = Applied(model), _names(model, options)
-    inside_json = piped and options.json
-    batches = reading.batches(options, paths, model, options.id)
+    names, inside_json = _names(model, options), piped and options.json
+    opening = ",".join(map(cell, names)) + "\n"
+    if inside_json:
+        opening = f'{{"columns": {to_json(names)}, "predictions": ['
+    report: Any = {"n_samples": 0} | {name: Counter() for name in _COUNTED}
+    tallies = []
+    batches: Any = reading.batches(options, paths, model, options.id)
     on_screen = piped and sys.stdout.isatty()  # where a progress line would tear the rows
     with (
-        contextlib.closing(batches),  # type: ignore[type-var]
+        contextlib.closing(batches),
         progress("reading", hidden=on_screen) as say,
         _output(options.output) as out,
     ):
-        opening = ",".join(map(cell, names)) + "\n"
-        if inside_json:
-            opening = f'{{"columns": {to_json(names)}, "predictions": ['
-        for batch, z in applied.over(batches):
-            columns = _columns(model, batch, z, options.probabilities, as_cells=not inside_json)
-            rows = zip(*columns, strict=True)
-            if inside_json:
-                text = to_json(list(rows))[1:-1]
-            else:
-                text = "\n".join(map(",".join, rows)) + "\n"
-            out.write((opening + text).encode())
-            opening = ", " if inside_json else ""
-            say(f"{applied.rows:,} rows")
-        if not applied.rows:
+        for large in batches:
+            report["skipped_lines"].update(large.skipped)
+            report["missing"].update(large.missing())
+            for batch, z in applied(model, large, report["unseen_levels"]):
+                report["n_samples"] += len(z)
+                tallies.append(tally(batch, model, z))
+                out.write((opening + _text(model, batch, z, options, inside_json)).encode())
+                opening = ", " if inside_json else ""
+            say(f"{report['n_samples']:,} rows")
+        if not tallies:
             raise ValueError("There are no rows to predict.")
+        report["quality"] = scores(tallies)
         if inside_json:
-            out.write(f"], {to_json(applied.report())[1:]}\n".encode())
+            out.write(f"], {to_json(report)[1:]}\n".encode())
         out.flush()
     if not inside_json:
-        show(applied.report(), options.json, sys.stderr if piped else sys.stdout)
+        show(report, options.json, sys.stderr if piped else sys.stdout)
     return True
 
 
@@ -114,20 +95,17 @@ def _names(model: Model, options: Namespace) -> list[str]:
     return [*names, "prediction", *(f"P({label})" for label in classes)]
 
 
-def _columns(
-    model: Model, batch: Batch, z: Array, probabilities: bool, *, as_cells: bool
-) -> list[Any]:
-    """Plain values, or cells of a CSV file."""
-
-    def texts(values: list[Any]) -> list[Any]:
-        return [cell(str(value)) for value in values] if as_cells else values
-
-    def numbers(values: Array) -> list[Any]:
-        columns = values.reshape(len(z), -1).T.tolist()
-        return [map(repr, column) for column in columns] if as_cells else columns
-
-    columns = [] if batch.ids is None else [texts([text.strip() for text in batch.ids])]
+def _text(model: Model, batch: Batch, z: Array, options: Namespace, as_json: bool) -> str:
+    """Lines of a CSV file, or the items of a JSON list."""
+    spelled: Any = to_json if as_json else lambda value: cell(str(value))
+    columns: list[Any] = [[spelled(text.strip()) for text in batch.ids]] if batch.ids else []
     if model.classes is None:
-        return columns + numbers(model.predictions(z))
-    columns.append(np.array(texts(model.classes.tolist()), object)[chosen_classes(z)].tolist())
-    return columns + (numbers(model.probabilities(z)) if probabilities else [])
+        numbers = model.predictions(z).reshape(len(z), -1)
+    else:
+        labels = np.array(list(map(spelled, model.classes.tolist())), object)
+        columns.append(labels[chosen_classes(z)].tolist())
+        numbers = model.probabilities(z) if options.probabilities else z[:, :0]
+    number: Any = to_json if as_json and not np.isfinite(numbers).all() else repr
+    columns += [map(number, column) for column in numbers.T.tolist()]
+    rows = map(",".join, zip(*columns, strict=True))
+    return f"[{'], ['.join(rows)}]" if as_json else "\n".join(rows) + "\n"

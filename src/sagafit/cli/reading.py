@@ -15,10 +15,10 @@ from sagafit.data.blocks import row_count
 from sagafit.estimators.model import Model
 from sagafit.io import libsvm
 from sagafit.io.amounts import TIMES
-from sagafit.io.batch import Batch, stacked
+from sagafit.io.batch import Batch, is_missing, stacked
 from sagafit.io.layout import ReadOptions
 from sagafit.io.levels import Renames
-from sagafit.io.ranges import bad_target
+from sagafit.io.ranges import first_fault
 from sagafit.io.schema import ColumnOptions, Schema
 from sagafit.io.source import named
 from sagafit.io.spelling import level
@@ -34,18 +34,22 @@ class Data:
 
     Attributes:
         renames: The spellings that were read as others.
-        remote: On a cluster, the function that does the work of `each`.
+        futures: On a cluster, the batch of each part. `whole` then has a lazy X.
     """
 
     spec: FormatSpec
     whole: Batch
     renames: Renames = field(default_factory=dict)
-    remote: Callable[..., list[Any]] | None = None
+    futures: Any = None
     backend: Any = None
 
-    def each(self, function: Callable[..., Any], *more: Any) -> list[Any]:
-        """function(batch, *more) for each part of the rows, called where that part is."""
-        return self.remote(function, *more) if self.remote else [function(self.whole, *more)]
+    def each(self, function: Callable[[Batch], Any]) -> list[Any]:
+        """The function's result for each part of the rows. It is called where that part is."""
+        if not self.futures:
+            return [function(self.whole)]
+        return self.backend.client.gather(
+            self.backend.client.map(function, self.futures, pure=False)
+        )
 
     def missing(self) -> Counter[str]:
         return sum(self.each(Batch.missing), Counter())
@@ -81,12 +85,12 @@ def batches(
     """Every row, a bounded number at a time, read as the model's own data were."""
     spec = spec_of(model, options.target)
     if isinstance(spec, Schema):
-        from sagafit.io.tabular import TableFile
+        from sagafit.io import tabular
 
         hints = replace(_hints(options, spec, model), empty_rows=options.command == "predict")
         for path in paths:
-            with TableFile(path, hints) as file:
-                yield from file.batches(spec, fitting=False, carried=carried)
+            with tabular.opened(path, hints) as file:
+                yield from tabular.batches(file, spec, fitting=False, carried=carried)
         return
     if carried is not None:
         raise ValueError("--id needs a table, but the model is for LIBSVM files.")
@@ -143,16 +147,13 @@ def _hints(options: Namespace, known: Schema | ColumnOptions, model: Model | Non
 
 
 def _whole_table(paths: list[str], hints: ReadOptions, known: Schema | ColumnOptions) -> Data:
-    from sagafit.io.tabular import TableFile, read_parts
-
-    def start(function: Callable[..., Any], items: list[Any], *more: Any) -> list[Any]:
-        return [function(item, *more) for item in items]
+    from sagafit.io import tabular, training
 
     # Other parts are opened again for each pass, so that only two are held at a time.
     held = "-" if "-" in paths else paths[0]
-    with TableFile(held, hints) as kept:
+    with tabular.opened(held, hints) as kept:
         sources = [kept if path == held else path for path in paths]
-        schema, parts, renames = read_parts(sources, hints, known, start)
+        schema, parts, renames = training.read_parts(sources, hints, known)
     return Data(schema, stacked(parts), renames)
 
 
@@ -177,8 +178,8 @@ def _libsvm_batches(
     with Team(options.threads) as team:
         for path in paths:
             for batch, lines in libsvm.read_libsvm(path, team, base):
-                if fault := bad_target(loss, batch.y, classes):
+                if fault := first_fault("target", batch.y, ~is_missing(batch.y), loss, classes):
                     row, cause = fault
                     place = f"{named(path)}: line {lines[row]}, column 1"
-                    raise ValueError(f"{place}: '{batch.y[row]:.15g}' {cause}.")
+                    raise ValueError(f"{place}: '{batch.y[row]:.15g}' {cause}")
                 yield batch

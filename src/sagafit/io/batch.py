@@ -1,14 +1,12 @@
 """Rows as a model takes them, whatever file they came from."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from sagafit.data.blocks import row_count
 from sagafit.data.table import Categories
 from sagafit.io.spelling import level
 from sagafit.jit import Array
@@ -23,25 +21,16 @@ class Batch:
     weights: Array | None = None
     offset: Array | None = None
     ids: list[str] | None = None
-    left_out: int = 0  # rows that were removed for having no target
     skipped: Counter[str] = field(default_factory=Counter)  # lines that are not data, by kind
+    left_out: int = 0  # rows that were removed for having no target
 
     def labelled(self) -> "Batch":
         """The rows that have a target."""
         kept = ~is_missing(self.y)
-        if kept.all():
-            return self
-        return replace(self._taken(kept, _BY_ROW), left_out=int((~kept).sum()))
+        return self if kept.all() else replace(self[kept], left_out=int((~kept).sum()))
 
-    def pieces(self, size: int) -> Iterator["Batch"]:
-        """Of at most `size` rows, and at least one."""
-        count = row_count(self.X)
-        for start in range(0, count, size):
-            rows = slice(start, start + size)
-            yield self if count <= size else self._taken(rows, (*_BY_ROW, "ids"))
-
-    def _taken(self, rows: Any, names: tuple[str, ...]) -> "Batch":
-        return replace(self, **{name: _taken(getattr(self, name), rows) for name in names})
+    def __getitem__(self, rows: Array | slice) -> "Batch":
+        return replace(self, **{name: _taken(getattr(self, name), rows) for name in _BY_ROW})
 
     def missing(self) -> Counter[str]:
         """How many values each feature lacks."""
@@ -49,7 +38,7 @@ class Batch:
         return +Counter({name: int(is_missing(cells).sum()) for name, cells in table.items()})
 
 
-_BY_ROW = ("X", "y", "weights", "offset")
+_BY_ROW = ("X", "y", "weights", "offset", "ids")
 
 
 def stacked(batches: list[Batch]) -> Batch:

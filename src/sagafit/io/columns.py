@@ -8,15 +8,17 @@ import numpy as np
 from sagafit.data.table import Categories
 from sagafit.io import spelling
 from sagafit.io.amounts import DATE, DAYS, is_optional
+from sagafit.io.layout import Fault
 from sagafit.io.schema import Schema
 from sagafit.io.sheet import Sheet
-from sagafit.io.source import named
-from sagafit.io.spelling import NOTHING, PADDING, SPACERS, Form
+from sagafit.io.spelling import NOTHING, PADDING, SPACERS, TEXT, Form
 from sagafit.io.text import literal
 from sagafit.jit import Array
 
-_NUMBER_SQL = {
-    ".": f"try_cast(translate(cell, {literal('−,' + PADDING + SPACERS)}, '-') AS DOUBLE)",
+_NUMBER_SQL = {  # by decimal mark; the plain cast is quick, and reads most cells
+    "": "cell",
+    ".": f"""coalesce(try_cast(cell AS DOUBLE),
+        try_cast(translate(cell, {literal("−," + PADDING + SPACERS)}, '-') AS DOUBLE))""",
     ",": f"try_cast(translate(cell, {literal('−,.' + PADDING + SPACERS)}, '-.') AS DOUBLE)",
 }
 # One cell stands for all of its shape, so that Python looks at few. The usual ones go first.
@@ -28,7 +30,6 @@ _SHAPE_SQL = rf"""CASE
     WHEN regexp_matches(cell, '^\s*\d+([-/]\d|\.\d\d?\.)') -- a date's start shows its order
         THEN left(ltrim(cell), 7) || translate(ltrim(cell)[8:], '023456789', '111111111')
     ELSE translate(cell, '23456789', '11111111') END"""
-_CAST = frozenset("0123456789.eE+-")
 _NULL = "\uffff"  # no character, so no text holds it
 _ADVICE = "Correct or empty the cell, or fit with --categorical or"
 
@@ -46,19 +47,24 @@ class Columns:
         self.forms: dict[int, Counter[Form]] = {}
         self.notations: dict[int, str] = {}
         self._first: dict[tuple[int, Form], int] = {}
-        self._unusual: set[int] = set()  # those with numbers that a plain cast cannot read
 
-    def survey(self, columns: Iterable[int]) -> None:
-        new = set(columns) - self.forms.keys()
+    def survey(self, columns: Iterable[int], numbers: Set[int]) -> None:
+        """What a file declares as text is text, however it looks, unless it is among `numbers`."""
+        sheet = self.sheet
+        new = {k for k in columns if k not in self.forms or (k in numbers and self.forms[k][TEXT])}
         self.forms |= {k: Counter() for k in new}
-        if typed := sorted(new & self.sheet.numeric):
-            counts = ", ".join(f"count(nullif(c{k}::DOUBLE, 'NaN'))" for k in typed)
-            found = self.sheet.query(f"SELECT {counts} FROM cells").fetchone()
-            for k, count in zip(typed, found, strict=True):
-                self.forms[k] += {Form("number", unit=DAYS * (k in self.sheet.ticks)): count}
-        if not (texts := sorted(new - self.sheet.numeric)):
+        declared = {k: TEXT for k in new - numbers if sheet.types.get(k) in ("VARCHAR", "BLOB")}
+        declared |= {k: Form("number", unit=DAYS * (k in sheet.ticks)) for k in new & sheet.numeric}
+        if declared:
+            cells = (
+                f"nullif(c{k}::DOUBLE, 'NaN')" if k in sheet.numeric else f"c{k}" for k in declared
+            )
+            counts = sheet.query(f"SELECT count({'), count('.join(cells)}) FROM cells").fetchone()
+            for (k, form), count in zip(declared.items(), counts, strict=True):
+                self.forms[k] += {form: count}
+        if not (texts := sorted(new - declared.keys())):
             return
-        shapes = self.sheet.query(
+        shapes = sheet.query(
             f"""SELECT k, any_value(cell), count(*), min(row)
                 FROM (SELECT rowid AS row, unnest({texts}) AS k, {_cells(texts)} FROM cells)
                 WHERE cell NOT NULL GROUP BY k, {_SHAPE_SQL}"""
@@ -67,11 +73,10 @@ class Columns:
             if (form := spelling.form(cell)) != NOTHING:
                 self.forms[k][form] += count
                 self._first[k, form] = min(row, self._first.get((k, form), row))
-                self._unusual |= set() if set(cell.strip(" ")) <= _CAST else {k}
 
     def resolve(self, places: dict[str, int], schema: Schema) -> None:
         """Choose how to read these columns as numbers, and refuse any cell that is none."""
-        self.survey(places.values())
+        self.survey(places.values(), set(places.values()))
         shown = {
             name: spelling.shown_notation(self.forms[k], schema.units.get(name, ""))
             for name, k in places.items()
@@ -96,7 +101,7 @@ class Columns:
     def _open_notation(self, k: int, usual: str | None, version: int) -> str | None:
         """For a column whose own cells do not show it."""
         doubts = {one.notation: one for one in self.forms[k] if one.notation.endswith("?")}
-        separator = self.sheet.layout.separator if self.sheet.layout else ","
+        separator = self.sheet.separator or ","
         has_points = doubts.keys() == {".?"}
         if version == 1 and has_points and (separator == "," or not usual):
             return "."
@@ -132,17 +137,14 @@ class Columns:
         groups: dict[str, list[int]] = {}
         found: dict[int, Array] = {}
         for k, notation in self.notations.items():
-            if k in self.sheet.numeric:
-                groups.setdefault("cell", []).append(k)
-            elif notation in spelling.ORDERS or not all(one.is_plain for one in self.forms[k]):
-                found[k] = self._parsed(k, start, stop)
-            elif k in self._unusual or notation == ",":
-                groups.setdefault(_NUMBER_SQL[notation], []).append(k)
+            is_typed = k in self.sheet.numeric
+            if is_typed or (notation in spelling.MARKS and all(f.is_plain for f in self.forms[k])):
+                groups.setdefault("" if is_typed else notation, []).append(k)
             else:
-                groups.setdefault("try_cast(cell AS DOUBLE)", []).append(k)
-        for sql, group in groups.items():
-            cells = _cells(group, "::DOUBLE" if sql == "cell" else "")
-            values = self._fetch(f"coalesce({sql}, 'NaN')", cells, start, stop)
+                found[k] = self._parsed(k, start, stop)
+        for mark, group in groups.items():
+            cells = _cells(group, "" if mark else "::DOUBLE")
+            values = self._fetch(f"coalesce({_NUMBER_SQL[mark]}, 'NaN')", cells, start, stop)
             found |= dict(zip(group, values.reshape(-1, len(group)).T, strict=True))
         for k, values in found.items():
             for row in np.flatnonzero(np.isinf(values))[:1]:
@@ -161,9 +163,9 @@ class Columns:
 
     def texts(self, k: int, start: int, stop: int, null: str = "") -> list[str]:
         if k in self.sheet.nested:
-            raise ValueError(
-                f"{named(self.sheet.path)}: column {k + 1} ({self.sheet.names[k]!r}) holds lists, "
-                "records or bytes that are not UTF-8. Leave it out with --drop."
+            raise Fault(
+                f"column {k + 1} ({self.sheet.names[k]!r}) holds lists, records or bytes that are "
+                "not UTF-8. Leave it out with --drop."
             )
         value = f"coalesce(cell::VARCHAR, '{null}')"
         return self._fetch(value, f"c{k} AS cell", start, stop).tolist()

@@ -63,7 +63,7 @@ class Layout(NamedTuple):
     width: int
     first_line: int  # of the data
     titles: int  # lines with text above the table
-    padded_quotes: bool
+    is_tidy: bool  # whether DuckDB can read it as it is
 
 
 class Fault(ValueError):
@@ -135,7 +135,9 @@ def find_layout(path: Path, hints: ReadOptions) -> Layout:
         first_line = next(
             (row.line for row in itertools.islice(rows, has_header, None)), first_line
         )
-    return Layout(separator, header, width, first_line, top, '  "' in head)
+    with open(path, "rb") as raw:  # DuckDB would skip a quoted line break without counting it
+        is_broken = any(line.count(b'"') % 2 for line in itertools.islice(raw, first_line - 1))
+    return Layout(separator, header, width, first_line, top, not (is_broken or '  "' in head))
 
 
 def _separator(path: Path, start: int, hints: ReadOptions) -> str:

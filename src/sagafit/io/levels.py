@@ -78,7 +78,7 @@ class Matcher:
 
     def __call__(self, column: Categories) -> Categories:
         names: dict[str, str] = {}
-        for text in set(column.levels) - self._known:
+        for text in set(column.levels) - self._known if self._known else ():
             self._groups = self._groups or [_grouped(self._known, key) for key in self._keys]
             for key, groups in zip(self._keys, self._groups, strict=True):
                 if len(alike := groups.get(key(text), [])) == 1:

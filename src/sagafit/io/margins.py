@@ -6,24 +6,22 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sagafit.io.layout import Fault, Layout, records
+from sagafit.io.sheet import Sheet
 from sagafit.io.spelling import TEXT, form
 from sagafit.io.text import literal
 from sagafit.jit import Array
 
-if TYPE_CHECKING:
-    from sagafit.io.sheet import Sheet
-
 _WORDS = (
     "(grand ?|sub-?)?total(s|e|es|t)?|sums?|summ[ae]|suma|somme|gesamt(summe)?|insgesamt|totaal"
 )
+VALUE = r"[^\s\pZ]"
 _TOTAL = rf"(?im)\b({_WORDS})\b|^ *(all|overall|razem|итого|всего|合計|合计|总计) *$"
 _SUMMARY = re.compile(rf"({_WORDS}|average|mean|median):?", re.IGNORECASE)
-_NOTE = re.compile(r"[*#†©]|\(\d+ rows?\b|(?i:sources?|notes?)\b|[^\W\d][\w ]*:(\s|$)")
+_NOTE = re.compile(r"[*#†©]|```|\(\d+ rows?\b|(?i:sources?|notes?)\b|[^\W\d][\w ]*:(\s|$)")
 _SENTENCE = re.compile(r"\S+ \S+ \S")
 _TAIL = 2**16  # bytes
 _ROUNDING = 1e-3  # cells may be shown with fewer digits than they were added up with
@@ -53,43 +51,45 @@ def cut_footnotes(path: Path, layout: Layout) -> int:
     return cut[1]
 
 
-def repeated_headers(sheet: "Sheet") -> list[int]:
+def repeated_headers(sheet: Sheet) -> list[int]:
     """As `cat a.csv b.csv` leaves them."""
-    assert sheet.layout
-    header = [name.lower() for name in sheet.layout.header or []]
+    header = [name.lower() for name in sheet.header]
     if all(form(name).kind != "text" for name in header):
         return []
     names = ", ".join(map(literal, header))
     ends = (f"lower(trim(coalesce(c{k}, ''))) IN ({names})" for k in (0, len(header) - 1))
-    found = sheet.query(f"SELECT rowid, * FROM cells WHERE {' AND '.join(ends)}").fetchall()
-    rows = {row: [(cell or "").strip().lower() for cell in cells] for row, *cells in found}
+    rows = {
+        row: [cell.lower() for cell in cells] for row, cells in _rows(sheet, " AND ".join(ends))
+    }
     for row, cells in rows.items():
         if cells != header and sorted(cells) == sorted(header):
             raise Fault(
-                f"line {sheet.line(row)} repeats the header in another order. "
+                f"{sheet.where(row)} repeats the header in another order. "
                 "Give the parts as separate files."
             )
     return [row for row, cells in rows.items() if cells == header]
 
 
-def totals(sheet: "Sheet") -> list[int]:
+def totals(sheet: Sheet) -> list[int]:
     """Rows that are labelled as totals and add up, or a last row that does so."""
-    is_labelled = f"regexp_matches({sheet.row_text}, '{_TOTAL}')"
-    labelled = (
-        sheet.query(f"SELECT rowid FROM cells WHERE {is_labelled}").fetchnumpy()["rowid"].tolist()
-    )
+    labelled = [
+        row
+        for (row,) in sheet.query(
+            f"SELECT rowid FROM cells WHERE {holds(sheet, _TOTAL)}"
+        ).fetchall()
+    ]
     if not (ending := _last_rows(sheet)) or any(re.search(_TOTAL, text) for text in _known(sheet)):
         return []
     last, cells = ending[0]
     for rows in filter(None, [labelled, [last] * (last in labelled or not cells[0])]):
-        sample = sheet.query(f"FROM cells WHERE rowid = {rows[-1]}").fetchone()
-        numeric = [k for k, cell in enumerate(sample) if form(cell or "").is_number]
+        sample = _rows(sheet, f"rowid = {rows[-1]}")[0][1]
+        numeric = [k for k, cell in enumerate(sample) if form(cell).is_number]
         if _add_up(rows, (_rough_numbers(sheet, k) for k in numeric[:20])):
             return rows
     return []
 
 
-def refuse_summaries(sheet: "Sheet") -> None:
+def refuse_summaries(sheet: Sheet) -> None:
     """One of the last rows has a label that no other has, but its numbers are no sums."""
     for place, (row, cells) in enumerate(_last_rows(sheet)):
         for k, cell in enumerate(cells):
@@ -97,27 +97,35 @@ def refuse_summaries(sheet: "Sheet") -> None:
             if re.fullmatch(f"(?i)({labels}):?", cell) and cell not in _known(sheet):
                 sql = f"SELECT count(*) FROM cells WHERE trim(c{k}) = {literal(cell)}"
                 if sheet.query(sql).fetchone()[0] == 1:
-                    raise Fault(
-                        f"line {sheet.line(row)}, column {k + 1}: {cell!r} looks like a "
-                        "summary of the rows above. Remove the row, or rename the cell."
+                    cause = (
+                        "looks like a summary of other rows. Remove the row, or rename the cell."
                     )
+                    raise sheet.fault(row, k, cause)
 
 
-def _known(sheet: "Sheet") -> Iterable[str]:
+def holds(sheet: Sheet, pattern: str) -> str:
+    """SQL for whether the pattern is found in a row, whose cells are joined by line feeds."""
+    cells = ", ".join(f"c{k}" for k in range(len(sheet.names)))
+    return f"regexp_matches(concat_ws(chr(10), {cells}), '{pattern}')"
+
+
+def _known(sheet: Sheet) -> Iterable[str]:
     """A model's own levels are data, whatever they look like."""
     return itertools.chain.from_iterable(sheet.hints.levels.values())
 
 
-def _last_rows(sheet: "Sheet") -> list[tuple[int, list[str]]]:
+def _last_rows(sheet: Sheet) -> list[tuple[int, list[str]]]:
     """A few that have values, from the end upwards."""
-    found = sheet.query(
-        f"SELECT rowid, * FROM cells WHERE rowid >= {sheet.rows - 1000} AND {sheet.is_filled}"
-        " ORDER BY rowid DESC LIMIT 5"
-    )
-    return [(row, [(cell or "").strip() for cell in cells]) for row, *cells in found.fetchall()]
+    ending = f"rowid >= {sheet.rows - 1000} AND {holds(sheet, VALUE)}"
+    return _rows(sheet, f"{ending} ORDER BY rowid DESC LIMIT 5")
 
 
-def _rough_numbers(sheet: "Sheet", k: int) -> Array:
+def _rows(sheet: Sheet, condition: str) -> list[tuple[int, list[str]]]:
+    found = sheet.query(f"SELECT rowid, * FROM cells WHERE {condition}").fetchall()
+    return [(row, [(cell or "").strip() for cell in cells]) for row, *cells in found]
+
+
+def _rough_numbers(sheet: Sheet, k: int) -> Array:
     """A row for each decimal mark, since that is not known yet. Text is 0."""
     digits = f"regexp_replace(translate(c{k}, '(−', '--'), '[^-\\d.,]', '', 'g')"
     marks = f"replace({digits}, ',', '')", f"translate({digits}, ',.', '.')"

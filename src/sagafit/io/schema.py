@@ -1,7 +1,6 @@
 """What each column of a table is for. A model keeps it, to read later files the same way."""
 
 import contextlib
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -85,7 +84,7 @@ class ColumnOptions:
     """What the user says of the columns, each by name or by number."""
 
     roles: dict[str, str]
-    drop: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    numeric: Sequence[str] = ()
-    letter_case: str | None = None
+    drop: list[str]
+    categorical: list[str]
+    numeric: list[str]
+    letter_case: str | None

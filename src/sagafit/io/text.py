@@ -1,6 +1,8 @@
 """Text from a file stays text, in a terminal, in a spreadsheet and in SQL."""
 
+import glob
 import re
+from pathlib import Path
 
 # Control characters, line separators, and marks that reverse the direction of what follows.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -17,11 +19,19 @@ def cell(text: str) -> str:
     text = printable(text)
     if _FORMULA.match(text) and not _HARMLESS.fullmatch(text):
         text = f"'{text}"
-    return (
-        '"' + text.replace('"', '""') + '"' if "," in text or ";" in text or '"' in text else text
-    )
+    return '"' + text.replace('"', '""') + '"' if re.search('[,;"]', text) else text
 
 
 def literal(text: str) -> str:
     """For SQL."""
     return "'" + text.replace("'", "''").replace("\0", "") + "'"
+
+
+def path_literal(path: Path) -> str:
+    return literal(glob.escape(str(path)))
+
+
+def listed(names: list[str]) -> str:
+    """For a message."""
+    more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
+    return ", ".join(repr(name[:40]) for name in names[:12]) + more
