@@ -69,6 +69,13 @@ def test_an_identifier_is_left_out_unless_it_is_asked_for(sagafit):
     assert "'id': an identifier" in sagafit.error("fit", "data.csv", *FIT, "--drop", "x")
 
 
+def test_a_column_that_is_nearly_an_identifier_is_pointed_out(sagafit):
+    for count, is_pointed_out in [(29, True), (15, False)]:
+        report = sagafit.json("fit", table(*(f"k{k % count}" for k in range(30))), *FIT)
+        assert report["n_features"] == count
+        assert ("--drop" in report["columns"][0]["read_as"]) == is_pointed_out
+
+
 def test_leading_zeros_make_codes(sagafit):
     save("zip,sold\n02134,01\n10001,02\n94110,10\n")
     report = sagafit.json("fit", "data.csv", *FIT)

@@ -48,6 +48,10 @@ def assert_read_as(sagafit, cells, values, *options):
         ("{}%", "({}%)"),
         ("{}°C", "-{}°C"),
         ("{} m²", "-{} m²"),
+        ("{} sq ft", "-{} sq ft"),
+        ("{} €/m²", "-{} €/m²"),
+        ("${}/mo", "-${}/mo"),
+        ("${} USD", "-${}"),
         ("{} points", "-{} point"),
         ("{}", "({})"),
     ],
@@ -91,6 +95,11 @@ def test_codes_stay_levels(cells, sagafit):
         "%d-%b-%y %H:%M:%S.%f",
         "%B %d, %Y %I:%M%p",
         "%a, %d %b %Y %H:%M GMT",
+        "%a %b %d %H:%M:%S %Y",
+        "%a %b %d %H:%M:%S +0000 %Y",
+        "%d/%b/%Y:%H:%M:%S +0000",
+        "%d. %m. %Y, %H:%M Uhr",
+        "%Y. %m. %d. %H:%M",
     ],
 )
 def test_dates_are_days(spelling, sagafit):
@@ -107,6 +116,7 @@ def test_zones_become_utc(spelling, zone, sagafit):
     ("cells", "values"),
     [
         (["Jan 1970", "1970-02", "03/1970"], [0, 31, 59]),
+        (["1970Q1", "1970-Q2", "Q4 1970"], [0, 90, 273]),
         (["06:00", "6 pm", "12:00 AM"], [0.25, 0.75, 0]),
         (["1 days 06:00:00", "-1 days +12:00:00", "36:00:00", "3 days"], [1.25, -0.5, 1.5, 3]),
         (["CHF 120.-", "CHF 1'200.50", "CHF 7"], [120, 1200.5, 7]),
@@ -131,6 +141,7 @@ def test_an_option_settles_the_date_order(sagafit):
         (["5k", "6k", "700"], "another unit"),
         (["13/01/2026", "14/01/2026", "01/15/2026"], "date order"),
         (["2026-01-01", "2026-01-02", "2026-02-30"], "cannot be read"),
+        (["2026Q2", "2026Q3", "2026Q5"], "date"),
         (["2026-01-01", "2026-01-02", "46023"], "not a calendar date"),
         (["2026-01-01", "2026-01-02", "26/01/03"], "--date-order"),
         (["1-Jan-26", "1-Jan-99", "1-Jan-55"], "either century"),
@@ -199,6 +210,22 @@ def test_parquet_has_its_own_types_nulls_and_names(sagafit):
     for file in ("reversed", "data.csv"):
         found = np.ravel(sagafit.json("predict", "model", file)["predictions"])
         assert found == pytest.approx(load("model").predict(frame))
+
+
+def test_parquet_text_is_not_respelled(sagafit):
+    frame = pd.DataFrame({"version": ["1.0", "1", "2.0", "TRUE"], "y": [1, 5, 9, 2]})
+    frame.to_parquet("data")
+    frame.to_csv("data.csv", index=False)
+    sagafit.json("fit", "data", *FIT)
+    assert load("model").coef_names_ == [f"version={text}" for text in sorted(frame.version)]
+    found = np.ravel(sagafit.json("predict", "model", "data.csv")["predictions"])
+    assert found == pytest.approx(load("model").predict(frame))
+
+
+def test_parquet_text_joins_numbers_from_another_part(sagafit):
+    pd.DataFrame({"x": ["7"], "y": [3]}).to_parquet("first")
+    report = sagafit.json("fit", "first", column(["1", "2", "4"]), *FIT)
+    assert (report["n_samples"], report["n_features"]) == (4, 1)
 
 
 def test_the_machines_zone_does_not_matter(sagafit):

@@ -42,7 +42,7 @@ def run(options: Namespace) -> bool:
         if options.output:  # first, so that a fault in a later step cannot lose the fit
             write_model(options.output, model)
         report = {
-            "columns": _columns(model, spec, missing),
+            "columns": _columns(model, data, missing),
             "spellings": [
                 {"column": name, "spelling": other, "read_as": usual}
                 for name, names in data.renames.items()
@@ -150,7 +150,8 @@ def _validation(model: Model, options: Namespace, paths: list[str]) -> dict[str,
     return found
 
 
-def _columns(model: Model, schema: Any, missing: Counter[str]) -> list[dict[str, Any]] | None:
+def _columns(model: Model, data: reading.Data, missing: Counter[str]) -> list[Any] | None:
+    schema, rows = data.spec, row_count(data.whole.y)
     if not (isinstance(schema, Schema) and model.encoding):
         return None
     uses = {name: f"left out: {reason}" for name, reason in schema.unused.items()}
@@ -159,6 +160,8 @@ def _columns(model: Model, schema: Any, missing: Counter[str]) -> list[dict[str,
     for column in model.encoding.columns:
         levels = [level for level in column.levels or [] if level is not None]
         uses[column.name] = f"{len(levels):,} categories" if levels else "numbers"
+        if len(levels) >= max(0.9 * (rows - missing[column.name]), 10):
+            uses[column.name] += ", about one a row: if it is an id, --drop it"
         fills[column.name] = "a level of its own" if levels else column.fill
     for name, unit in schema.units.items():
         uses[name] += " (dates, as days since 1970 in UTC)" if unit == DATE else f" ({unit})"

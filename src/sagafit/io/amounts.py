@@ -19,9 +19,11 @@ _CURRENCY = (
 _MAGNITUDE = "[%‰kKmMB]|[bm]n|Mio|(?i:thousand|[mb]illion|lakh|crore)"
 _MEASURE = (
     r"[kcmµμn]?[gmsl][²³23]?|m?L|[kMG]?(?:Wh?|V|Hz|Pa|J)|[kKMGT]i?B|K[GM]|°\w?|[ht]|lb|oz|ft|in|mi"
-    "|mph|km/h|hr|min|sec|hour|day|week|month|year"
+    r"|mph|hr|min|sec|hour|day|week|month|mo|yr|year|(?:sq|cu|fl)\.? (?:ft|m|km|mi|in|oz)"
 )
-_KNOWN = f"{_CURRENCY}|{_MAGNITUDE}|{_MEASURE}"
+_KNOWN = (
+    f"{_CURRENCY}|{_MAGNITUDE}|{_MEASURE}|(?:{_CURRENCY}|{_MEASURE})?/(?:{_MEASURE})|years? old"
+)
 # Letters that touch the digits are more often a code, as in 12A, 4WD and 2nd.
 _WORD = rf"(?!(?i:{MONTH}|st|nd|rd|th)$)(?:(?<= )[^\W\d]|[a-z][^\W\d])[\w/.]{{0,11}}"
 _DIGITS = r"(?!0\d)[.,]?[0-9](?:[0-9.,'’ ]*[0-9])?(?:[eE][-+]?[0-9]+)?"
@@ -29,7 +31,12 @@ _AMOUNT = re.compile(
     rf"([-+( ]*+)({_CURRENCY})?([-+( ]*+)({_DIGITS})(?:[.,][-–]+)?"
     rf"([) ]*+)({_KNOWN}|{_WORD})?([-) ]*)"
 )
-_PLAIN = str.maketrans("−\u00a0\u202f\u2009", "-   ")
+# Full-width digits, other spaces, and marks that copying and fixed-width exports leave unseen.
+_PLAIN = str.maketrans(
+    "０１２３４５６７８９．，－−\u00a0\u202f\u2009",
+    "0123456789.,--   ",
+    "\0\u200b\u200e\u200f\u202a\u202c",
+)
 _SYNONYMS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£"}
 
 
@@ -46,12 +53,12 @@ def amount(text: str) -> Amount | None:
     if signs not in ("", "+", "-", "()"):
         return None
     words = (re.sub("(?<=[a-z]{2})s$", "", word) for word in found.group(2, 6) if word)
-    unit = " ".join(_SYNONYMS.get(word, word) for word in words)
+    unit = " ".join(dict.fromkeys(_SYNONYMS.get(word, word) for word in words))
     return Amount(1 if signs in ("", "+") else -1, found[4], unit)
 
 
 def is_known(unit: str) -> bool:
-    return unit == DATE or bool(re.fullmatch(_KNOWN, unit.partition(" ")[0]))
+    return unit == DATE or bool(re.match(f"(?:{_KNOWN})( |$)", unit))
 
 
 def is_currency(unit: str) -> bool:

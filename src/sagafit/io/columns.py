@@ -1,7 +1,8 @@
 """From a sheet's cells to numbers and categories."""
 
 from collections import Counter
-from collections.abc import Iterable, Set
+from collections.abc import Callable, Iterable, Set
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ _SHAPE_SQL = rf"""CASE
     WHEN regexp_full_match(cell, '{_DECIMAL.format("[.]")}') THEN '1.1'
     WHEN regexp_full_match(cell, ' *-?(0|[1-9]\d*) *') THEN '1'
     WHEN regexp_full_match(cell, '{_DECIMAL.format(",")}') THEN '1,1'
-    WHEN regexp_matches(cell, '^\s*\d+([-/]\d|\.\d\d?\.)') -- a date's start shows its order
+    WHEN regexp_matches(cell, '^\s*\d+([-/] ?\d|\. ?\d\d?\.)') -- a date's start shows its order
         THEN left(ltrim(cell), 7) || translate(ltrim(cell)[8:], '023456789', '111111111')
     ELSE translate(cell, '23456789', '11111111') END"""
 _NULL = "\uffff"  # no character, so no text holds it
@@ -53,7 +54,7 @@ class Columns:
         sheet = self.sheet
         new = {k for k in columns if k not in self.forms or (k in numbers and self.forms[k][TEXT])}
         self.forms |= {k: Counter() for k in new}
-        declared = {k: TEXT for k in new - numbers if sheet.types.get(k) in ("VARCHAR", "BLOB")}
+        declared = {k: TEXT for k in new - numbers if sheet.is_text(k)}
         declared |= {k: Form("number", unit=DAYS * (k in sheet.ticks)) for k in new & sheet.numeric}
         if declared:
             cells = (
@@ -170,11 +171,12 @@ class Columns:
         value = f"coalesce(cell::VARCHAR, '{null}')"
         return self._fetch(value, f"c{k} AS cell", start, stop).tolist()
 
-    def categories(self, k: int, start: int, stop: int, missing: Set[str]) -> Categories:
+    def categories(self, k: int, start: int, stop: int, level: Callable[[str], Any]) -> Categories:
+        """`level` gives None for a cell that stands for a missing value."""
         cells = self.texts(k, start, stop, _NULL)
-        meanings = {cell: spelling.level(cell) for cell in set(cells)}
-        levels = sorted(set(meanings.values()) - missing - {_NULL})
-        numbers = {text: code for code, text in enumerate(levels)}
+        meanings = {cell: None if cell == _NULL else level(cell) for cell in set(cells)}
+        levels = sorted({text for text in meanings.values() if text is not None})
+        numbers: dict[Any, int] = {text: code for code, text in enumerate(levels)}
         codes = {cell: numbers.get(text, -1) for cell, text in meanings.items()}
         return Categories(np.fromiter(map(codes.get, cells), np.int32, len(cells)), levels)
 

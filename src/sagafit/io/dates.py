@@ -20,10 +20,10 @@ _CLOCK = (
 )
 # Each with the order of its fields, where the pattern alone shows it.
 _DATES = [
-    (order, re.compile(rf"{pattern}(?:(?:t|,? +| at ){_CLOCK})?", re.IGNORECASE))
+    (order, re.compile(rf"{pattern}(?:(?:t|:|,? +| at ){_CLOCK})?", re.IGNORECASE))
     for order, pattern in [
-        ("ymd", r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?"),
-        ("", r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})"),
+        ("ymd", r"(\d{4})[-/.年년] ?(\d\d?)[-/.月월] ?(\d\d?)[.日일]?"),
+        ("", r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4})"),
         ("", r"(\d\d?)/(\d\d?)/(\d\d)"),
         ("", r"(\d\d)[-.](\d\d)[-.](\d\d)"),
         ("ymd", r"(\d{4})(\d\d)(\d\d)(?=t)"),
@@ -33,9 +33,12 @@ _DATES = [
         ("ym", r"((?:19|20)\d\d)[-/](0[1-9]|1[0-2])"),
         ("my", r"(0?[1-9]|1[0-2])/((?:19|20)\d\d)"),
         ("my", rf"{_NAME}[- ](\d{{4}})"),
+        ("yq", r"((?:19|20)\d\d)[- ]?q([1-4])"),
+        ("qy", r"q([1-4])[- /]((?:19|20)\d\d)"),
     ]
 ]
 _DURATION = re.compile(rf"(?:(?P<days>-?\d+) days?,? \+?)?(?P<minus>-)?{_CLOCK}", re.IGNORECASE)
+_YEAR_LAST = re.compile(r"( \d\d:\d\d:\d\d(?: \S+)?)( \d{4})$")  # as the `date` command writes
 _EPOCH, _ONE_DAY = datetime(1970, 1, 1, tzinfo=UTC), timedelta(1)
 
 
@@ -70,16 +73,18 @@ def days(text: str, order: str) -> float:
     if found := _DURATION.fullmatch(text):
         time = _time(found) - _offset(found, _EPOCH)
         return int(found["days"] or 0) + (-time if found["minus"] else time) / _ONE_DAY
-    date = _date(text)
-    assert date
+    if not (date := _date(text)):
+        raise ValueError("it is no date")
     found = date[1]
     fields = dict(zip(date[0] or order, found.groups(), strict=False))
-    month = _MONTHS.get(fields["m"][:3].lower()) or int(fields["m"])
+    name = fields.get("m") or str(3 * int(fields["q"]) - 2)
+    month = _MONTHS.get(name[:3].lower()) or int(name)
     moment = datetime(_year(fields["y"]), month, int(fields.get("d", 1)), tzinfo=UTC) + _time(found)
     return (moment - _EPOCH - _offset(found, moment)) / _ONE_DAY
 
 
 def _date(text: str) -> tuple[str, re.Match[str]] | None:
+    text = _YEAR_LAST.sub(r"\2\1", text).replace("  ", " ").removesuffix(" Uhr")
     return next(((order, found) for order, one in _DATES if (found := one.fullmatch(text))), None)
 
 

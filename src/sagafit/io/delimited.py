@@ -66,6 +66,8 @@ class Delimited(Sheet):
         with open(path, "w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file, delimiter=self.separator, lineterminator="\n")
             for line, cells in self._records():
+                if cells == self.header[1:]:  # R's header again, with one name fewer
+                    cells = self.header
                 if len(cells) < width or any(cells[width:]):
                     raise Fault(
                         f"line {line}, column {min(len(cells), width) + 1}: the row has "

@@ -124,7 +124,7 @@ def find_layout(path: Path, hints: ReadOptions) -> Layout:
     top, has_header = _Sample(sample).top(hints)
     header, body = sample[top].cells if has_header else None, sample[top + has_header :]
     width = _usual_width(body or sample[top:])
-    if header is not None and len(header) == width - 1 and _have_row_names(body, width):
+    if header is not None and len(header) == width - 1 and _have_row_names(body, header):
         header = ["", *header]
     if header is not None:  # either it or the rows may have trailing separators
         width = max(_used(header), min(width, len(header)))
@@ -172,9 +172,10 @@ def _is_spaced(path: Path, start: int, hints: ReadOptions) -> bool:
     return False
 
 
-def _have_row_names(rows: list[Record], width: int) -> bool:
+def _have_row_names(rows: list[Record], header: list[str]) -> bool:
     """R gives their column no name, not even a blank one."""
-    full = [row.cells for row in rows if len(row.cells) == width]
+    rows = list(itertools.takewhile(lambda row: row.cells != header, rows))  # of the first part
+    full = [row.cells for row in rows if len(row.cells) == len(header) + 1]
     return any(cells[-1] for cells in full) and len({cells[0] for cells in full}) == len(full)
 
 

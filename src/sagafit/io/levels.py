@@ -12,6 +12,7 @@ from sagafit.data.table import Categories
 from sagafit.io.batch import Batch, recoded
 from sagafit.io.dates import date_order, days
 from sagafit.io.schema import Schema
+from sagafit.io.sheet import Sheet
 
 Renames = dict[str, dict[str, str]]
 """For some columns, the spellings that give way, each with the one that it is read as."""
@@ -71,9 +72,10 @@ def renamed(column: Categories, names: dict[str, str]) -> Categories:
 class Matcher:
     """Reads a spelling that a model lacks as the model's own, if exactly one is like it."""
 
-    def __init__(self, known: list[str], schema: Schema, name: str, *, has_zones: bool) -> None:
+    def __init__(self, sheet: Sheet, schema: Schema, name: str, k: int) -> None:
         """A model may hold times with zones as levels, written in the zone of its machine."""
-        self._known, self._keys = set(known), _keys(schema, name) + [_instant] * has_zones
+        self._known = set(sheet.hints.levels.get(name, ()))
+        self._keys = _keys(schema, name) + [_instant] * ("ZONE" in sheet.types.get(k, ""))
         self._groups: list[dict[str, list[str]]] = []
 
     def __call__(self, column: Categories) -> Categories:

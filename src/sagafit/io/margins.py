@@ -21,7 +21,11 @@ _WORDS = (
 VALUE = r"[^\s\pZ]"
 _TOTAL = rf"(?im)\b({_WORDS})\b|^ *(all|overall|razem|итого|всего|合計|合计|总计) *$"
 _SUMMARY = re.compile(rf"({_WORDS}|average|mean|median):?", re.IGNORECASE)
-_NOTE = re.compile(r"[*#†©]|```|\(\d+ rows?\b|(?i:sources?|notes?)\b|[^\W\d][\w ]*:(\s|$)")
+_NOTE = re.compile(
+    r"[*#†©\x1a]|```|\(\d+(\) | rows?\b)|(?i:sources?|notes?)\b|[^\W\d][\w ]*:(\s|$)"
+)
+_CREDIT = re.compile(r"(?i)(sources?|notes?):")  # its text may be in the next cell
+_STATISTICS = "average|mean|median|count|min(imum)?|max(imum)?|std?[. ]*(dev)?"
 _SENTENCE = re.compile(r"\S+ \S+ \S")
 _TAIL = 2**16  # bytes
 _ROUNDING = 1e-3  # cells may be shown with fewer digits than they were added up with
@@ -41,7 +45,11 @@ def cut_footnotes(path: Path, layout: Layout) -> int:
             text = line.decode().replace("\0", "")
             first, *rest = next(csv.reader([text], delimiter=layout.separator)) or [""]
             is_ragged = len(rest) + 1 < layout.width and bool(_NOTE.match(first))
-            is_words = is_ragged or (form(first) == TEXT and not "".join(rest).strip())
+            is_words = (
+                is_ragged
+                or bool(_CREDIT.fullmatch(first))
+                or (form(first) == TEXT and not "".join(rest).strip())
+            )
             if text.count('"') % 2 or (not is_words and "".join([first, *rest]).strip()):
                 cut = (size, count) if count and _SUMMARY.fullmatch(first.strip()) else cut
                 break
@@ -94,6 +102,7 @@ def refuse_summaries(sheet: Sheet) -> None:
     for place, (row, cells) in enumerate(_last_rows(sheet)):
         for k, cell in enumerate(cells):
             labels = _WORDS if place or any(cells[:k]) else _SUMMARY.pattern
+            labels += f"|{_STATISTICS}" * bool(sheet.skipped["totals"] and not any(cells[:k]))
             if re.fullmatch(f"(?i)({labels}):?", cell) and cell not in _known(sheet):
                 sql = f"SELECT count(*) FROM cells WHERE trim(c{k}) = {literal(cell)}"
                 if sheet.query(sql).fetchone()[0] == 1:

@@ -46,6 +46,10 @@ class Sheet:
     def rows(self) -> int:
         return self.query("SELECT count(*) FROM cells").fetchone()[0]
 
+    def is_text(self, column: int) -> bool:
+        """Whether the file declares it so."""
+        return self.types.get(column) in ("VARCHAR", "BLOB")
+
     def where(self, row: int) -> str:
         return f"row {row + 1}"
 

@@ -80,7 +80,7 @@ def form(cell: str) -> Form:
         return TEXT
     if found := _NUMBER.fullmatch(text):
         return _FORMS[(found.lastindex or 0) - 1]
-    if not re.search("[0-9]", text):
+    if not re.search(r"\d", text):
         return TEXT
     if (order := dates.date_order(text)) is not None:
         return Form("number", order, amounts.DATE, False)

@@ -3,7 +3,7 @@
 import contextlib
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from sagafit.io.ranges import first_fault
 from sagafit.io.schema import Schema
 from sagafit.io.sheet import Sheet
 from sagafit.io.source import blocks, named
-from sagafit.io.spelling import MISSING
+from sagafit.io.spelling import MISSING, cleaned, level
 from sagafit.io.text import listed, path_literal
 
 _CELLS_AT_ONCE = 2_000_000
@@ -67,15 +67,11 @@ def batches(
     columns: Columns, schema: Schema, *, fitting: bool, carried: str | None = None
 ) -> Iterator[Batch]:
     """To fit, all rows with a target at once. Otherwise every row, a bounded number a time."""
-    sheet, known = columns.sheet, columns.sheet.hints.levels
+    sheet = columns.sheet
     places = _locate(sheet, schema, fitting)
     columns.resolve({n: k for n, k in places.items() if schema.kinds[n] == "numbers"}, schema)
-    words = frozenset() if schema.has_nulls and not sheet.separator else MISSING
-    texts = {  # a model's own levels are never missing values
-        name: (
-            words.difference(known.get(name, ())),
-            Matcher(known.get(name, []), schema, name, has_zones="ZONE" in sheet.types.get(k, "")),
-        )
+    texts = {
+        name: (_level_reader(sheet, schema, name, k), Matcher(sheet, schema, name, k))
         for name, k in places.items()
         if schema.kinds[name] == "categories"
     }
@@ -84,8 +80,8 @@ def batches(
         span = start, start + step
         numbers = columns.numbers(*span)
         table: dict[str, Any] = {name: numbers.get(k) for name, k in places.items()}
-        for name, (missing, match) in texts.items():
-            table[name] = match(columns.categories(places[name], *span, missing))
+        for name, (reader, match) in texts.items():
+            table[name] = match(columns.categories(places[name], *span, reader))
         roles = {role: table.pop(name) for role, name in schema.roles.items() if name in table}
         times = {name: TIMES.get(schema.units.get(name, "")) for name in table}
         table |= {name: as_times(table[name], time) for name, time in times.items() if time}
@@ -102,6 +98,20 @@ def batches(
         skipped = Counter[str]() if start else sheet.skipped
         batch = Batch(table, roles.get("target"), roles.get("weight"), offset, ids, skipped)
         yield batch.labelled() if fitting else batch
+
+
+def _level_reader(sheet: Sheet, schema: Schema, name: str, k: int) -> Callable[[str], str | None]:
+    """Text from a file with its own types and nulls stays as it is, and so do a model's levels."""
+    known = set(sheet.hints.levels.get(name, ()))
+    missing = set() if schema.has_nulls and not sheet.separator else MISSING - known
+    is_typed = schema.has_nulls and name != schema.roles.get("target")
+
+    def read(cell: str) -> str | None:
+        if is_typed and (sheet.is_text(k) or cleaned(cell) in known):
+            return cleaned(cell)
+        return None if (text := level(cell)) in missing else text
+
+    return read
 
 
 def _locate(sheet: Sheet, schema: Schema, fitting: bool) -> dict[str, int]:
