@@ -6,7 +6,7 @@ They are within a few units in the last place, and treat subnormal numbers as ze
 import math
 
 from sagafit.jit.factory import exact
-from sagafit.jit.intrinsics import from_bits, to_bits
+from sagafit.jit.intrinsics import fma, from_bits, to_bits
 
 _LN2 = math.log(2)
 _LN2_HEAD = 0.693147180369123816490  # short enough that its products with exponents are exact
@@ -65,10 +65,10 @@ def above_tangent(base: float, t: float, grown: float) -> float:
 
 
 @exact
-def entropy_change(x: float, change: float) -> float:
-    """(x + change)·log(x + change) − x·log x, precise for a small change. Infinite below zero."""
-    moved = x + change
-    ratio = change / x if x > 0 else 0.0
-    growth = log1p(ratio if ratio > -1 else 0.0)
-    result = moved * growth + change * log(x if x > 0 else change)
-    return result if moved >= 0 else math.inf
+def add_product(head: float, tail: float, a: float, b: float) -> tuple[float, float]:
+    """head + tail + a·b, as a rounded sum and what the rounding lost."""
+    product = fma(a, b, 0.0)
+    total = head + product
+    absorbed = total - head
+    lost = (head - (total - absorbed)) + (product - absorbed)
+    return total, tail + (lost + fma(a, b, -product))

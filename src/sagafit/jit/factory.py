@@ -34,6 +34,11 @@ def inline(function: Function) -> Function:
     return register_jitable(fastmath=_REORDER, forceinline=True, **_OPTIONS)(function)
 
 
+def routine(function: Function) -> Function:
+    """Like `inline`, for a function that is long or has many callers. It cannot allocate."""
+    return register_jitable(fastmath=_REORDER, _nrt=False, **_OPTIONS)(function)
+
+
 def exact(function: Function) -> Function:
     """Like `inline`, for a formula whose accuracy depends on the order of its operations."""
     return register_jitable(fastmath={"contract"}, forceinline=True, **_OPTIONS)(function)
@@ -101,6 +106,15 @@ def parameters_of(formulas: Any) -> tuple[float, ...]:
     """The further arguments of a loss's or a penalty's functions: its fields, if it has any."""
     fields = dataclasses.astuple(formulas) if dataclasses.is_dataclass(type(formulas)) else ()
     return tuple(map(float, fields))
+
+
+@functools.cache
+def unpacker(count: int) -> Callable[..., Any]:
+    """For kernels: the tuple of an array's first `count` entries."""
+    if count == 0:
+        return inline(lambda entries: ())
+    earlier = unpacker(count - 1)
+    return inline(lambda entries: earlier(entries) + (entries[count - 1],))  # noqa: RUF005
 
 
 class _CompileNotice(event.Listener):

@@ -25,14 +25,14 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def scratch(typing: Any, count: Any, otherwise: Any) -> Any:
-    """A pointer to `count` floats on the stack, or into the array `otherwise` if `count` is 0.
+    """A pointer to `count` floats on the stack, or the pointer `otherwise` if `count` is 0.
 
     Nothing can alias the stack, so the compiler keeps those floats in registers.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if count.literal_value == 0:
-            return context.make_array(otherwise)(context, builder, arguments[1]).data
+            return arguments[1]
         return cgutils.alloca_once(builder, ir.DoubleType(), size=count.literal_value)
 
     if isinstance(count, types.IntegerLiteral):
@@ -47,6 +47,19 @@ def flat(typing: Any, array: Any) -> Any:
         return context.make_array(array)(context, builder, arguments[0]).data
 
     return types.CPointer(array.dtype)(array), generate
+
+
+@intrinsic
+def at(typing: Any, entries: Any, index: Any) -> Any:
+    """A pointer to an entry of a contiguous array, by its flat index, or of another pointer."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = arguments[0]
+        if isinstance(entries, types.Array):
+            first = context.make_array(entries)(context, builder, first).data
+        return builder.gep(first, [arguments[1]])
+
+    return types.CPointer(entries.dtype)(entries, types.intp), generate
 
 
 @intrinsic

@@ -8,11 +8,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from sagafit.jit import Array, Formulas, Team, exact, inline, kernel
-from sagafit.jit.factory import parameters_of
+from sagafit.jit import Array, Formulas, exact, inline, kernel
+from sagafit.jit.factory import parameters_of, unpacker
 from sagafit.jit.intrinsics import flat
-
-_ALONE = Team(1)
+from sagafit.jit.struct import Code, Table, Vector, address
 
 
 class Terms(NamedTuple):
@@ -29,6 +28,8 @@ class Loss(ABC):
     quadratic: ClassVar[bool] = False
     largest_curvature: ClassVar[float] = math.inf  # of a row's Hessian, anywhere
     straightens: ClassVar[bool] = False  # its curvature can vanish where its slope does not
+    # Generalised self-concordance: moving a prediction by t scales the curvature by at most eᵗ.
+    concordant: ClassVar[bool] = False
     # What it means if the objective falls for ever. Empty if that cannot happen.
     no_optimum: ClassVar[str] = "the loss falls for ever along some direction"
 
@@ -53,10 +54,7 @@ class Loss(ABC):
     @property
     @abstractmethod
     def formulas(self) -> Formulas:
-        """Operations on some rows, for kernels.
-
-        evaluate(z, y, value, slope, curvature, parameters, damping)
-        conjugate(u, y, out, parameters)
+        """For kernels: evaluate(z, y, value, slope, curvature, parameters, damping), on some rows.
 
         If the loss `straightens`, the curvature is at least `damping` times that of the parabola
         that has the row's value and slope and bottoms out at zero.
@@ -82,45 +80,33 @@ class Loss(ABC):
         """The constant that acts most like these offsets."""
         return weights @ offset
 
-    def hessian_times(self, terms: Terms, y: Array, change: Array) -> Array:
-        """How each row's slope responds to a change in its predictions."""
-        return terms.curvature * change
+    @functools.cached_property
+    def _numbers(self) -> Array:
+        return np.array(self.parameters, np.float64)
 
-    def tapered(self, terms: Terms) -> Terms:
-        """With less curvature where a small response would leave the conjugate's domain."""
-        return terms
+    def compiled(self) -> tuple[Code, Array]:
+        """The kernel behind `terms`, and its parameters."""
+        return address(_kernel(self.formulas, len(self._numbers))), self._numbers
 
-    def mean_hessian(self, terms: Terms, y: Array, weights: Array) -> Array:
-        """The weighted sum of the rows' Hessians."""
-        return np.diag(weights @ terms.curvature)
-
-    def hessian_entries(self, terms: Terms, y: Array) -> Array:
-        """The upper triangle of each row's Hessian, in the order of `numpy.triu_indices`."""
-        return terms.curvature
-
-    def terms(self, z: Array, y: Array, team: Team = _ALONE, damping: float = 0.0) -> Terms:
+    def terms(self, z: Array, y: Array, damping: float = 0.0) -> Terms:
         terms = Terms(np.empty(len(z)), np.empty(z.shape), np.empty(z.shape))
-        _by_rows(team, _evaluate(self.formulas), (z, y, *terms), self.parameters, damping)
+        z, y = (np.require(array, np.float64, "CW") for array in (z, y))
+        _kernel(self.formulas, len(self._numbers))(z, y, *terms, self._numbers, float(damping))
         return terms
-
-    def conjugates(self, u: Array, y: Array, team: Team = _ALONE) -> Array:
-        """Each row's convex conjugate at the slopes u: infinite outside its domain."""
-        out = np.empty(len(u))
-        _by_rows(team, _conjugate(self.formulas), (u, y, out), self.parameters)
-        return out
 
 
 class ScalarLoss(Loss):
     """The base class of a loss of one prediction z and a target y.
 
-    A subclass gives four static functions of floats, which numba compiles. If it is a dataclass,
+    A subclass gives three static functions of floats, which numba compiles. If it is a dataclass,
     its fields are passed to them as further arguments.
 
     Attributes:
         value: `value(z, y)`, convex in z and never negative.
         slope: `slope(z, y)`, its derivative in z.
         curvature: `curvature(z, y)`, its second derivative.
-        conjugate: `conjugate(u, y)`, the largest u·z − value(z, y) over all z. It may be infinite.
+        conjugate: Optional, and checked if it is given: `conjugate(u, y)`, the largest
+            u·z − value(z, y) over all z. It may be infinite.
     """
 
     straightens = True
@@ -128,7 +114,7 @@ class ScalarLoss(Loss):
     value: ClassVar[Callable[..., float]]
     slope: ClassVar[Callable[..., float]]
     curvature: ClassVar[Callable[..., float]]
-    conjugate: ClassVar[Callable[..., float]]
+    conjugate: ClassVar[Callable[..., float] | None] = None
 
     @functools.cached_property
     def parameters(self) -> tuple[float, ...]:
@@ -136,7 +122,7 @@ class ScalarLoss(Loss):
 
     @property
     def formulas(self) -> Formulas:
-        return _over_rows(self.straightens, self.value, self.slope, self.curvature, self.conjugate)
+        return _over_rows(self.straightens, self.value, self.slope, self.curvature)
 
     def null_intercept(self, y: Array, weights: Array) -> float:
         """The best of a coarse grid about zero and the mean of y, then of finer ones."""
@@ -153,7 +139,7 @@ class ScalarLoss(Loss):
 class LogLinked(ScalarLoss):
     """A loss whose best prediction for a target is its logarithm."""
 
-    straightens = False
+    straightens, concordant = False, True
 
     def mean(self, z: Array) -> Array:
         return np.exp(z)
@@ -176,16 +162,9 @@ def require(y: Array, legal: Array, rule: str) -> None:
         raise ValueError(f"{rule}, but y is {y.flat[row]:g} in row {row}.")
 
 
-def _by_rows(team: Team, loop: Any, arrays: tuple[Array, ...], *settings: Any) -> None:
-    def part(start: int, stop: int) -> None:
-        loop(*(array[start:stop] for array in arrays), *settings)
-
-    team.run(part, len(arrays[0]), 6 * arrays[0].size)
-
-
 @functools.cache
 def _over_rows(straightens: bool, *scalar_formulas: Any) -> Formulas:
-    value_at, slope_at, curvature_at, conjugate_at = map(exact, scalar_formulas)
+    value_at, slope_at, curvature_at = map(exact, scalar_formulas)
 
     @inline
     def evaluate(
@@ -195,35 +174,33 @@ def _over_rows(straightens: bool, *scalar_formulas: Any) -> Formulas:
         for i in range(len(y)):
             prediction, target = zs[i], y[i]
             value[i] = cost = value_at(prediction, target, *more)
-            slopes[i] = pull = slope_at(prediction, target, *more)
-            bend = curvature_at(prediction, target, *more)
+            slopes[i] = gradient = slope_at(prediction, target, *more)
+            second = curvature_at(prediction, target, *more)
             if straightens:
-                least = damping * pull * pull / (2 * cost) if cost > 0 else 0.0
-                bend = least if least > bend else bend
-            curvatures[i] = bend
+                least = damping * gradient * gradient / (2 * cost) if cost > 0 else 0.0
+                second = least if least > second else second
+            curvatures[i] = second
 
-    @inline
-    def conjugate(u: Array, y: Array, out: Array, more: Any) -> None:
-        us = flat(u)
-        for i in range(len(y)):
-            out[i] = conjugate_at(us[i], y[i], *more)
+    return Formulas(evaluate=evaluate)
 
-    return Formulas(evaluate=evaluate, conjugate=conjugate)
+
+@functools.cache
+def _kernel(loss: Formulas, count: int) -> Any:
+    return _evaluate(loss, Formulas(unpack=unpacker(count)))
 
 
 @kernel
-def _evaluate(loss: Formulas) -> Any:
+def _evaluate(loss: Formulas, parameters: Formulas) -> Any:
     def loop(
-        z: Array, y: Array, value: Array, slope: Array, curvature: Array, more: Any, damping: float
-    ) -> None:
-        loss.evaluate(z, y, value, slope, curvature, more, damping)
-
-    return loop
-
-
-@kernel
-def _conjugate(loss: Formulas) -> Any:
-    def loop(u: Array, y: Array, out: Array, more: Any) -> None:
-        loss.conjugate(u, y, out, more)
+        z: Table,
+        y: Vector,
+        value: Vector,
+        slope: Table,
+        curvature: Table,
+        numbers: Vector,
+        damping: float,
+    ) -> float:
+        loss.evaluate(z, y, value, slope, curvature, parameters.unpack(numbers), damping)
+        return 0.0
 
     return loop

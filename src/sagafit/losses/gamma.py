@@ -26,9 +26,5 @@ class Gamma(LogLinked):
     def curvature(z: float, y: float) -> float:
         return y * exp(-z)
 
-    @staticmethod
-    def conjugate(u: float, y: float) -> float:
-        return u * log(y) + (u + entropy_change(1.0, -u))
-
     def check_targets(self, y: Array) -> None:
         require(y, y > 0, "The gamma loss needs positive targets")

@@ -39,16 +39,8 @@ class Huber(ScalarLoss):
     def curvature(z: float, y: float, delta: float) -> float:
         return 1.0 if abs(z - y) < delta else 0.0
 
-    @staticmethod
-    def conjugate(u: float, y: float, delta: float) -> float:
-        return u * (0.5 * u + y) if abs(u) <= delta else math.inf
-
-    def tapered(self, terms: Terms) -> Terms:
-        leeway = 1 - abs(terms.slope) / self.delta
-        return terms._replace(curvature=np.minimum(terms.curvature, 10 * leeway))
-
     def pooled(self, y: Array, weights: Array) -> tuple[Array, Array]:
-        """The median, since an outlier in the mean would loosen the floor on the tolerance."""
+        """The median, which outliers do not move."""
         total = weights.sum(keepdims=True)
         return np.median(y[weights > 0] if total else y, keepdims=True), total
 

@@ -19,7 +19,7 @@ def _log_loss(z: float, y: float) -> float:
 class Logistic(ScalarLoss):
     """For two classes."""
 
-    straightens = False
+    straightens, concordant = False, True
     largest_curvature = 0.25
     no_optimum = "the classes are separable, wholly or in some category"
     value = staticmethod(_log_loss)
@@ -35,10 +35,6 @@ class Logistic(ScalarLoss):
         odds = exp(-abs(z))
         larger = 1.0 / (1.0 + odds)
         return odds * larger * larger
-
-    @staticmethod
-    def conjugate(u: float, y: float) -> float:
-        return entropy_change(y, u) + entropy_change(1.0 - y, -u)
 
     def mean(self, z: Array) -> Array:
         odds = np.exp(-abs(z))

@@ -8,6 +8,7 @@ import numpy as np
 from sagafit.jit import Array, Formulas, inline
 from sagafit.jit.elementary import entropy_change, exp, log1p
 from sagafit.jit.intrinsics import flat
+from sagafit.jit.struct import Pointer
 from sagafit.losses.base import Loss, Terms
 
 
@@ -43,13 +44,20 @@ def _evaluate(
 
 
 @inline
-def _conjugate(u: Array, y: Array, out: Array, more: Any) -> None:
-    """Each row of u must sum to zero, as slopes and their responses do."""
-    for i in range(len(y)):
-        total = 0.0
-        for k in range(u.shape[1]):
-            total += entropy_change(1.0 if k == int(y[i]) else 0.0, u[i, k])
-        out[i] = total
+def probability(slope: Pointer, label: int, k: int) -> float:
+    """Off its diagonal, a row's Hessian is minus the products of these."""
+    return slope[k] + (1.0 if k == label else 0.0)
+
+
+@inline
+def respond(classes: int, slope: Pointer, label: int, change: Pointer, out: Pointer) -> None:
+    """A row's Hessian times a change of its predictions, which becomes relative to its label's."""
+    own, mean = change[label], 0.0
+    for k in range(classes):
+        change[k] -= own
+        mean += slope[k] * change[k]
+    for k in range(classes):
+        out[k] = probability(slope, label, k) * (change[k] - mean)
 
 
 @dataclass(frozen=True)
@@ -58,9 +66,10 @@ class Multinomial(Loss):
 
     classes: int
 
+    concordant = True
     largest_curvature = 0.5
     no_optimum = "some class is separable from the others, or has no weight"
-    formulas = Formulas(evaluate=_evaluate, conjugate=_conjugate)
+    formulas = Formulas(evaluate=_evaluate)
 
     @property
     def width(self) -> int:
@@ -77,29 +86,4 @@ class Multinomial(Loss):
         logs = np.log(np.maximum(self.pooled(y, weights)[1], 1e-30))
         return logs - logs.mean()
 
-    def hessian_times(self, terms: Terms, y: Array, change: Array) -> Array:
-        p, labels = _probabilities(terms, y)
-        relative = change - change[labels][:, None]
-        relative -= np.einsum("ik,ik->i", p, relative)[:, None]
-        relative *= p
-        return relative
 
-    def mean_hessian(self, terms: Terms, y: Array, weights: Array) -> Array:
-        p, _ = _probabilities(terms, y)
-        hessian = -(p.T * weights) @ p
-        np.fill_diagonal(hessian, weights @ terms.curvature)
-        return hessian
-
-    def hessian_entries(self, terms: Terms, y: Array) -> Array:
-        p, _ = _probabilities(terms, y)
-        first, second = np.triu_indices(self.width)
-        entries = -p.take(first, axis=1) * p.take(second, axis=1)
-        entries[:, first == second] = terms.curvature
-        return entries
-
-
-def _probabilities(terms: Terms, y: Array) -> tuple[Array, tuple[Array, Array]]:
-    labels = np.arange(len(y)), y.astype(np.intp)
-    p = terms.slope.copy()
-    p[labels] += 1
-    return p, labels

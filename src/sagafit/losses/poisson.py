@@ -24,6 +24,3 @@ class Poisson(LogLinked):
     def curvature(z: float, y: float) -> float:
         return exp(z)
 
-    @staticmethod
-    def conjugate(u: float, y: float) -> float:
-        return entropy_change(y, u) - u

@@ -11,7 +11,7 @@ class Squared(ScalarLoss):
     """For least squares."""
 
     straightens = False
-    quadratic = True
+    quadratic = concordant = True
     no_optimum = ""
     largest_curvature = 1.0
 
@@ -26,10 +26,6 @@ class Squared(ScalarLoss):
     @staticmethod
     def curvature(z: float, y: float) -> float:
         return 1.0
-
-    @staticmethod
-    def conjugate(u: float, y: float) -> float:
-        return u * (0.5 * u + y)
 
     def null_intercept(self, y: Array, weights: Array) -> float:
         return float(weights @ y)

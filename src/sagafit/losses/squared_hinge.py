@@ -31,16 +31,8 @@ class SquaredHinge(ScalarLoss):
     def curvature(z: float, y: float) -> float:
         return 2.0 if (2.0 * y - 1.0) * z < 1.0 else 0.0
 
-    @staticmethod
-    def conjugate(u: float, y: float) -> float:
-        signed = (2.0 * y - 1.0) * u
-        return signed + 0.25 * u * u if signed <= 0 else math.inf
-
     def check_targets(self, y: Array) -> None:
         require(y, (y == 0) | (y == 1), "The squared_hinge loss needs targets of 0 or 1")
-
-    def tapered(self, terms: Terms) -> Terms:
-        return terms._replace(curvature=np.minimum(terms.curvature, 10 * abs(terms.slope)))
 
     def null_intercept(self, y: Array, weights: Array) -> float:
         return float(2 * weights @ y - 1)

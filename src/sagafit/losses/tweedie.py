@@ -19,19 +19,6 @@ def _value(z: float, y: float, power: float) -> float:
     return above_tangent(base, a * t, exp(a * z)) / a + above_tangent(base, -b * t, falling) / b
 
 
-@exact
-def _crossing(q: float, a: float, b: float) -> float:
-    """The t with eᵃᵗ − e⁻ᵇᵗ = q ≥ 0. The equation's logarithm is concave, so Newton is safe."""
-    t = max(log(q) / a, 0.0)
-    for _ in range(100):
-        falling = exp(-b * t)
-        step = (log(q + falling) - a * t) / (a + b * falling / (q + falling))
-        t += step
-        if not step > 1e-9 * t:
-            break
-    return t
-
-
 @dataclass(frozen=True)
 class Tweedie(LogLinked):
     """For amounts that may be zero, such as a policy's total claims."""
@@ -54,12 +41,3 @@ class Tweedie(LogLinked):
         a, b = 2.0 - power, power - 1.0
         return a * exp(a * z) + b * (y * exp(-b * z) if y > 0 else 0.0)
 
-    @staticmethod
-    def conjugate(u: float, y: float, power: float) -> float:
-        a, b = 2.0 - power, power - 1.0
-        if y == 0:
-            return (entropy_change(0.0, u) - u) / a
-        q = u * exp(-a * log(y))
-        z = log(y) + (_crossing(q, a, b) if q > 0 else -_crossing(-q, b, a))
-        largest = u * z - _value(z, y, power)
-        return largest if largest > -math.inf else math.inf  # overflow must not give a bound

@@ -1,15 +1,24 @@
-"""Adds Σ ‖metric∘w‖ over groups of columns: the group lasso, and with l1 the sparse group lasso."""
+"""The group lasso's norms, ‖metric∘w‖. A group's coefficients are its columns' in all classes."""
 
-import functools
 import math
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-
-from sagafit.jit import Array, Formulas, inline
-from sagafit.penalties.bend import Bend
-from sagafit.penalties.per_column import PerColumn, bounded_threshold, column_terms
+from sagafit.jit import Array, Formulas, inline, routine
+from sagafit.jit.struct import Pointer
+from sagafit.penalties.terms import (
+    L1,
+    L2,
+    LOWER,
+    METRIC,
+    UPPER,
+    Terms,
+    bounded_threshold,
+    clip,
+    column,
+    column_terms,
+    is_opposed,
+    prox,
+)
 
 _TINY = 1e-150
 
@@ -19,159 +28,136 @@ def _shrink(w: Array, first: int, classes: int, step: float, terms: Any) -> None
     squares = _TINY**2
     for k in range(classes):
         squares += w[first + k] * w[first + k]
-    factor = max(1 - step * terms[5] / math.sqrt(squares), 0.0)
+    factor = max(1 - step * terms[METRIC] / math.sqrt(squares), 0.0)
     for k in range(classes):
         w[first + k] *= factor
 
 
-_FORMULAS = Formulas(terms=column_terms, prox=bounded_threshold, shrink=_shrink)
+ONE_COLUMN_EACH = Formulas(terms=column_terms, prox=bounded_threshold, shrink=_shrink)
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Grouped(PerColumn):
-    """A group spans all classes. A column with a metric of zero is a group of its own."""
+@inline
+def span(penalty: Terms, group: int, K: int) -> tuple[int, int]:
+    """The positions of a group's coefficients, for `member`."""
+    return K * penalty.ends[group - 1] if group else 0, K * penalty.ends[group]
 
-    metric: Array
-    groups: Array  # a number from 0 up for each column
 
-    straight = separable = False
+@inline
+def member(penalty: Terms, position: int, K: int) -> tuple[int, int]:
+    """A coefficient's index, and its column."""
+    place = position if K == 1 else position // K
+    j = penalty.order[place]
+    return (j - place) * K + position, j
 
-    def times(self, factor: float) -> Self:
-        return replace(super().times(factor), metric=factor * self.metric)
 
-    def corner(self, factor: float = 1.0) -> Self:
-        return replace(super().corner(factor), metric=factor * self.metric)
+@routine
+def norm(penalty: Terms, group: int, K: int, w: Pointer) -> float:
+    first, last = span(penalty, group, K)
+    squares = 0.0
+    for position in range(first, last):
+        a, j = member(penalty, position, K)
+        scaled = column(penalty, j)[METRIC] * w[a]
+        squares += scaled * scaled
+    return math.sqrt(squares)
 
-    def completed(self, columns: Array) -> Array:
-        return np.flatnonzero(np.isin(self.groups, self.groups[columns]))
 
-    @functools.cached_property
-    def selects(self) -> bool:
-        return bool(self.metric.any())
+@routine
+def group_prox(
+    penalty: Terms, group: int, K: int, v: Pointer, steps: Pointer, out: Pointer
+) -> None:
+    """A group of norm r has each coefficient shrunk by a ridge of metric²/r. Solve for r."""
+    first, last = span(penalty, group, K)
+    low = high = below = above = 0.0
+    radius, side = math.inf, 0
+    for trial in range(60):
+        for position in range(first, last):
+            a, j = member(penalty, position, K)
+            terms = column(penalty, j)
+            shrink = 1 / (1 + steps[a] * terms[METRIC] * terms[METRIC] / radius)
+            out[a] = prox(penalty, terms, shrink * v[a], shrink * steps[a])
+        length = norm(penalty, group, K, out)
+        excess = radius / length - 1  # it rises with the radius, almost in a straight line
+        if trial == 0 and length > 0:
+            high, radius = length, length
+        elif trial == 1 and excess > 1e-14:
+            above, radius = excess, 1e-30 * high
+        elif trial == 2 and excess >= 0:
+            for position in range(first, last):
+                out[member(penalty, position, K)[0]] = 0.0
+            return
+        elif not 1e-14 < abs(excess) < math.inf:
+            return
+        else:  # regula falsi, in its Illinois form
+            if excess < 0:
+                low, below, above, side = radius, excess, above / 2 if side < 0 else above, -1
+            else:
+                high, above, below, side = radius, excess, below / 2 if side > 0 else below, 1
+            side, radius = side * (trial > 2), (low * above - high * below) / (above - below)
 
-    @property
-    def unpenalised(self) -> Array:
-        return super().unpenalised & (self.metric == 0)
 
-    @functools.cached_property
-    def by_column(self) -> bool:
-        cones = np.isin([self.lower, self.upper], [-np.inf, 0, np.inf]).all()
-        return bool(cones and np.bincount(self.groups).max() == 1)
+@inline
+def _is_pinned(terms: Any, w: float) -> bool:
+    return w != 0 and (w <= terms[LOWER] or w >= terms[UPPER])
 
-    @property
-    def formulas(self) -> Formulas:
-        return _FORMULAS
 
-    @functools.cached_property
-    def data(self) -> Any:
-        return self._table(self.metric), ()
+@routine
+def group_gauge(
+    penalty: Terms, group: int, K: int, w: Pointer, gradient: Pointer, error: Pointer
+) -> float:
+    """By Newton's method on a convex function, the scale at which the group is at its limit."""
+    first, last = span(penalty, group, K)
+    length, scale = norm(penalty, group, K, w), 0.0
+    for trial in range(50):
+        room, squares, slope, kinks = 1.0, 0.0, _TINY**2, 0.0
+        for position in range(first, last):
+            a, j = member(penalty, position, K)
+            terms = column(penalty, j)
+            if _is_pinned(terms, w[a]):
+                room -= (terms[METRIC] * w[a] / length) * (terms[METRIC] * w[a] / length)
+                continue
+            size = abs(gradient[a]) * (-1 if is_opposed(terms, w[a], -gradient[a]) else 1)
+            size, limit = max(size + error[a], 0.0) / terms[METRIC], terms[L1] / terms[METRIC]
+            beyond = max(scale * size - limit, 0.0) if trial else size
+            squares, slope = squares + beyond * beyond, slope + beyond * size
+            kinks += limit * limit
+        room, reached = math.sqrt(max(room, 0.0) + 1e-14), math.sqrt(squares)
+        step = max(reached - room, 0.0) * reached / slope
+        scale = scale - step if trial else (room + math.sqrt(kinks)) / (reached + _TINY)
+        if kinks == 0 or (trial and step <= 1e-15 * scale):
+            break
+    return (1 + 2e-14) / scale
 
-    def extent(self, lengths: Array, budget: float) -> float:
-        by_group = np.sqrt(self._sums((lengths[:, None] * self._inverse_metric) ** 2)).max()
-        own = math.inf if self.unpenalised[lengths > 0].any() else budget * by_group
-        return min(super().extent(lengths, budget), own)
 
-    def prox(self, w: Array, steps: Any) -> Array:
-        """A group of length r has each coefficient divided by 1 + step·metric²/r. Solve for r."""
-        soft, stiffness = w - np.clip(w, -steps * self.l1, steps * self.l1), steps * self.metric**2
-        low, high = 0 * self.metric, self._lengths(self.project(soft)) + 1e-90
-        radius = start = 1e-30 * high
-        for _ in range(60):
-            share = radius / (radius + stiffness)
-            moved = self.project(soft * share)
-            length = self._lengths(moved) + 1e-30 * radius
-            excess = np.where((radius == start) & (length <= radius), 0, radius / length - 1)
-            if abs(excess).max() < 1e-13:
-                break
-            low, high = np.where(excess < 0, radius, low), np.where(excess > 0, radius, high)
-            held = np.where(moved == soft * share, share, 1)
-            with np.errstate(divide="ignore", invalid="ignore"):
-                newton = radius - excess * length**3 / self._sums((self.metric * moved) ** 2 * held)
-            inside = (low <= newton) & (newton <= high)
-            radius = np.where(excess == 0, radius, np.where(inside, newton, (low + high) / 2))
-        return np.where((radius == start) & (self.metric > 0), self.project(0 * w), moved)
+@routine
+def take_share(
+    penalty: Terms, group: int, K: int, w: Pointer, force: Pointer, error: Pointer
+) -> float:
+    """The norm takes what it can of the force beyond the kinks, and leaves the rest in its place.
 
-    def residual(self, w: Array, gradient: Array) -> Array:
-        residual = super().residual(w, gradient + self._slope(w))
-        at_zero = (self._lengths(w) == 0) & (self.metric > 0)
-        return np.where(at_zero, residual * (1 - self._within_ball(residual)), residual)
-
-    def face(self, w: Array) -> tuple[Array, Any]:
-        free, slope = super().face(w)
-        return free & ((self._lengths(w) > 0) | (self.metric == 0)), slope + self._slope(w)
-
-    def bend(self, w: Array) -> Bend:
-        inverse = self._inverse_lengths(w)
-        return Bend(
-            self.metric**2 * inverse + 0 * w, self._slope(w) * np.sqrt(inverse), self.groups
-        )
-
-    def room(self, w: Array, direction: Array) -> float:
-        shrinking = -self._sums(self._slope(w) * direction) * self._inverse_lengths(w)
-        return min(super().room(w, direction), 1 / float(shrinking.max(initial=1e-200)))
-
-    def stop(self, w: Array, moved: Array) -> Array:
-        turned = (self._sums(self.metric**2 * w * moved) <= 0) & (self.metric > 0)
-        return self.project(np.where(turned, 0.0, super().stop(w, moved)))
-
-    def gauge(self, w: Array, gradient: Array) -> Array:
-        """Newton's method, on a convex function, for the scale at which a group is at its limit."""
-        pinned, fixed = self._pinned(w)
-        room = np.sqrt(np.maximum(1 - self._sums((fixed * self._inverse_metric) ** 2), 1e-30))
-        sizes = abs(self._unopposed(w, gradient)) * ~pinned * self._inverse_metric / room
-        kinks = self.l1 * self._inverse_metric / room + 0 * sizes
-        scale = (1 + np.sqrt(self._sums(kinks**2))) / (np.sqrt(self._sums(sizes**2)) + _TINY)
-        for _ in range(50 * bool(self.l1.any())):
-            beyond = np.maximum(scale * sizes - kinks, 0)
-            length = np.sqrt(self._sums(beyond**2))
-            step = np.maximum(length - 1, 0) * length / (self._sums(beyond * sizes) + _TINY)
-            scale = scale - step
-            if (step <= 1e-15 * scale).all():
-                break
-        return 1 / scale[:, 0]
-
-    def fenchel_gap(self, w: Array, gradient: Array) -> float:
-        """The groups take as much as they can of what is beyond the kinks at zero."""
-        pull, (pinned, fixed) = -gradient - self.l2 * w, self._pinned(w)
-        kept = np.clip(pull, -self.l1, self.l1)
-        kept = np.where(self._unopposed(w, -pull) == 0, pull, kept)
-        beyond = np.where(pinned, fixed, pull - kept)
-        share = self._within_ball(beyond) * (self.metric > 0)
-        rest = np.where(pinned, pull - fixed, kept) + (1 - share) * beyond + self.l2 * w
-        of_groups = np.vdot(w, self._slope(w) - share * beyond)
-        return float(of_groups) + super().fenchel_gap(w, -rest)
-
-    @functools.cached_property
-    def _inverse_metric(self) -> Array:
-        return 1 / np.where(self.metric > 0, self.metric, np.inf)
-
-    def _corner_value(self, w: Array) -> Any:
-        return super()._corner_value(w) + np.vdot(w, self._slope(w))
-
-    def _corner_change(self, w: Array, step: Array) -> Any:
-        both = self._lengths(w) + self._lengths(w + step)
-        of_groups = np.vdot(self.metric**2 * (2 * w + step) / (both + 1e-300), step)
-        return super()._corner_change(w, step) + of_groups
-
-    def _sums(self, values: Array) -> Array:
-        """For each column, the sum over its group."""
-        return np.bincount(self.groups, np.einsum("jk->j", values))[self.groups, None]
-
-    def _lengths(self, w: Array) -> Array:
-        return np.sqrt(self._sums((self.metric * w) ** 2))
-
-    def _inverse_lengths(self, w: Array) -> Array:
-        lengths = self._lengths(w)
-        return 1 / np.where(lengths > 0, lengths, np.inf)
-
-    def _slope(self, w: Array) -> Array:
-        return self.metric**2 * w * self._inverse_lengths(w)
-
-    def _within_ball(self, slopes: Array) -> Array:
-        """The factor that brings slopes among those of their group's norm."""
-        return 1 / np.sqrt(np.maximum(self._sums((slopes * self._inverse_metric) ** 2), 1))
-
-    def _pinned(self, w: Array) -> tuple[Array, Array]:
-        """The coefficients at a bound other than zero, and their slopes in the group's norm."""
-        pinned = (w != 0) & ((w <= self.lower) | (w >= self.upper))
-        return pinned, self._slope(w) * pinned * (1 - 1e-14) if pinned.any() else 0 * w
+    Returns the norm's Fenchel–Young gap, with the force at the far end of its error.
+    """
+    first, last = span(penalty, group, K)
+    length, share, gap = norm(penalty, group, K, w), 0.0, 0.0
+    for taking in (False, True):
+        for position in range(first, last):
+            a, j = member(penalty, position, K)
+            terms = column(penalty, j)
+            net = force[a] - terms[L2] * w[a]
+            slope = terms[METRIC] * terms[METRIC] * w[a] / length if w[a] else 0.0
+            if _is_pinned(terms, w[a]):
+                taken, kept = slope * (1 - 1e-14), net - slope * (1 - 1e-14)
+            else:
+                opposed = is_opposed(terms, w[a], net) and abs(net) > error[a]
+                upwards = not is_opposed(terms, w[a], 1.0) and (
+                    net > 0 or is_opposed(terms, w[a], -1.0)
+                )
+                net += error[a] if upwards else -error[a]
+                kept = net if opposed else clip(net, -terms[L1], terms[L1])
+                taken = net - kept
+            if taking:
+                gap += w[a] * (slope - share * taken) + 2 * error[a] * abs(w[a])
+                force[a] = kept + (1 - share) * taken + terms[L2] * w[a]
+            else:
+                share += (taken / terms[METRIC]) * (taken / terms[METRIC])
+        share = 1 / math.sqrt(max(share, 1.0))
+    return gap

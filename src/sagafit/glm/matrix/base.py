@@ -1,174 +1,225 @@
 """Operations on a whole matrix, written once in terms of each format's row formulas."""
 
-from abc import ABC, abstractmethod
+import functools
 from typing import Any, Self
 
 import numpy as np
+from numba import uint64
 
 from sagafit.jit import Array, Formulas, Team, kernel
+from sagafit.jit.intrinsics import at, flat
+from sagafit.jit.struct import (
+    Code,
+    Memory,
+    Pointer,
+    ShortIndices,
+    Struct,
+    Table,
+    Vector,
+    address,
+    invoke,
+    struct,
+)
+
+COUNT, MEAN, SQUARE, LARGEST = range(4)  # the rows of `moments`
 
 
-class Matrix(ABC):
+@struct
+class Matrix(Struct):
     """A read-only matrix. Every product is computed in float64, whatever it stores."""
 
-    shape: tuple[int, int]
+    n: int
+    d: int
     stored: int  # how many entries it holds
-    arrays: Any  # what kernels receive as X
+    values: Memory
+    indices: Memory
+    starts: Memory
+    block: int  # how many rows to multiply at a time
+    buffer: int  # the floats that a block's product needs
+    read_row: Code
+    add_moments: Code
+    arrays: Any  # what specialised kernels receive as X
     team: Team
 
     @property
-    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        return self.n, self.d
+
+    @property
     def layout(self) -> str:
         """How the entries are stored, which affects the last bits of a fit."""
+        raise NotImplementedError
 
-    @abstractmethod
     def formulas(self, width: int = 1) -> Formulas:
         """Row operations for kernels, on `width` columns of coefficients.
 
-        span(X, i)                          the positions of row i's entries
-        entry(X, i, position)               a column and a value
-        locate(X, i), fetch(X, i)           prefetch where row i is, then the row itself
-        load(X, start, stop, buffer)        a block of rows
-        forward(block, w, out, spare)       out = block·w
-        backward(block, u, out, spare)      out += blockᵀ·u
-        width                               the width if it is compiled in, else 0
+        open(matrix)                                     its `arrays`, X
+        span(X, i)                                       the positions of row i's entries
+        entry(X, i, position)                            a column and a value
+        locate(X, i), fetch(X, i)                        prefetch where row i is, then the row
+        forward(X, start, stop, K, w, out, buffer)       out = X[start:stop]·w
+        backward(X, start, stop, K, u, out, buffer)      out += X[start:stop]ᵀ·u
+        width                                            the width if it is compiled in, else 0
         """
+        raise NotImplementedError
 
-    @abstractmethod
     def pass_cost(self, width: int) -> float:
-        """The work of a product with `width` columns, forward and back."""
+        """The work of a product with `width` columns, forward and back: roughly nanoseconds."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def block_rows(self) -> int:
-        """How many rows to load at a time."""
-
-    @abstractmethod
-    def workspace(self, rows: int, width: int) -> tuple[Array, Array]:
-        """The `buffer` and `spare` that one thread needs for blocks of so many rows."""
-
-    @abstractmethod
     def columns(self, kept: Array, entries: int) -> Self:
         """A copy of some columns, given in rising order. They store at most so many entries."""
+        raise NotImplementedError
 
     @property
     def row_nonzeros(self) -> float:
         """About how many entries of a row are not zero."""
-        return self.stored / self.shape[0]
+        return self.stored / self.n
+
+    def products(self, width: int) -> tuple[Code, Code]:
+        """The forward and the backward kernel."""
+        return _product_codes(self.formulas(width))
 
     def times(self, w: Array) -> Array:
         """X·w."""
-        loop, width = _times(self.formulas(w.shape[1])), w.shape[1]
-        out, length = np.empty((self.shape[0], width)), self.block_rows()
+        K, w = w.shape[1], np.require(w, np.float64, "CW")
+        out, (forward, _) = np.empty((self.n, K)), self.products(K)
 
         def part(start: int, stop: int) -> None:
-            loop(self.arrays, start, stop, length, w, out, *self.workspace(length, width))
+            _by_blocks()(self, forward, start, stop, w, out, True)
 
-        self.team.run(part, self.shape[0], self.pass_cost(width) / 2)
+        self.team.run(part, self.n, self.pass_cost(K) / 2)
         return out
 
-    def transposed_times(self, u: Array, spare_rows: int = 0) -> Array:
-        """Xᵀ·u, with some rows of zeros below it."""
-        loop, width = _transposed_times(self.formulas(u.shape[1])), u.shape[1]
-        length = self.block_rows()
+    def transposed_times(self, u: Array) -> Array:
+        """Xᵀ·u."""
+        K, u = u.shape[1], np.require(u, np.float64, "CW")
+        _, backward = self.products(K)
 
         def part(start: int, stop: int) -> Array:
-            out = np.zeros((self.shape[1] + spare_rows, width))
-            own = out[: self.shape[1]]
-            loop(self.arrays, start, stop, length, u, own, *self.workspace(length, width))
+            out = np.zeros((self.d, K))
+            _by_blocks()(self, backward, start, stop, u, out, False)
             return out
 
-        return self.team.sum(part, self.shape[0], self.pass_cost(width) / 2)
+        return self.team.sum(part, self.n, self.pass_cost(K) / 2)
 
     def moments(self, weights: Array, centre: Array | None = None) -> Array:
-        """For each column's stored entries less its centre: the count, Σ weight·x, Σ weight·x²."""
-        loop = _moments(self.formulas(), _centring(centre))
-        # Sparse rows hit columns at random, so they want a column's sums in one cache line.
-        order: Any = "C" if self.stored == self.shape[0] * self.shape[1] else "F"
+        """For each column's stored entries less its centre: the count, Σ weight·x, Σ weight·x²,
+        and the largest |x| that has weight."""
+        loop, centre = _moments(self.formulas()), _NONE if centre is None else centre
 
         def part(start: int, stop: int) -> Array:
-            out = np.zeros((3, self.shape[1]), order=order)
-            loop(self.arrays, start, stop, weights, _NONE if centre is None else centre, out)
-            return out
+            out = np.zeros(4 * self.d)
+            loop(self, start, stop, weights[start:], centre, out)
+            return out.reshape(4, -1) if self.formulas().dense else out.reshape(-1, 4).T
 
-        return self.team.sum(part, self.shape[0], self.pass_cost(1))
+        return functools.reduce(joint_moments, self.team.map(part, self.n, self.pass_cost(1)))
 
     def row_norms(self, scales: Array, centre: Array) -> Array:
         """Σⱼ scaleⱼ·(xᵢⱼ − centreⱼ)² over each row's stored entries."""
-        loop, out = _row_norms(self.formulas()), np.empty(self.shape[0])
+        loop, out = _row_norms(self.formulas()), np.empty(self.n)
         self.team.run(
-            lambda start, stop: loop(self.arrays, start, stop, scales, centre, out),
-            self.shape[0],
+            lambda start, stop: loop(self, start, stop, scales, centre, out),
+            self.n,
             self.pass_cost(1) / 2,
         )
         return out
 
 
 _NONE = np.empty(0)
-_CENTRED, _UNCENTRED = Formulas(used=True), Formulas(used=False)
 
 
-def _centring(centre: Array | None) -> Formulas:
-    return _UNCENTRED if centre is None else _CENTRED
+def joint_moments(first: Array, second: Array) -> Array:
+    """Of two parts of the rows."""
+    joint = first + second
+    joint[..., LARGEST, :] = np.maximum(first[..., LARGEST, :], second[..., LARGEST, :])
+    return joint
+
+
+@functools.cache
+def row_codes(rows: Formulas) -> dict[str, Code]:
+    return {"read_row": address(_row(rows)), "add_moments": address(_moments(rows))}
+
+
+@functools.cache
+def _product_codes(rows: Formulas) -> tuple[Code, Code]:
+    forward, backward = (Formulas(open=rows.open, apply=f) for f in (rows.forward, rows.backward))
+    return address(_product(forward)), address(_product(backward))
 
 
 @kernel
-def _times(rows: Formulas) -> Any:
+def _product(rows: Formulas) -> Any:
     def loop(
-        X: Any,
-        start: int,
-        stop: int,
-        length: int,
-        w: Array,
-        out: Array,
-        buffer: Array,
-        spare: Array,
-    ) -> None:
-        for first in range(start, stop, length):
-            last = min(first + length, stop)
-            rows.forward(rows.load(X, first, last, buffer), w, out[first:last], spare)
+        matrix: Matrix, start: int, stop: int, K: int, by: Pointer, out: Pointer, buffer: Pointer
+    ) -> float:
+        rows.apply(rows.open(matrix), start, stop, K, by, out, buffer)
+        return 0.0
 
     return loop
 
 
 @kernel
-def _transposed_times(rows: Formulas) -> Any:
+def _by_blocks() -> Any:
     def loop(
-        X: Any,
-        start: int,
-        stop: int,
-        length: int,
-        u: Array,
-        out: Array,
-        buffer: Array,
-        spare: Array,
+        matrix: Matrix, code: Code, start: int, stop: int, by: Table, out: Table, forward: bool
     ) -> None:
-        for first in range(start, stop, length):
-            last = min(first + length, stop)
-            rows.backward(rows.load(X, first, last, buffer), u[first:last], out, spare)
+        K = by.shape[1]
+        buffer = np.empty(matrix.buffer + K)
+        for first in range(start, stop, matrix.block):
+            source, target = at(by, 0 if forward else first * K), at(out, first * K * forward)
+            last = min(first + matrix.block, stop)
+            invoke(code, matrix, first, last, K, source, target, flat(buffer))
 
     return loop
 
 
 @kernel
-def _moments(rows: Formulas, centring: Formulas) -> Any:
-    def loop(X: Any, start: int, stop: int, weights: Array, centre: Array, out: Array) -> None:
+def _row(rows: Formulas) -> Any:
+    def loop(matrix: Matrix, i: int, coming: int, columns: ShortIndices, values: Pointer) -> float:
+        """Copy row i out, and return its length. A dense row leaves `columns` as 0, 1, 2..."""
+        X = rows.open(matrix)
+        rows.fetch(X, coming)
+        first, last = rows.span(X, i)
+        for position in range(first, last):
+            j, values[position - first] = rows.entry(X, i, position)
+            if not rows.dense:
+                columns[position - first] = j
+        return float(last - first)
+
+    return loop
+
+
+@kernel
+def _moments(rows: Formulas) -> Any:
+    def loop(
+        matrix: Matrix, start: int, stop: int, weights: Vector, centre: Vector, sums: Vector
+    ) -> float:
+        X, out, centred = rows.open(matrix), flat(sums), len(centre) > 0
+        # Sparse rows hit columns at random, so they want a column's sums in one cache line.
+        across, down = uint64(1 if rows.dense else 4), uint64(matrix.d if rows.dense else 1)
         for i in range(start, stop):
-            weight = weights[i]
+            weight = weights[i - start]
+            present = 1.0 if weight > 0 else 0.0
             first, last = rows.span(X, i)
             for position in range(first, last):
                 j, value = rows.entry(X, i, position)
-                if centring.used:
-                    value -= centre[j]
-                out[0, j] += 1.0
-                out[1, j] += weight * value
-                out[2, j] += weight * value * value
+                value, cell = value - centre[j] if centred else value, j * across
+                out[cell] += 1.0
+                out[cell + down] += weight * value
+                out[cell + down + down] += weight * value * value
+                size, largest = present * abs(value), out[cell + down + down + down]
+                out[cell + down + down + down] = size if size > largest else largest
+        return 0.0
 
     return loop
 
 
 @kernel
 def _row_norms(rows: Formulas) -> Any:
-    def loop(X: Any, start: int, stop: int, scales: Array, centre: Array, out: Array) -> None:
+    def loop(
+        matrix: Matrix, start: int, stop: int, scales: Array, centre: Array, out: Array
+    ) -> None:
+        X = rows.open(matrix)
         for i in range(start, stop):
             total = 0.0
             first, last = rows.span(X, i)
@@ -183,5 +234,5 @@ def _row_norms(rows: Formulas) -> Any:
 def read_only(array: Array) -> Array:
     """A view that kernels cannot write to. It also gives memory maps the same kernels as arrays."""
     view = np.asarray(array).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view

@@ -6,36 +6,36 @@ from typing import Any, Self
 import numpy as np
 from numba import carray, farray, float64, uint64
 
-from sagafit.glm.matrix.base import Matrix, read_only
+from sagafit.glm.matrix.base import Matrix, read_only, row_codes
 from sagafit.jit import Array, Formulas, Team, inline
-from sagafit.jit.intrinsics import flat, prefetch
+from sagafit.jit.blas import N, T, dgemm, dgemv
+from sagafit.jit.intrinsics import at, prefetch
+from sagafit.jit.struct import Pointer
 
 
 class Dense(Matrix):
     def __init__(self, X: Array, team: Team) -> None:
-        self._by_rows = X.flags.c_contiguous or not X.flags.f_contiguous
-        self.arrays = read_only(np.require(X, requirements=("C" if self._by_rows else "F", "A")))
-        self.shape, self.stored, self.team = (X.shape[0], X.shape[1]), X.size, team
-        self._in_place = self._by_rows and X.dtype == np.float64
+        flags, (n, d) = X.flags, X.shape
+        self._by_rows = flags.c_contiguous or not flags.f_contiguous
+        if not (flags.forc and flags.aligned):
+            X = np.array(X, order="C" if self._by_rows else "F")
+        self._formulas = _formulas(X.dtype.type, self._by_rows)
+        # A block should stay in cache from the forward product to the backward one.
+        block = min(max(2**15 // (d + 1), 32 if self._by_rows else 128), 512, n)
+        buffer = 0 if X.itemsize == 8 else block * d
+        codes = row_codes(self._formulas)
+        super().__init__(n=n, d=d, stored=n * d, values=X, block=block, buffer=buffer, **codes)
+        self.arrays, self.team = read_only(X), team
 
     @property
     def layout(self) -> str:
         return f"dense {self.arrays.dtype} {'C' if self._by_rows else 'F'}"
 
     def formulas(self, width: int = 1) -> Formulas:
-        return _formulas(self.arrays.dtype.char, self._by_rows, width == 1)
+        return self._formulas
 
     def pass_cost(self, width: int) -> float:
-        return self.stored * (0.4 + 0.2 * width)
-
-    def block_rows(self) -> int:
-        # A block should stay in cache from the forward product to the backward one.
-        fitting = 2**14 // max(self.shape[1], 1)
-        return min(max(fitting, 32 if self._by_rows else 128), 512, self.shape[0])
-
-    def workspace(self, rows: int, width: int) -> tuple[Array, Array]:
-        buffer = np.empty(0 if self._in_place else rows * self.shape[1])
-        return buffer, np.empty((self.shape[1], width))
+        return self.stored * (0.2 + 0.1 * width)
 
     def columns(self, kept: Array, entries: int) -> Self:
         X = self.arrays
@@ -59,8 +59,8 @@ class Dense(Matrix):
 
     @functools.cached_property
     def row_nonzeros(self) -> float:
-        some = self.arrays[:: self.shape[0] // 64 + 1]
-        return np.count_nonzero(some) / len(some)
+        some = self.arrays[:: self.n // 64 + 1]
+        return np.count_nonzero(some) / len(some) if self.stored > 10**5 else self.d
 
 
 @inline
@@ -84,63 +84,63 @@ def _fetch(X: Array, i: int) -> None:
         prefetch(X, i * X.shape[1] + j)
 
 
-@inline
-def _view(X: Array, start: int, stop: int, buffer: Array) -> Array:
-    return X[start:stop]
-
-
-@inline
-def _copy_rows(X: Array, start: int, stop: int, buffer: Array) -> Array:
-    source = flat(X[start:stop])
-    for m in range((stop - start) * X.shape[1]):
-        buffer[m] = source[m]
-    return carray(flat(buffer), (stop - start, X.shape[1]))
-
-
-@inline
-def _copy_columns(X: Array, start: int, stop: int, buffer: Array) -> Array:
-    block = farray(flat(buffer), (stop - start, X.shape[1]))
-    for j in range(X.shape[1]):
-        for i in range(stop - start):
-            block[i, j] = X[uint64(start + i), j]
-    return block
-
-
-@inline
-def _as_vector(array: Array) -> Array:
-    return carray(flat(array), array.size)
-
-
-@inline
-def _as_is(array: Array) -> Array:
-    return array
-
-
 @functools.cache
-def _formulas(dtype: str, by_rows: bool, single: bool) -> Formulas:
-    operand: Any = (
-        _as_vector if single else _as_is
-    )  # BLAS is quicker on a vector than on one column
+def _formulas(dtype: type, by_rows: bool) -> Formulas:
+    view = carray if by_rows else farray
 
     @inline
-    def forward(block: Array, w: Array, out: Array, spare: Array) -> None:
-        np.dot(block, operand(w), operand(out))
+    def open(matrix: Matrix) -> Array:
+        return view(matrix.values, (matrix.n, matrix.d), dtype)
 
     @inline
-    def backward(block: Array, u: Array, out: Array, spare: Array) -> None:
-        np.dot(block.T, operand(u), operand(spare))
-        total, part = flat(out), flat(spare)
-        for m in range(out.size):
-            total[m] += part[m]
+    def in_place(X: Array, start: int, stop: int, buffer: Pointer) -> tuple[Pointer, int]:
+        """Some rows as a Fortran matrix, which is their transpose if X is in C order."""
+        n, d = X.shape
+        return at(X, start * d if by_rows else start), max(d, 1) if by_rows else n
+
+    @inline
+    def converted(X: Array, start: int, stop: int, buffer: Pointer) -> tuple[Pointer, int]:
+        source, stride = in_place(X, start, stop, buffer)
+        lines, length = (1, (stop - start) * X.shape[1]) if by_rows else (X.shape[1], stop - start)
+        for line in range(lines):
+            for m in range(length):
+                buffer[line * length + m] = source[line * stride + m]
+        return buffer, stride if by_rows else length
+
+    load: Any = in_place if dtype is np.float64 else converted
+
+    @inline
+    def forward(
+        X: Array, start: int, stop: int, K: int, w: Pointer, out: Pointer, buffer: Pointer
+    ) -> None:
+        (block, stride), count, d = load(X, start, stop, buffer), stop - start, X.shape[1]
+        if K > 1:
+            dgemm(N, N if by_rows else T, K, count, d, 1.0, w, K, block, stride, 0.0, out, K)
+        elif by_rows:
+            dgemv(T, d, count, 1.0, block, stride, w, 1, 0.0, out, 1)
+        else:
+            dgemv(N, count, d, 1.0, block, stride, w, 1, 0.0, out, 1)
+
+    @inline
+    def backward(
+        X: Array, start: int, stop: int, K: int, u: Pointer, out: Pointer, buffer: Pointer
+    ) -> None:
+        (block, stride), count, d = load(X, start, stop, buffer), stop - start, X.shape[1]
+        if K > 1:
+            dgemm(N, T if by_rows else N, K, d, count, 1.0, u, K, block, stride, 1.0, out, K)
+        elif by_rows:
+            dgemv(N, d, count, 1.0, block, stride, u, 1, 1.0, out, 1)
+        else:
+            dgemv(T, count, d, 1.0, block, stride, u, 1, 1.0, out, 1)
 
     return Formulas(
+        open=open,
         span=_span,
         entry=_entry,
         locate=_skip,
         fetch=_fetch if by_rows else _skip,
-        load=(_view if dtype == "d" else _copy_rows) if by_rows else _copy_columns,
         forward=forward,
         backward=backward,
-        width=int(single),
-        dtype=dtype,
+        width=0,
+        dense=True,
     )

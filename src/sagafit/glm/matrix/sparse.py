@@ -4,11 +4,12 @@ import functools
 from typing import Any, Self
 
 import numpy as np
-from numba import float64, uint64
+from numba import carray, float64, uint64
 
-from sagafit.glm.matrix.base import Matrix, read_only
+from sagafit.glm.matrix.base import Matrix, read_only, row_codes
 from sagafit.jit import Array, Formulas, Team, inline, kernel
-from sagafit.jit.intrinsics import flat, prefetch, scratch
+from sagafit.jit.intrinsics import prefetch, scratch
+from sagafit.jit.struct import Pointer
 from sagafit.jit.threads import cut
 
 Parts = tuple[Array, Array, Array]  # values, their columns, and where each row starts
@@ -20,8 +21,11 @@ class Sparse(Matrix):
     def __init__(self, parts: Parts, shape: tuple[int, int], team: Team) -> None:
         values, columns, starts = (np.require(part, requirements=("C", "A")) for part in parts)
         unsigned = columns.view(np.uint32 if columns.itemsize == 4 else np.uint64)
-        self.arrays = read_only(values), read_only(unsigned), read_only(starts.astype(np.uint64))
-        self.shape, self.stored, self.team = shape, int(starts[-1]), team
+        starts = starts.astype(np.uint64)
+        super().__init__(n=shape[0], d=shape[1], stored=int(starts[-1]), block=256)
+        self.values, self.indices, self.starts = values, unsigned, starts
+        self.arrays, self.team = tuple(map(read_only, (values, unsigned, starts))), team
+        super().__init__(**row_codes(self.formulas()))
 
     @property
     def layout(self) -> str:
@@ -32,16 +36,10 @@ class Sparse(Matrix):
         values, columns, _ = self.arrays
         # Unrolled loops over classes are worth a kernel of their own on large data only.
         compiled_in = width == 1 or (width <= 32 and self.stored * width > 5_000_000)
-        return _formulas(values.dtype.char, columns.itemsize, width if compiled_in else 0)
+        return _formulas(values.dtype.type, columns.dtype.type, width if compiled_in else 0)
 
     def pass_cost(self, width: int) -> float:
-        return self.stored * (1.0 + width)
-
-    def block_rows(self) -> int:
-        return 64
-
-    def workspace(self, rows: int, width: int) -> tuple[Array, Array]:
-        return np.empty(0), np.empty((1, width))
+        return self.stored * (0.7 + 0.5 * width)
 
     def has_duplicates(self) -> bool:
         """Whether some row stores a column twice."""
@@ -62,6 +60,12 @@ class Sparse(Matrix):
         for start, stop in cut(n, self.stored):
             loop(self.arrays, start, stop, renamed, len(kept), parts)
         return type(self)(parts, (n, len(kept)), self.team)
+
+    def by_columns(self) -> Parts:
+        """A copy in CSC form: float64 values, their rows, and where each column starts."""
+        out = np.empty(self.stored), np.empty(self.stored, np.uint32), np.zeros(self.d + 2, np.int64)
+        _transpose(self.formulas())(self, *out)
+        return out
 
 
 @inline
@@ -89,51 +93,56 @@ def _fetch(X: Parts, i: int) -> None:
         prefetch(X[1], min(first + ahead, last))
 
 
-@inline
-def _load(X: Parts, start: int, stop: int, buffer: Array) -> Parts:
-    return X[0], X[1], X[2][start : stop + 1]
-
-
 @functools.cache
-def _formulas(dtype: str, index_size: int, width: int) -> Formulas:
+def _formulas(dtype: type, index_type: type, width: int) -> Formulas:
     @inline
-    def forward(block: Parts, w: Array, out: Array, spare: Array) -> None:
-        K = uint64(width or w.shape[1])
-        ws, total = flat(w), scratch(width, spare)
-        for i in range(len(block[2]) - 1):
-            for k in range(K):
-                total[k] = 0.0
-            first, last = _span(block, i)
-            for position in range(first, last):
-                j, value = _entry(block, i, position)
-                for k in range(K):
-                    total[k] += value * ws[j * K + k]
-            for k in range(K):
-                out[i, k] = total[k]
+    def open(matrix: Matrix) -> Parts:
+        return (
+            carray(matrix.values, matrix.stored, dtype),
+            carray(matrix.indices, matrix.stored, index_type),
+            carray(matrix.starts, matrix.n + 1, np.uint64),
+        )
 
     @inline
-    def backward(block: Parts, u: Array, out: Array, spare: Array) -> None:
-        K = uint64(width or u.shape[1])
-        totals, factor = flat(out), scratch(width, spare)
-        for i in range(len(block[2]) - 1):
-            for k in range(K):
-                factor[k] = u[i, k]
-            first, last = _span(block, i)
+    def forward(
+        X: Parts, start: int, stop: int, K: int, w: Pointer, out: Pointer, buffer: Pointer
+    ) -> None:
+        classes, total = uint64(width or K), scratch(width, buffer)
+        for i in range(start, stop):
+            for k in range(classes):
+                total[k] = 0.0
+            first, last = _span(X, i)
             for position in range(first, last):
-                j, value = _entry(block, i, position)
-                for k in range(K):
-                    totals[j * K + k] += value * factor[k]
+                j, value = _entry(X, i, position)
+                for k in range(classes):
+                    total[k] += value * w[j * classes + k]
+            for k in range(classes):
+                out[uint64(i - start) * classes + k] = total[k]
+
+    @inline
+    def backward(
+        X: Parts, start: int, stop: int, K: int, u: Pointer, out: Pointer, buffer: Pointer
+    ) -> None:
+        classes, factor = uint64(width or K), scratch(width, buffer)
+        for i in range(start, stop):
+            for k in range(classes):
+                factor[k] = u[uint64(i - start) * classes + k]
+            first, last = _span(X, i)
+            for position in range(first, last):
+                j, value = _entry(X, i, position)
+                for k in range(classes):
+                    out[j * classes + k] += value * factor[k]
 
     return Formulas(
+        open=open,
         span=_span,
         entry=_entry,
         locate=_locate,
         fetch=_fetch,
-        load=_load,
         forward=forward,
         backward=backward,
         width=width,
-        dtypes=(dtype, index_size),
+        dense=False,
     )
 
 
@@ -165,5 +174,25 @@ def _select(rows: Formulas) -> Any:
                 values[end], columns[end] = value, renamed[j]
                 end += uint64(renamed[j] != dropped)  # a branch here would be unpredictable
             starts[i + 1] = end
+
+    return loop
+
+
+@kernel
+def _transpose(rows: Formulas) -> Any:
+    def loop(matrix: Matrix, values: Array, indices: Array, starts: Array) -> None:
+        """A counting sort. `starts` has a spare entry, so that each cursor ends as a start."""
+        X = rows.open(matrix)
+        for j in X[1]:
+            starts[j + uint64(2)] += 1
+        for j in range(2, len(starts)):
+            starts[j] += starts[j - 1]
+        for i in range(matrix.n):
+            first, last = rows.span(X, i)
+            for position in range(first, last):
+                j, value = rows.entry(X, i, position)
+                cursor = uint64(starts[j + uint64(1)])
+                values[cursor], indices[cursor] = value, i
+                starts[j + uint64(1)] += 1
 
     return loop

@@ -1,1 +1,0 @@
-"""Fits and certifies linear models."""
