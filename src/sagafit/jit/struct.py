@@ -29,7 +29,9 @@ Table = Annotated[Array, types.float64[:, ::1]]
 Indices = Annotated[Array, types.int64[::1]]
 ShortIndices = Annotated[Array, types.uint32[::1]]
 Memory = Annotated[Array, types.voidptr]  # an array of any type, as the address of its entries
-Pointer = Annotated[Any, types.CPointer(types.float64)]
+Pointer = Annotated[Any, types.CPointer(types.float64)]  # Python sees such a field as an array
+Integers = Annotated[Any, types.CPointer(types.int64)]
+Unsigned = Annotated[Any, types.CPointer(types.uint32)]
 Code = int
 
 _NUMBERS = {
@@ -188,8 +190,8 @@ def _slot(context: Any, builder: Any, owner: Any, field: _Field) -> Any:
 @imputils.lower_getattr_generic(_StructType)
 def _get(context: Any, builder: Any, owner_type: _StructType, owner: Any, name: str) -> Any:
     kind, slot = owner_type.fields[name].kind, _slot(context, builder, owner, owner_type.fields[name])
-    if kind == types.voidptr:
-        return builder.load(_at(builder, builder.load(slot), _CONTENT))
+    if kind == types.voidptr or isinstance(kind, types.CPointer):
+        return builder.load(_at(builder, builder.load(slot), _CONTENT, context.get_value_type(kind)))
     if isinstance(kind, _StructType):
         return builder.load(_at(builder, builder.load(slot), tuple.__basicsize__))
     if not isinstance(kind, types.Array):

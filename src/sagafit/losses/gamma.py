@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sagafit.jit import Array
-from sagafit.jit.elementary import above_tangent, entropy_change, exp, log
+from sagafit.jit.elementary import above_tangent, exp, log
 from sagafit.losses.base import LogLinked, require
 
 

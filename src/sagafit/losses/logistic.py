@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sagafit.jit import Array, exact
-from sagafit.jit.elementary import entropy_change, exp, log, log1p
+from sagafit.jit.elementary import exp, log, log1p
 from sagafit.losses.base import ScalarLoss, require
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sagafit.jit import Array, Formulas, inline
-from sagafit.jit.elementary import entropy_change, exp, log1p
+from sagafit.jit.elementary import exp, log1p
 from sagafit.jit.intrinsics import flat
 from sagafit.jit.struct import Pointer
 from sagafit.losses.base import Loss, Terms

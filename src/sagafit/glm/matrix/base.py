@@ -31,6 +31,7 @@ class Matrix(Struct):
     n: int
     d: int
     stored: int  # how many entries it holds
+    dense: bool
     values: Memory
     indices: Memory
     starts: Memory

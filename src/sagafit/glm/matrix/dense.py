@@ -25,7 +25,7 @@ class Dense(Matrix):
         buffer = 0 if X.itemsize == 8 else block * d
         codes = row_codes(self._formulas)
         super().__init__(n=n, d=d, stored=n * d, values=X, block=block, buffer=buffer, **codes)
-        self.arrays, self.team = read_only(X), team
+        self.dense, self.arrays, self.team = True, read_only(X), team
 
     @property
     def layout(self) -> str:

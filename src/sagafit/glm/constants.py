@@ -1,0 +1,38 @@
+"""Every threshold of the linear-model solver. Work is in nanoseconds, roughly."""
+
+MAX_ITER = 10_000
+
+# Limits.
+LARGEST_MATRIX = 4200  # the side of a Hessian that is held as a matrix
+POLL = 5e7  # the work between returns to Python
+WORTH_THREADS = 3e5  # the work of a pass that is worth waking a thread for
+
+# The plan.
+SAGA_EPOCHS = 16  # that a fit usually takes
+DUAL_EPOCHS = 40  # before dual ascent hands over
+SPARSE = 0.2  # the share of stored entries below which steps on single rows can pay
+HESSIAN_PASSES = 60  # the most passes that a Hessian matrix may cost, for one fit
+PATH_REUSES = 10  # how many times as much it may cost on a path
+BY_CLASS_PASSES = 25  # the cost of a multinomial Hessian above which each class gets its own
+SAMPLE = 8  # rows for each column in the first Hessian
+SAMPLE_GROWTH = 1.6
+
+# Working sets.
+FIRST_COLUMNS = 100
+SCREENED_TOGETHER = 8  # strengths whose dual points are multiplied with all of X at once
+LIKELY, IMMINENT = 0.8, 0.95  # gradients, against the kink: to join a set, and to renew it
+LOOSE = 0.03  # the tolerance of a working set that is probably not the last
+
+# Newton's method.
+MEMORY = 8  # of L-BFGS
+DAMPING = 1e-14  # of a Cholesky factor's diagonal
+GOOD_RATE = 1e-4  # by which a step with a new Hessian reduces the decrement
+FORCING = 0.1  # the relative residual at which conjugate gradients end
+PATIENCE = 3  # steps without progress
+
+# Stopping.
+SETTLED = 0.5  # times √tol: how far the next step of one coefficient may move a prediction
+POLISHED = 1e-3  # a further factor on that, for a fit whose passes cost less than
+CHEAP = 1e4
+RESOLVED = 1e10  # the largest condition number at which a Gram matrix is believed
+TRUSTED = 0.4  # how far the dual correction may move a prediction of a self-concordant loss

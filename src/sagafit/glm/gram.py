@@ -1,0 +1,110 @@
+"""The pass that sums outer products of the rows, or of a sample of them, for a Hessian."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sagafit.glm.matrix.precise import room_for_a_row
+from sagafit.glm.rows import SHIFT, Rows
+from sagafit.jit import inline, kernel
+from sagafit.jit.blas import LOWER, N, dsyrk, fill
+from sagafit.jit.intrinsics import at, flat
+from sagafit.jit.struct import Vector, invoke
+from sagafit.losses.multinomial import probability
+
+_BLOCK = 256  # rows
+_GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples are spread evenly, whatever period the rows have
+
+
+@inline
+def _row_costs(rows: Rows, width: int, only: int) -> tuple[float, float]:
+    """Of adding a row's entries pair by pair, and of adding it in a block through BLAS."""
+    K = rows.K if only < 0 else 1
+    entries, size = (rows.nonzeros * width / max(rows.d, 1) + 1) * K, (width + 1) * K
+    read = 10 + 0.3 * rows.nonzeros * (width > 0)
+    return read + 2 * entries + 0.4 * entries * entries, read + 0.4 * size + size * size / 80
+
+
+@inline
+def gram_cost(rows: Rows, width: int, only: int, share: float) -> float:
+    return rows.n * (share * min(_row_costs(rows, width, only)) + 3 * (share < 1))
+
+
+@inline
+def _curvature(rows: Rows, i: int) -> float:
+    curvatures = at(rows.curvatures, i * rows.K)
+    total = curvatures[max(rows.only, 0)]
+    for k in range(1, rows.K if rows.only < 0 else 0):
+        total += curvatures[k]
+    return rows.weights[i] * total
+
+
+@kernel
+def gram() -> Any:
+    def loop(rows: Rows, start: int, stop: int, places: Vector, out: Vector, sums: Vector) -> float:
+        """Σ weight·v·vᵀ in either triangle, for v = (row − shift, 1), times the probabilities if
+        there are classes. `places`, unless it is empty, has each column's place or -1.
+
+        A row is sampled in proportion to its weight, its curvature and its leverage.
+        """
+        matrix, width, shift = rows.matrix, rows.width, at(rows.columns, SHIFT * (rows.d + 1))
+        K = rows.K if rows.only < 0 else 1
+        size, importance = (width + 1) * K, 0.0
+        for i in range(start, stop if rows.share < 1 else start):
+            importance += _curvature(rows, i) * rows.leverage[i]
+        rate = rows.share * (stop - start) / importance
+        pairs, in_blocks = _row_costs(rows, width, rows.only)
+        scatters, dense = pairs < in_blocks, matrix.dense
+        (columns, values), length = room_for_a_row(matrix), min(_BLOCK, stop - start)
+        block, roots = np.empty((1 if scatters else length, size)), np.empty(length)
+        chosen, cells = np.empty(length, np.int64), np.empty(size, np.int64)
+        following, result = start, flat(out)
+        while following < stop:
+            count = 0
+            while following < stop and count < length:
+                weight, chance = _curvature(rows, following), 1.0
+                if rows.share < 1:
+                    chance = min(rate * weight * rows.leverage[following], 1.0)
+                    draw = following * _GOLDEN + rows.seed
+                    weight *= draw - math.floor(draw) < chance
+                chosen[count] = following
+                roots[count] = (weight if K == 1 else rows.weights[following]) / chance
+                count, following = count + (weight > 0), following + 1
+            for m in range(count):
+                roots[m] = math.sqrt(roots[m])
+            for m in range(count):
+                i, coming, root = chosen[m], chosen[min(m + 4, count - 1)], roots[m]
+                v, entries = at(block, 0 if scatters else m * size), 0
+                if dense and size == matrix.d + 1 and K == 1 and not scatters:
+                    invoke(matrix.read_row, matrix, i, coming, columns, v)
+                    for j in range(width):
+                        v[j] = root * (v[j] - shift[j])
+                    v[width] = root
+                    continue
+                stored = 0
+                if width:
+                    stored = int(invoke(matrix.read_row, matrix, i, coming, columns, flat(values)))
+                if not scatters:
+                    fill(size, 0.0, v)
+                slopes, label = at(rows.slopes, i * rows.K), int(rows.y[i])
+                for position in range(stored + 1):
+                    place, value = width, root
+                    if position < stored:
+                        j = np.int64(columns[position])
+                        place = int(places[j]) if len(places) else j
+                        value = root * (values[position] - shift[j])
+                    for k in range(K if place >= 0 and value != 0 else 0):
+                        cells[entries] = place * K + k
+                        factor = probability(slopes, label, k) if K > 1 else 1.0
+                        v[entries if scatters else place * K + k] = value * factor
+                        entries += 1
+                for a in range(entries if scatters else 0):
+                    line, value = at(result, cells[a] * size), v[a]
+                    for b in range(a, entries):
+                        line[flat(cells)[b]] += value * v[b]
+            if count and not scatters:
+                dsyrk(LOWER, N, size, count, 1.0, flat(block), size, 1.0, result, size)
+        return 0.0
+
+    return loop

@@ -1,0 +1,294 @@
+"""The passes over rows that are in memory. They are compiled once, for every loss and format."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from sagafit.glm.constants import TRUSTED
+from sagafit.glm.gram import gram, gram_cost
+from sagafit.glm.matrix.precise import product
+from sagafit.glm.rows import (
+    CENTRE,
+    CORRECT,
+    CURVATURE,
+    ENERGY,
+    ERRORS,
+    EVALUATE,
+    FAILURES,
+    GRAM,
+    KEEP,
+    LOSS,
+    MULTIPLY,
+    PREDICTIONS,
+    SHIFT,
+    SIZES,
+    SLOPES,
+    SPREAD,
+    STIFFEST,
+    UPDATE,
+    Rows,
+)
+from sagafit.jit import EPSILON, Array, inline, kernel, routine
+from sagafit.jit.blas import axpy, copy, dot, fill
+from sagafit.jit.intrinsics import at, flat
+from sagafit.jit.struct import Pointer, Vector, address, invoke
+from sagafit.losses.multinomial import respond
+from numba import carray
+
+
+class LocalRows(Rows):
+    def prepare(self) -> None:
+        super().prepare()
+        if self.precise:
+            self.compensated = address(product())
+        if self.slots and self.duals.shape[1] != self.slots * self.K:
+            self.duals = np.zeros((self.n + 1, self.slots * self.K))
+
+    def added_up(self, by: Array, out: Array) -> Array:
+        loop, cost = sweep(), self.cost * (10 if self.precise else 1)
+        if self.task == GRAM:
+            loop, cost = gram(), gram_cost(self, self.width, self.only, self.share)
+            if self.share < 1 and not len(self.leverage):
+                self.leverage = self._leverage()
+
+        def part(start: int, stop: int) -> tuple[Array, Array]:
+            own, sums = np.empty(len(out)) if start else out, np.zeros(len(self.sums))
+            own.fill(0.0)
+            loop(self, start, stop, by, own, sums)
+            return own, sums
+
+        parts = self.matrix.team.map(part, self.n, cost)
+        _, sums = next(parts)
+        for own, more in parts:
+            out += own
+            sums += more
+        return sums
+
+    def _leverage(self) -> Array:
+        """How unusual each row is. A sample needs the rows with rare or extreme entries."""
+        centre, spread, shift = self.columns[[CENTRE, SPREAD, SHIFT], :-1]
+        scales = 1 / (spread**2 + (centre - shift) ** 2 + 1e-300)
+        return 1 + self.matrix.row_norms(scales, shift)
+
+
+@functools.cache
+def pass_codes() -> dict[str, int]:
+    return {"sweep": address(sweep()), "gram": address(gram())}
+
+
+@kernel
+def sweep() -> Any:
+    def loop(rows: Rows, start: int, stop: int, by: Vector, out: Vector, sums: Vector) -> float:
+        matrix, K, task, block = rows.matrix, rows.K, rows.task, rows.block
+        room = np.empty(6 * block * K + matrix.buffer + K)
+        z, u, sizes = flat(room), at(room, block * K), at(room, 2 * block * K)
+        spare, buffer = at(room, 3 * block * K), at(room, 6 * block * K)
+        x, product, totals, end = flat(by), flat(out), flat(sums), rows.d * K
+        for first in range(start, stop, block):
+            count = min(block, stop - first)
+            if task == UPDATE and int((rows.seed * (first // block + 1)) % 1 / rows.share) != rows.only:
+                continue
+            if task != KEEP:
+                _predict(rows, first, count, x, z, sizes, buffer)
+            if task <= UPDATE:
+                _evaluate(rows, first, count, z, sizes, u, spare, totals)
+            else:
+                _respond(rows, first, count, z, sizes, u, spare, totals)
+            if task == KEEP:
+                continue
+            if rows.precise:
+                lost = carray(at(totals, ERRORS), (rows.d + 1, K))
+                given, head = carray(u, (count, K)), carray(product, (rows.d + 1, K))
+                invoke(rows.compensated, matrix, first, False, given, head, lost)
+                continue
+            invoke(rows.backward, matrix, first, first + count, K, u, product, buffer)
+            if K == 1:
+                product[end] += _sum(count, u)
+            for i in range(count if K > 1 else 0):
+                axpy(K, 1.0, at(u, i * K), at(product, end))
+        for a in range(end + K if rows.precise and task != KEEP else 0):
+            tail = totals[ERRORS + a]
+            product[a] += tail
+            totals[ERRORS + a] = 2 * EPSILON * (abs(product[a]) + 8 * abs(tail))
+        if rows.slots and task >= CORRECT:
+            rows.duals[rows.n, rows.slot * K] = rows.serial
+        return 0.0
+
+    return loop
+
+
+@inline
+def _sum(count: int, values: Pointer) -> float:
+    total = 0.0
+    for i in range(count):
+        total += values[i]
+    return total
+
+
+@inline
+def _predict(
+    rows: Rows, first: int, count: int, x: Pointer, z: Pointer, sizes: Pointer, buffer: Pointer
+) -> None:
+    K, b = rows.K, at(x, rows.d * rows.K)
+    if rows.precise:
+        fill(count * K, 0.0, z)
+    else:
+        invoke(rows.forward, rows.matrix, first, first + count, K, x, z, buffer)
+        intercept = b[0]
+        for i in range(count if K == 1 else 0):
+            z[i] += intercept
+        for i in range(count if K > 1 else 0):
+            axpy(K, 1.0, b, at(z, i * K))
+    if rows.task <= UPDATE and len(rows.offset):
+        axpy(count * K, 1.0, at(rows.offset, first * K), z)
+    if rows.precise:
+        out, point = carray(z, (count, K)), carray(x, (rows.d + 1, K))
+        invoke(rows.compensated, rows.matrix, first, True, out, point, carray(sizes, (count, K)))
+
+
+@inline
+def _terms(
+    rows: Rows, first: int, count: int, z: Pointer, value: Pointer, slope: Pointer, second: Pointer
+) -> None:
+    shape = count, rows.K
+    invoke(
+        rows.loss,
+        carray(z, shape),
+        carray(at(rows.y, first), count),
+        carray(value, count),
+        carray(slope, shape),
+        carray(second, shape),
+        rows.parameters,
+        rows.damping,
+    )
+
+
+@inline
+def _evaluate(
+    rows: Rows,
+    first: int,
+    count: int,
+    z: Pointer,
+    sizes: Pointer,
+    u: Pointer,
+    spare: Pointer,
+    sums: Pointer,
+) -> None:
+    K, weights = rows.K, at(rows.weights, first)
+    slopes, curvatures = at(rows.slopes, first * K), at(rows.curvatures, first * K)
+    values, before, each = spare, at(spare, count * K), weights
+    if rows.task == UPDATE:
+        copy(count * K, slopes, before)
+    _terms(rows, first, count, z, values, slopes, curvatures)
+    if not rows.concordant:
+        copy(count * K, z, at(rows.z, first * K))
+    loss = 0.0
+    for i in range(count):  # a row without weight may overflow
+        loss += weights[i] * (values[i] if weights[i] > 0 else 0.0)
+    if K > 1:
+        each = at(spare, 2 * count * K)
+        for i in range(count):
+            fill(K, weights[i], at(each, i * K))
+    for m in range(count * K):
+        slopes[m] = slopes[m] if each[m] > 0 else 0.0
+    for m in range(count * K):
+        curvatures[m] = curvatures[m] if each[m] > 0 else 0.0
+    squares = curvature = stiffest = predictions = 0.0
+    for m in range(count * K):
+        u[m] = each[m] * slopes[m]
+        squares += u[m] * slopes[m]
+        curvature += each[m] * curvatures[m]
+        stiffest += each[m] * curvatures[m] * curvatures[m]
+        predictions += each[m] * curvatures[m] * z[m] * z[m]
+    for m in range(count * K if rows.precise else 0):
+        sums[SIZES] += each[m] * curvatures[m] * sizes[m] * sizes[m]
+    for m in range(count * K if rows.task == UPDATE else 0):
+        u[m] -= each[m] * before[m]
+    sums[LOSS] += loss if loss == loss else math.inf
+    sums[SLOPES] += squares
+    sums[CURVATURE] += curvature
+    sums[STIFFEST] += stiffest
+    sums[PREDICTIONS] += predictions
+
+
+@inline
+def _respond(
+    rows: Rows,
+    first: int,
+    count: int,
+    change: Pointer,
+    sizes: Pointer,
+    u: Pointer,
+    spare: Pointer,
+    sums: Pointer,
+) -> None:
+    """u is how the slopes answer a change of the predictions, to first order."""
+    K, task, weights = rows.K, rows.task, at(rows.weights, first)
+    slopes, curvatures = at(rows.slopes, first * K), at(rows.curvatures, first * K)
+    if task == KEEP:
+        fill(count * K, 0.0, u)
+    elif K == 1:
+        for i in range(count):
+            u[i] = curvatures[i] * change[i]
+    else:
+        for i in range(count):
+            row = i * K
+            respond(K, at(slopes, row), int(rows.y[first + i]), at(change, row), at(u, row))
+            if _sum(K, at(curvatures, row)) == 0:
+                fill(K, 0.0, at(u, row))
+    if task == CORRECT or (task == MULTIPLY and rows.precise):
+        _check(rows, first, count, change, sizes, u, spare, sums)
+    if task != MULTIPLY:
+        axpy(count * K, 1.0, slopes, u)
+    for i in range(count if K == 1 else 0):
+        u[i] *= weights[i]
+    for i in range(count if K > 1 else 0):
+        for m in range(i * K, i * K + K):
+            u[m] *= weights[i]
+    if rows.slots and task != MULTIPLY:
+        kept, stride = at(rows.duals, (first * rows.slots + rows.slot) * K), rows.slots * K
+        for k in range(K):
+            for i in range(count):
+                kept[i * stride + k] = u[i * K + k]
+
+
+@routine
+def _check(
+    rows: Rows,
+    first: int,
+    count: int,
+    change: Pointer,
+    sizes: Pointer,
+    u: Pointer,
+    spare: Pointer,
+    sums: Pointer,
+) -> None:
+    """Of a product, count the curved rows that the direction moves by more than rounding.
+
+    Of a correction, count the rows whose slope may not answer within 1.5 times the change. They
+    lose their curvature. In any other row, the Fenchel–Young gap is at most 1.5·u·change.
+    """
+    K, weights = rows.K, at(rows.weights, first)
+    slopes, curvatures = at(rows.slopes, first * K), at(rows.curvatures, first * K)
+    probes = rows.task == CORRECT and not rows.concordant
+    if probes:
+        z = at(rows.z, first)
+        for i in range(count):
+            change[i] += math.copysign(4 * EPSILON * abs(z[i]), change[i])
+            sizes[i] = z[i] + 1.5 * change[i]
+        _terms(rows, first, count, sizes, at(spare, count), spare, at(spare, 2 * count))
+    limit = math.inf if rows.quadratic else TRUSTED / min(K, 2)
+    for i in range(count):
+        row, fails = i * K, False
+        if rows.task == MULTIPLY:
+            limit = 4 * EPSILON * _sum(K, at(sizes, row))
+        for m in range(row, row + K):
+            fails |= curvatures[m] > 0 and not abs(change[m]) <= limit
+        if probes:
+            fails = u[i] != 0 and not (spare[i] - slopes[i]) / u[i] >= 1
+        if fails and rows.task == CORRECT:
+            fill(K, 0.0, at(curvatures, row))
+        sums[FAILURES] += fails
+        sums[ENERGY] += weights[i] * dot(K, at(u, row), at(change, row))

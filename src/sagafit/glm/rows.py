@@ -1,0 +1,176 @@
+"""A problem's rows as kernels see them. Solvers reach the data only through `total`.
+
+What a pass returns is a sum over the rows, so it can be split among threads or Dask's workers.
+"""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+from numba import carray
+
+from sagafit.glm.constants import POLL
+from sagafit.glm.matrix import Matrix
+from sagafit.glm.matrix.precise import product
+from sagafit.jit import EPSILON, Array, inline, routine
+from sagafit.jit.blas import fill
+from sagafit.jit.struct import (
+    Code,
+    Pointer,
+    Struct,
+    Table,
+    Vector,
+    address,
+    call_python,
+    invoke,
+    struct,
+)
+
+# Tasks. All but the last two take a vector like x, and return Xᵀ·(weights·u) for some u.
+EVALUATE = 0  # u is the slopes at x, which are stored with the curvatures
+UPDATE = 1  # the same on a minibatch, and u is the change of the stored slopes
+MULTIPLY = 2  # u is curvature·(X·direction): a product with the Hessian
+CORRECT = 3  # u is the slopes plus that: a dual point, which is kept
+KEEP = 4  # keep the slopes as a dual point
+GRAM = 5  # the Hessian
+WAIT = 6  # nothing, but Python sees Ctrl-C
+
+# The sums of a pass. In a precise one, the error of each entry of the product follows.
+LOSS, SLOPES, CURVATURE, STIFFEST, PREDICTIONS, SIZES, ENERGY, FAILURES, ERRORS = range(9)
+
+# The rows of the table of columns.
+CENTRE, SPREAD, LENGTH, LARGEST, SHIFT = range(5)
+
+REQUEST = ("task", "damping", "share", "seed", "only", "width", "slot", "slots", "serial", "precise")
+
+
+@struct
+class Rows(Struct):
+    n: int
+    d: int
+    K: int
+    columns: Table  # of the whole, if these rows are a shard
+    rounding: float  # the error of a sum over the rows, against the sum of its terms' sizes
+    quadratic: bool
+    concordant: bool
+    straightens: bool
+    cost: float  # of a pass
+    nonzeros: float  # in a row
+    direct: float  # a pass that costs less runs at once, in the calling kernel
+    # The data, unless they are on a cluster.
+    matrix: Matrix
+    block: int
+    forward: Code
+    backward: Code
+    compensated: Code
+    sweep: Code
+    gram: Code
+    loss: Code
+    parameters: Vector
+    y: Vector
+    weights: Pointer
+    offset: Table
+    # What the last evaluation left.
+    z: Table  # only for a loss that is not self-concordant
+    slopes: Table
+    curvatures: Table
+    sums: Vector
+    magnitude: float  # of the slopes, for the rounding of the gradient
+    current: bool  # the slopes and curvatures belong to the point of the sums
+    tally: Vector  # the sums of any other task
+    leverage: Vector
+    duals: Table  # weighted dual points side by side, then a row of their serial numbers
+    # The request.
+    task: int
+    damping: float
+    share: float  # of the rows: a minibatch, or a Hessian's sample
+    seed: float
+    only: int  # the minibatch, or the Hessian's class; -1 for all classes
+    width: int  # the Hessian's columns
+    slot: int  # among the `slots` of `duals`
+    slots: int
+    serial: int
+    precise: bool
+    by: int  # for Python: the addresses and the sizes of the task's vectors
+    by_size: int
+    out: int
+    out_size: int
+    work: float  # since Python last ran
+    passes: float
+
+    def __call__(self) -> None:
+        if self.task != WAIT:
+            self.gather(_view(self.by, self.by_size), _view(self.out, self.out_size))
+
+    def run(self, task: int, by: Array) -> tuple[Array, Array]:
+        """A task's product, and its sums."""
+        self.task, out = task, np.empty(by.shape)
+        self.gather(np.require(by, np.float64, "CW").ravel(), out.ravel())
+        return out, self.tally if task else self.sums
+
+    def prepare(self) -> None:
+        """Make room for the request."""
+        if self.precise and len(self.sums) == ERRORS:
+            self.sums, self.tally = (np.append(self.sums, np.zeros((self.d + 1) * self.K)) for _ in "ab")
+
+    def gather(self, by: Array, out: Array) -> None:
+        self.prepare()
+        sums = self.tally if self.task else self.sums
+        sums[:] = self.added_up(by, out)
+        if self.task == EVALUATE:
+            self.magnitude, self.current = sums[SLOPES] ** 0.5, True
+
+    def added_up(self, by: Array, out: Array) -> Array:
+        """Fill `out`, and return the sums."""
+        raise NotImplementedError
+
+
+def _view(start: int, size: int) -> Array:
+    return np.frombuffer((ctypes.c_double * size).from_address(start)) if size else np.empty(0)
+
+
+@routine
+def total(
+    rows: Rows, task: int, cost: float, by: Pointer, by_size: int, out: Pointer, out_size: int
+) -> None:
+    rows.task = task
+    rows.passes += task < KEEP
+    given, result = carray(by, by_size), carray(out, out_size)
+    if cost >= rows.direct or (task == GRAM and rows.share < 1):
+        rows.by, rows.by_size = given.ctypes.data, by_size
+        rows.out, rows.out_size = result.ctypes.data, out_size
+        rows.work += cost
+        call_python(rows)
+        return
+    sums = rows.tally if task else rows.sums
+    fill(out_size, 0.0, out)
+    for a in range(len(sums)):
+        sums[a] = 0.0
+    invoke(rows.gram if task == GRAM else rows.sweep, rows, 0, rows.n, given, result, sums)
+    if task == EVALUATE:
+        rows.magnitude, rows.current = np.sqrt(sums[SLOPES]), True
+    spend(rows, cost)
+
+
+@inline
+def sweep(rows: Rows, task: int, by: Pointer, out: Pointer) -> None:
+    size = (rows.d + 1) * rows.K
+    total(rows, task, rows.cost, by, size, out, size)
+
+
+@inline
+def spend(rows: Rows, work: float) -> None:
+    """Count some work, and let Python see Ctrl-C in good time."""
+    before = rows.work
+    rows.work += work
+    if int(rows.work * (1 / POLL)) > int(before * (1 / POLL)):
+        rows.task = WAIT
+        call_python(rows)
+
+
+@inline
+def error(rows: Rows, sums: Vector, j: int, a: int) -> float:
+    """A bound on the rounding of the gradient's entry a, which is in column j."""
+    if rows.precise:
+        return sums[ERRORS + a]
+    return rows.rounding * rows.magnitude * rows.columns[LENGTH, j]
