@@ -221,7 +221,7 @@ def test_a_flat_component_contradicts_mu_each():
     assert minimize(problem, 0.0, steps=20).cause.startswith("mu_each = 1")
 
 
-def test_an_exact_run_has_no_allowance_for_float32():
+def test_an_exact_run_has_no_rounding_bound_for_float32():
     problem = FiniteSum(lambda i, x: x, L=2, mu=1 + Fraction(1, 10**7))
     assert minimize(problem, Fraction(1), tol=0.01).status == "contradicted"
 

@@ -28,7 +28,7 @@ class Evidence:
     points: Array  # where the table was filled, then each witness's last visit
     rows: Array  # for each component, its row of `points` or −1; empty if nothing is watched
     seen: Array
-    wholes: list[tuple[Array, Array, float]] = field(default_factory=list)
+    wholes: list[Whole] = field(default_factory=list)
     contradiction: str = ""
 
     @staticmethod
@@ -49,21 +49,19 @@ class Evidence:
         if not oracle.watchable:
             return
         (scale, noise), mu, L = self.seen[[SCALE, NOISE]], oracle.mu or 0, oracle.L_mean or 0
-        for x, gradient, size in self.wholes:
+        for x, gradient, size, _ in self.wholes:
             move, change = whole.x - x, whole.gradient - gradient
             length, turn = norm(move), norm(change)
             if not (length and length + turn < math.inf):
                 continue
-            bend, error = (
-                float(change @ move) / length,
-                noise * (whole.size + size) + 1e-14 * L * scale,
-            )
-            if mu and bend + error < mu * (length - noise * scale):
-                self._contradict("mu", mu, "the mean has a curvature", bend / length)
+            rise = float(change @ move) / length  # of the slope along the move
+            error = noise * (whole.size + size) + 1e-14 * L * scale
+            if mu and rise + error < mu * (length - noise * scale):
+                self._contradict("mu", mu, "the mean has a curvature", rise / length)
             if L and turn - error > L * (length + noise * scale) * (1 + _MARGIN * noise):
                 name = "L" if oracle.L_mean == oracle.L else "L_mean"
                 self._contradict(name, L, "the mean's gradient has a slope", turn / length)
-        self.wholes = [*self.wholes[:1], *self.wholes[1:][-2:], whole[:3]]
+        self.wholes = [*self.wholes[:1], *self.wholes[1:][-2:], whole]
 
     def contradicts(self, oracle: Oracle) -> str:
         """How the gradients contradict the declared constants, if they do."""
@@ -107,17 +105,18 @@ def watch() -> Any:
             if not change + size + move + reach < math.inf:
                 continue
             seen[SCALE] = max(seen[SCALE], math.sqrt(reach))
-            change, move, blur = math.sqrt(change), math.sqrt(move), seen[NOISE] * seen[SCALE]
+            change, move = math.sqrt(change), math.sqrt(move)
+            rounding = seen[NOISE] * seen[SCALE]
             sure = change - seen[NOISE] * math.sqrt(size)
-            if sure > seen[STEEPEST] * (move + 10 * blur):
-                seen[STEEPEST], seen[CULPRIT] = sure / (move + 10 * blur), batch[b]
+            if sure > seen[STEEPEST] * (move + 10 * rounding):
+                seen[STEEPEST], seen[CULPRIT] = sure / (move + 10 * rounding), batch[b]
             # A convex function's gradient has ‖change‖² ≤ L·overlap.
-            sure = max(sure - max(seen[STEEPEST], seen[DECLARED]) * blur, 0.0)
+            sure = max(sure - max(seen[STEEPEST], seen[DECLARED]) * rounding, 0.0)
             overlap += (change - sure) * move
             needed = sure * sure / overlap if overlap > 0 else math.inf if sure else 0.0
             seen[CONVEX] = max(seen[CONVEX], needed / (1 + _MARGIN * seen[NOISE]))
-            if move > 30 * blur:
-                seen[FLATTEST] = min(seen[FLATTEST], overlap / move / (move - blur))
+            if move > 30 * rounding:
+                seen[FLATTEST] = min(seen[FLATTEST], overlap / move / (move - rounding))
                 seen[LOCAL] = max(seen[LOCAL], min(needed, 30 * change / move))
         for i in batch:
             witness = i + 1 < len(points)

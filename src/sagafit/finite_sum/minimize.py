@@ -12,9 +12,9 @@ from sagafit.finite_sum.methods.base import SumMethod, SumState
 from sagafit.finite_sum.methods.saga import SAGA
 from sagafit.finite_sum.oracle import Oracle
 from sagafit.finite_sum.problem import FiniteSum
-from sagafit.finite_sum.resume import SumKeeper
+from sagafit.finite_sum.resume import SumCheckpoint
 from sagafit.finite_sum.space import Space, finite
-from sagafit.finite_sum.stopping import SumJudge
+from sagafit.finite_sum.stopping import StoppingRule
 from sagafit.finite_sum.threads import Threads
 from sagafit.jit import Array
 from sagafit.runs.loop import Run, run
@@ -75,13 +75,12 @@ def minimize(
     if backend is not None and checkpoint is not None:
         raise ValueError("A run on a backend depends on timing, so no checkpoint can resume it.")
 
-    keeper = (
-        None if checkpoint is None else SumKeeper(checkpoint, oracle, x, method, tol, random_state)
-    )
-    current = keeper and keeper.resume(steps)
-    current = current or Run(method.start(oracle, x, random_state), SumJudge(oracle, tol))
-    state = current.state
-    state.limit = most
+    state, save = method.start(oracle, x, random_state), None
+    current, state.limit = Run(state, StoppingRule(oracle, tol)), most
+    if checkpoint is not None:
+        file = SumCheckpoint(checkpoint, oracle, x, method, tol, random_state)
+        file.resume(current, steps)
+        save = file.offer
 
     def limit(current: Run) -> Status | None:
         return (
@@ -93,7 +92,6 @@ def minimize(
     def report(x: Array, record: Record) -> Any:
         return callback and callback(oracle.space.show(x), record)
 
-    save = keeper.offer if keeper else None
     with state.employing(oracle, backend.start()) if backend else contextlib.nullcontext():
         result = run(oracle, method, current, limit, callback and report, save)
     result = _conclude(oracle, method, state, result, (R2, D0), tol)

@@ -132,13 +132,13 @@ class Oracle:
             total += Space((), self.space.exact).read(values, "value", len(indices)).sum()
         return self.space.number(total) / self.n + penalty
 
-    def gap(self, whole: Whole, residual: Array, blur: float) -> Number:
-        """‖s‖²/(2μ) for a subgradient s at the point, whose penalty part is known within `blur`."""
+    def gap(self, whole: Whole, residual: Array, rounded: float) -> Number:
+        """‖s‖²/(2μ) for a subgradient s at the point, whose penalty term has the size `rounded`."""
         if not self.mu:
             return None
         if self.space.exact:
             return certificate(residual @ residual, self.mu)
-        length = norm(residual) + 4 * EPSILON * (whole.size + blur)
+        length = norm(residual) + 4 * EPSILON * (whole.size + rounded)
         return certificate(length * length, self.mu)
 
 

@@ -1,4 +1,4 @@
-"""A run that moves one step at a time, and can be looked into between steps."""
+"""A run that moves one step at a time, and can be inspected between steps."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
@@ -112,7 +112,7 @@ class Stepper:
     def potential(self, optimum: Any) -> Number:
         """Φ = ‖x − x*‖² + 4nη²·mean‖aᵢ − ∇fᵢ(x*)‖², for the step η that comes next."""
         oracle, state, method = self._oracle, self.state, self._with_table()
-        if method.step is None and not (oracle.L or state.search):
+        if method.searches(oracle) and not state.search:
             raise ValueError("Φ depends on the step: give one, declare L, or take a step first.")
         optimum = oracle.space.numbers(oracle.space.read(optimum, "The optimum"))
         errors, offset = [change @ change for change in self._changes(optimum)], state.x - optimum

@@ -10,18 +10,18 @@ from sagafit.runs.loop import Verdict
 from sagafit.theory.guarantee import Number
 from sagafit.theory.status import Status
 
-_PATIENCE = 6  # looks without progress, once the gradient is down to rounding
+_PATIENCE = 6  # checks without progress, once the gradient is down to rounding
 
 
 @dataclass
-class SumJudge:
+class StoppingRule:
     oracle: Oracle
     tol: Number
-    look_at: float = 0.0  # the method's estimate at which a look is likely to pass
-    look_by: float = 0.0  # the steps' queries after which to look anyway
-    value_by: float = 0.0  # the steps after which to record the objective
-    least: float = math.inf  # of the gradients seen
-    idle: int = 0
+    check_below: float = 0.0  # the method's estimate at which a check is likely to pass
+    check_by: float = 0.0  # the steps' queries after which to check anyway
+    objective_by: float = 0.0  # the steps after which to record the objective
+    least_gradient: float = math.inf
+    idle_checks: int = 0
 
     def __call__(self, state: SumState, ending: Status | None) -> Verdict:
         oracle, steps = self.oracle, state.ledger.steps
@@ -29,33 +29,33 @@ class SumJudge:
             return Verdict()
         status = gap = stationarity = objective = None
         with state.guard(oracle):
-            if not state.ending and self.tol is not None and (ending or self._worth_a_look(state)):
-                status, gap, stationarity = self._look(state)
+            if not state.ending and self.tol is not None and (ending or self._check_is_due(state)):
+                status, gap, stationarity = self._check(state)
         contradiction = state.evidence.contradicts(oracle)
         if contradiction and (ending or state.ending or self.tol is not None):
             status, gap = Status.CONTRADICTED, None
         status = state.ending or status or ending
-        if steps >= self.value_by or status:
-            self.value_by = 1.25 * steps
+        if steps >= self.objective_by or status:
+            self.objective_by = 1.25 * steps
             if state.ending in (None, Status.TABLE_MISMATCH):
                 with state.guard(oracle):
                     objective = oracle.objective(state.x)
         cause = " ".join(filter(None, [state.cause, contradiction]))
         return Verdict(state.ending or status, objective, gap, cause, stationarity)
 
-    def _worth_a_look(self, state: SumState) -> bool:
-        promising = state.estimate is not None and state.estimate <= self.look_at
-        return promising or state.ledger.bill["steps"] >= self.look_by or state.is_fresh()
+    def _check_is_due(self, state: SumState) -> bool:
+        promising = state.estimate is not None and state.estimate <= self.check_below
+        return promising or state.ledger.bill["steps"] >= self.check_by or state.is_fresh()
 
-    def _look(self, state: SumState) -> tuple[Status | None, Number, float | None]:
-        oracle, (subgradient, blur) = self.oracle, state.subgradient()
+    def _check(self, state: SumState) -> tuple[Status | None, Number, float | None]:
+        oracle, (subgradient, rounded) = self.oracle, state.subgradient()
         whole = state.fresh(oracle, "certificates")
-        self.look_by = 1.5 * state.ledger.bill["steps"] + 8 * oracle.n
+        self.check_by = 1.5 * state.ledger.bill["steps"] + 8 * oracle.n
         residual = oracle.prox.residual(state.x, whole.gradient, subgradient)
         if residual is None:
-            self.look_at = math.inf
+            self.check_below = math.inf
             return None, None, None
-        gap, length = oracle.gap(whole, residual, blur), norm(residual)
+        gap, length = oracle.gap(whole, residual, rounded), norm(residual)
         if gap is not None and gap <= self.tol:
             return Status.CERTIFIED, gap, None
         if gap is None and length <= self.tol:
@@ -63,14 +63,15 @@ class SumJudge:
         shortfall = (
             self.tol / length if gap is None else math.sqrt(self.tol / (approximate(gap) or 1))
         )
-        self.look_at = (state.estimate or length) * min(shortfall, 0.7)
+        self.check_below = (state.estimate or length) * min(shortfall, 0.7)
 
         first = state.first or whole
-        rounded = length <= 1e-6 * (first.size + whole.size) and not oracle.space.exact
-        self.idle = self.idle + 1 if rounded and length >= self.least else 0
-        self.least = min(self.least, length)
+        at_rounding = length <= 1e-6 * (first.size + whole.size) and not oracle.space.exact
+        idle = at_rounding and length >= self.least_gradient
+        self.idle_checks = self.idle_checks + 1 if idle else 0
+        self.least_gradient = min(self.least_gradient, length)
         return (
-            Status.STALLED if self.idle >= _PATIENCE else None,
+            Status.STALLED if self.idle_checks >= _PATIENCE else None,
             gap,
             length if gap is None else None,
         )

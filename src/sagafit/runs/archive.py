@@ -12,7 +12,7 @@ import numpy as np
 
 from sagafit.jit import Array
 
-ReadArray = Callable[[int, Array | None], Array]  # by its number, into this room if there is one
+ReadArray = Callable[[int | str, Array | None], Array]  # by its name, into this room if it fits
 
 _CHUNK = 2**24  # bytes
 
@@ -34,12 +34,15 @@ def replacing(path: Any) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
-def write_archive(path: Any, kind: str, version: int, content: Any, arrays: list[Array]) -> None:
+def write_archive(
+    path: Any, kind: str, version: int, content: Any, arrays: dict[str, Array] | list[Array]
+) -> None:
+    """The arrays of a list are named by their numbers."""
     header = {"format": f"sagafit {kind}", "version": version, "content": content}
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr("header.json", json.dumps(header))
-        for number, array in enumerate(arrays):
-            with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+        for name, array in arrays.items() if isinstance(arrays, dict) else enumerate(arrays):
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, (2, 0), allow_pickle=False)
 
 
@@ -47,22 +50,19 @@ def write_archive(path: Any, kind: str, version: int, content: Any, arrays: list
 def read_archive(path: Any, kind: str, version: int) -> Iterator[tuple[Any, ReadArray]]:
     """The content, and a reader of arrays. A fault in the file, or in using it, is a ValueError."""
 
-    def read_array(number: int, room: Array | None) -> Array:
-        with archive.open(f"{number}.npy") as member:
+    def read_array(name: int | str, room: Array | None) -> Array:
+        with archive.open(f"{name}.npy") as member:
             np.lib.format.read_magic(member)
             shape, fortran, dtype = np.lib.format.read_array_header_2_0(member)
             size = int(np.prod(shape, dtype=object)) * dtype.itemsize
-            if (
-                dtype.hasobject
-                or size > os.path.getsize(path)
-                or (room is not None and room.nbytes != size)
-            ):
-                raise TypeError(f"array {number} is not what its header says")
-            array = np.empty(shape, dtype, "F" if fortran else "C") if room is None else room
-            raw = array.reshape(-1, order="A").view(np.uint8)
+            if dtype.hasobject or size > os.path.getsize(path):
+                raise TypeError(f"array {name} is not what its header says")
+            if room is None or fortran or (room.shape, room.dtype) != (shape, dtype):
+                room = np.empty(shape, dtype, "F" if fortran else "C")
+            raw = room.reshape(-1, order="A").view(np.uint8)
             for start in range(0, size, _CHUNK):  # a table on disk need not fit in memory
                 raw[start : start + _CHUNK] = np.frombuffer(member.read(_CHUNK), np.uint8)
-            return array
+            return room
 
     with open(path, "rb") as file:
         try:

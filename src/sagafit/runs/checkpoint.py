@@ -1,22 +1,27 @@
-"""Saves a run between iterations, so that it can go on as if it had never been killed."""
+"""A run saved as named arrays, which are validated as they are taken out.
 
+docs/checkpoints.md describes the format.
+"""
+
+import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
+from fractions import Fraction
+from numbers import Rational
 from typing import Any
 
-from sagafit.runs.archive import Refusal, read_archive, write_archive
-from sagafit.runs.ledger import Ledger
-from sagafit.runs.loop import Run
-from sagafit.runs.result import Record, Result
-from sagafit.runs.tree import decode, encode
-from sagafit.theory.arguments import check_positive
-from sagafit.theory.guarantee import Guarantee
-from sagafit.theory.status import Status
+import numpy as np
 
-VERSION = 2
-_COMMON = (Guarantee, Ledger, Record, Result, Run, Status)
+from sagafit.jit import Array
+from sagafit.runs import migration
+from sagafit.runs.archive import Refusal, read_archive, write_archive
+from sagafit.theory.arguments import check_positive
+
+VERSION = 3
+
+Shape = tuple[int | Container[int] | None, ...]  # a length, the lengths allowed, or any length
 
 
 @dataclass(frozen=True)
@@ -36,49 +41,116 @@ class Checkpoint:
         check_positive("every", self.every, or_zero=True)
 
 
-class Keeper:
-    """One run's use of a checkpoint. `identity` names all that a resumed run must share."""
+class CheckpointFile:
+    """One run's use of a path or `Checkpoint`. `identity` is all that a resumed run must share."""
 
-    def __init__(
-        self,
-        checkpoint: Any,
-        identity: dict[str, str],
-        classes: tuple[type, ...],
-        given: dict[str, Any],
-    ) -> None:
-        self.checkpoint = (
-            checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)
-        )
-        self.identity, self.classes, self.given = identity, (*_COMMON, *classes), given
+    def __init__(self, checkpoint: Any, kind: str, identity: dict[str, str]) -> None:
+        given = checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)
+        self.path, self.every, self.kind, self.identity = given.path, given.every, kind, identity
         self._due = 0.0
-        folder = os.path.dirname(self.checkpoint.path) or "."
+        folder = os.path.dirname(self.path) or "."
         if not os.path.isdir(folder):
             raise FileNotFoundError(f"The checkpoint's folder {folder!r} does not exist.")
 
-    def load(self, room_for: Callable[[str], Any] = lambda name: None) -> Any:
-        """What was last saved, or None."""
-        if not os.path.exists(self.checkpoint.path):
+    def load(self, room_for: Callable[[str], Array | None] = lambda name: None) -> "Saved | None":
+        """What was last saved. `room_for` may say where the array of some name is to be read to."""
+        if not os.path.exists(self.path):
             return None
-        with read_archive(self.checkpoint.path, "checkpoint", VERSION) as (content, read_array):
+        with read_archive(self.path, "checkpoint", VERSION) as (content, read):
+            kind = content.get("kind") or migration.kind_of(content)
+            if kind != self.kind:
+                raise self.refusal(f"its kind is {kind!r}, not {self.kind!r}")
             for name, ours in self.identity.items():
                 if content["identity"].get(name) != ours:
                     raise self.refusal(f"its {name} differs")
-            return decode(content["saved"], read_array, self.classes, self.given, room_for)
-
-    def refusal(self, reason: str) -> Refusal:
-        return Refusal(
-            f"The checkpoint {str(self.checkpoint.path)!r} is of another run: {reason}. "
-            "To start again, delete it or name another file."
-        )
+            if "kind" in content:
+                arrays = {name: read(name, room_for(name)) for name in content["arrays"]}
+            else:
+                arrays = _plain(migration.arrays_of(content, read, room_for))
+        return Saved(self.path, arrays)
 
     def due(self) -> bool:
         return time.monotonic() >= self._due
 
-    def save(self, saved: Any) -> None:
-        started = time.monotonic()
-        tree, arrays = encode(saved, self.classes, self.given)
-        content = {"identity": self.identity, "saved": tree}
-        write_archive(self.checkpoint.path, "checkpoint", VERSION, content, arrays)
+    def save(self, arrays: Mapping[str, Any]) -> None:
+        """A value is anything that NumPy makes an array of. None is left out."""
+        started, arrays = time.monotonic(), _plain(arrays)
+        content = {"kind": self.kind, "identity": self.identity, "arrays": list(arrays)}
+        write_archive(self.path, "checkpoint", VERSION, content, arrays)
         # However large the state, saving takes at most a fifth of the time.
-        now, every = time.monotonic(), self.checkpoint.every
-        self._due = now + max(every, 4 * (now - started)) if every else 0.0
+        now = time.monotonic()
+        self._due = now + max(self.every, 4 * (now - started)) if self.every else 0.0
+
+    def refusal(self, reason: str) -> Refusal:
+        return Refusal(
+            f"The checkpoint {str(self.path)!r} is of another run: {reason}. "
+            "To start again, delete it or name another file."
+        )
+
+
+class Saved:
+    """A checksum vouches for the bytes, but kernels trust the contents too."""
+
+    def __init__(self, path: Any, arrays: dict[str, Array]) -> None:
+        self._path, self._arrays = path, arrays
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._arrays
+
+    def array(
+        self,
+        name: str,
+        shape: Shape = (),
+        dtype: Any = float,
+        within: tuple[float, float] = (-math.inf, math.inf),
+        finite: bool = True,
+    ) -> Array:
+        """The array in C order, or a ValueError. `within` includes its ends; `object` is exact."""
+        if name not in self:
+            raise self.damage(name, "is missing")
+        array, wanted = self._arrays[name], np.dtype(np.uint8 if dtype is object else dtype)
+        is_text = array.dtype.kind == wanted.kind == "U"
+        if array.dtype != wanted and not is_text:
+            raise self.damage(name, f"has the type {array.dtype}, not {wanted.name}")
+        if dtype is object:
+            try:
+                array = _from_text(array).reshape([n if isinstance(n, int) else -1 for n in shape])
+            except (ValueError, ZeroDivisionError):
+                raise self.damage(name, f"does not hold fractions in the shape {shape}") from None
+        if array.ndim != len(shape) or not all(map(_allows, shape, array.shape)):
+            raise self.damage(name, f"has the shape {array.shape}, not {shape}")
+        if array.size and not is_text:
+            # The extremes show NaN too, and need no copy of a table that is on disk.
+            values = array.ravel() if dtype is object else (array.min(), array.max())
+            if finite and not all(-math.inf < v < math.inf for v in values):
+                raise self.damage(name, "is not finite")
+            if any(v < within[0] or v > within[1] for v in values):
+                raise self.damage(name, f"has a value outside {within[0]} to {within[1]}")
+        return np.asarray(array, order="C")
+
+    def damage(self, name: str, fault: str) -> ValueError:
+        return ValueError(f"{str(self._path)!r} is damaged: its array {name!r} {fault}.")
+
+
+def _allows(allowed: Any, length: int) -> bool:
+    return length in allowed if isinstance(allowed, Container) else allowed in (None, length)
+
+
+def _plain(values: Mapping[str, Any]) -> dict[str, Array]:
+    arrays = {name: np.asarray(value) for name, value in values.items() if value is not None}
+    return {name: _as_text(a) if a.dtype == object else a for name, a in arrays.items()}
+
+
+def _as_text(numbers: Array) -> Array:
+    """Fractions are in hexadecimal, as Python limits the length of decimal integers."""
+    words = [
+        f"{v.numerator:x}/{v.denominator:x}" if isinstance(v, Rational) else str(np.float64(v))
+        for v in numbers.flat
+    ]
+    return np.frombuffer(" ".join(words).encode(), np.uint8)
+
+
+def _from_text(text: Array) -> Array:
+    words = (word.partition(b"/") for word in text.tobytes().split())
+    numbers = [Fraction(int(a, 16), int(b, 16)) if slash else float(a) for a, slash, b in words]
+    return np.array(numbers, object)

@@ -12,7 +12,7 @@ from sagafit.theory.status import Status
 
 @dataclass(frozen=True)
 class Verdict:
-    """What a judge found out about the current point. A status ends the run."""
+    """What a stopping rule found out about the current point. A status ends the run."""
 
     status: Status | None = None
     objective: Number = None
@@ -21,18 +21,18 @@ class Verdict:
     stationarity: float | None = None
 
 
-Judge = Callable[[Any, Status | None], Verdict]
-"""Takes the state and, if the run cannot go on, the reason. Then its verdict must end the run."""
-
 Callback = Callable[[Any, Record], Any]
 
 
 @dataclass
 class Run:
-    """All that changes as a run goes on. A checkpoint holds it as it is before a verdict."""
+    """All that changes as a run goes on. A checkpoint holds it as it is before a check.
+
+    The stopping rule takes the state and, if the run must end, the reason.
+    """
 
     state: Any
-    judge: Judge
+    stopping_rule: Callable[[Any, Status | None], Verdict]
     history: list[Record] = field(default_factory=list)
     iteration: int = 0
 
@@ -55,14 +55,14 @@ def run(
             current.iteration += 1
             if save and not state.ending:
                 save(current, bool(limit(current)))
-        resumed, verdict = False, current.judge(state, state.ending or limit(current))
+        resumed, check = False, current.stopping_rule(state, state.ending or limit(current))
         spent = ledger.steps, ledger.bill.total(), time.perf_counter() - started
         history.append(
-            Record(current.iteration, *spent, verdict.objective, verdict.gap, state.estimate)
+            Record(current.iteration, *spent, check.objective, check.gap, state.estimate)
         )
-        if callback and callback(state.x, history[-1]) and not verdict.status:
-            verdict = current.judge(state, Status.STOPPED)
-        if verdict.status:
+        if callback and callback(state.x, history[-1]) and not check.status:
+            check = current.stopping_rule(state, Status.STOPPED)
+        if check.status:
             break
     return Result(
         x=state.x,
@@ -71,5 +71,5 @@ def run(
         bill=dict(+ledger.bill),
         history=history,
         version_log=list(enumerate(ledger.reads)),
-        **vars(verdict),
+        **vars(check),
     )

@@ -1,13 +1,9 @@
-"""Nested records, numbers and arrays as JSON plus a list of arrays, bit for bit.
+"""The values of a model file as JSON plus a list of arrays, bit for bit.
 
-A list stands for itself. Any other compound is {"tag": ..., "of": ...}. Only classes that the
-caller names are ever created, and something that is held twice comes back as one object. A record
-is stored as its attributes, unless it has `arguments` from which its class builds it again.
+A list stands for itself. Any other compound is {"tag": ..., "of": ...}.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterable
-from enum import Enum
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
@@ -17,26 +13,15 @@ from sagafit.jit import Array
 from sagafit.runs.archive import ReadArray
 
 
-def encode(value: Any, classes: Iterable[type], given: dict[str, Any]) -> tuple[Any, list[Array]]:
-    """Objects in `given` are stored by name alone."""
+def encode(value: Any, *_: Any) -> tuple[Any, list[Array]]:
     arrays: list[Array] = []
-    numbers: dict[int, int] = {}
-    names, known = {id(thing): name for name, thing in given.items()}, set(classes)
 
     def node(value: Any) -> Any:
         if value is None or type(value) in (bool, int, float, str):
             return value
         if type(value) is list:
             return [node(item) for item in value]
-        if id(value) in names:
-            return {"tag": "given", "of": names[id(value)]}
-        if id(value) in numbers:
-            return {"tag": "again", "of": numbers[id(value)]}
-        tag, parts = split(value)
-        if isinstance(value, tuple | np.generic | Fraction | Enum):
-            return {"tag": tag, "of": parts}
-        numbers[id(value)] = len(numbers)
-        return {"tag": tag, "of": parts, "number": numbers[id(value)]}
+        return dict(zip(("tag", "of"), split(value), strict=True))
 
     def split(value: Any) -> tuple[str, Any]:
         kind = type(value)
@@ -49,70 +34,45 @@ def encode(value: Any, classes: Iterable[type], given: dict[str, Any]) -> tuple[
             return "scalar", [value.dtype.str, value.item()]
         if kind is Fraction:  # Python limits the length of decimal integers
             return "fraction", [hex(value.numerator), hex(value.denominator)]
-        if kind is np.random.Generator:
-            return "generator", value.bit_generator.state
         if kind is tuple:
             return "tuple", node(list(value))
-        if kind not in (dict, Counter, *known):
-            raise TypeError(f"A {kind.__name__} cannot be stored.")
-        if isinstance(value, Enum):
-            return kind.__name__, value.value
-        fields = value._asdict() if hasattr(value, "_asdict") else value
-        fields = fields if isinstance(fields, dict) else getattr(value, "arguments", vars(value))
-        return kind.__name__, [[name, node(field)] for name, field in fields.items()]
+        if kind is dict:
+            return "dict", [[key, node(item)] for key, item in value.items()]
+        raise TypeError(f"A {kind.__name__} cannot be stored.")
 
     return node(value), arrays
 
 
-def decode(
-    tree: Any,
-    read_array: ReadArray,
-    classes: Iterable[type],
-    given: dict[str, Any],
-    room_for: Callable[[str], Array | None] = lambda name: None,
-) -> Any:
-    """`room_for` may say where the array in a field of some name is to go."""
-    known, shared = {kind.__name__: kind for kind in (dict, Counter, *classes)}, {}
+def decode(tree: Any, read: ReadArray, *_: Any, other: Callable[..., Any] | None = None) -> Any:
+    """`other(tag, parts, decode)` reads the tags that are not known here."""
+    numbered = {}  # released files refer back to what they hold twice
 
-    def value(node: Any, name: str = "") -> Any:
+    def value(node: Any) -> Any:
         if isinstance(node, list):
             return [value(item) for item in node]
         if not isinstance(node, dict):
             return node
-        shared[node.get("number")] = built = build(node["tag"], node["of"], name)
+        numbered[node.get("number")] = built = build(node["tag"], node["of"])
         return built
 
-    def build(tag: str, parts: Any, name: str) -> Any:
+    def build(tag: str, parts: Any) -> Any:
         match tag:
-            case "given":
-                return given[parts]
             case "again":
-                return shared[parts]
+                return numbered[parts]
             case "objects":
                 return np.array(value(parts[1]), object).reshape(parts[0])
             case "array":
-                return read_array(parts, room_for(name))
+                return read(parts, None)
             case "scalar":
                 return np.dtype(parts[0]).type(parts[1])
             case "fraction":
                 return Fraction(int(parts[0], 16), int(parts[1], 16))
-            case "generator":
-                generator = np.random.default_rng()
-                generator.bit_generator.state = parts
-                return generator
             case "tuple":
                 return tuple(value(parts))
-        kind: Any = known[tag]
-        if issubclass(kind, Enum):
-            return kind(parts)
-        fields = {name: value(field, name) for name, field in parts}
-        if issubclass(kind, dict):
-            return kind(fields)
-        if issubclass(kind, tuple) or hasattr(kind, "arguments"):
-            return kind(**fields)
-        record = object.__new__(kind)
-        vars(record).update(fields)
-        getattr(record, "__post_init__", lambda: None)()
-        return record
+            case "dict":
+                return {key: value(item) for key, item in parts}
+        if other is None:
+            raise TypeError(f"it holds a {tag}")
+        return other(tag, parts, value)
 
     return value(tree)

@@ -174,6 +174,14 @@ class DelayedGD(SumMethod):
             "traffic": state.traffic,
         }
 
+    def catch_up(self, state: DelayedState) -> None:
+        """Work out what follows from the reads of a restored run."""
+        state.versions.commits = steps = state.ledger.steps
+        for k, version in enumerate(state.ledger.reads):
+            state.traffic.count(True, k - version)
+        if self.delay == "random":
+            state.ledger.rng.integers(np.minimum(np.arange(steps), self.tau) + 1)
+
     def _step(self, oracle: Oracle) -> Number:
         return oracle.space.number(self.step or delay.safe_step(oracle.L_mean, self.tau))
 

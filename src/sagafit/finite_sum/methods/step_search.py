@@ -60,13 +60,13 @@ class StepSearch:
         gain = of_each / batch_smoothness(of_each, of_mean or of_each, batch)
         return StepSearch(gain / (3 * of_each), gain, x.copy())
 
-    def review(self, oracle: Oracle, state: SumState, origin: Any, pace: float) -> bool:
-        """Set the next rate after a block from `origin`. True if x must go back to `best`."""
+    def review(self, oracle: Oracle, state: Any, pace: float) -> bool:
+        """Set the next rate after a block. True if x must go back to `best`."""
         seen, self.since_best = state.evidence.seen, self.since_best + 1
         local, seen[LOCAL] = seen[LOCAL], -1
         suspect = not pace <= _SUSPECT * self.pace or self.since_best > _PATIENCE
         worse = suspect and (pace == math.inf or self._has_risen(oracle, state))
-        self.path += norm(state.x - origin[0])
+        self.path += norm(state.x - state.origin)
         circling = self.since_best > _PATIENCE and norm(state.x - self.best) < self.path / 4
         if circling and not worse and self.retreats < _MOST_RETREATS:
             self.ceiling, self.retreats = self.rate / 2, self.retreats + 1
@@ -78,7 +78,8 @@ class StepSearch:
                 )
             self.ceiling, self.since_best, self.path = self.rate / 2, 0, 0.0
         elif suspect or pace < self.pace:
-            self.best, self.slope = origin  # x itself may be outside the function's domain
+            # x itself may be outside the function's domain.
+            self.best, self.slope = state.origin, state.origin_slope
             self.pace, self.since_best, self.path = pace, 0, 0.0
             self.ceiling *= 1.05
         target = self.rate if local < 0 else self.gain / (3 * local + 1e-300)

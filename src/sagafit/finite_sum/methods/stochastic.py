@@ -24,7 +24,7 @@ from sagafit.theory.status import Halt, Status
 from sagafit.theory.update import LANDING, PROPOSAL, ROWS, TOTAL, X
 
 _LONG_BLOCK = 16384  # draws; blocks grow to it if n is small
-_MOST_DRAWS = 2**18  # in one call of the loop
+MOST_DRAWS = 2**18  # in one call of the loop
 _CALL_SECONDS = 0.05  # Ctrl-C is not seen inside a compiled loop
 
 
@@ -36,7 +36,8 @@ class StochasticState(SumState):
     rate: Number = None  # of the last step
     search: StepSearch | None = None
     block_start: int = 0
-    origin: Any = None  # x at that step, and the penalty's subgradient there
+    origin: Any = None  # x at that step
+    origin_slope: Array | None = None  # the penalty's subgradient there
     effort: float = 0.0  # Σ‖v‖₁ since the last audit
     travel: float = 0.0  # in this block
     moved: bool = False  # x came from the last step, not from a fresh start
@@ -116,12 +117,12 @@ class Stochastic(SumMethod):
             return
         ledger = state.ledger
         with state.guard(oracle):
-            if self.step is None and not oracle.L and not state.search:
+            if self.searches(oracle) and not state.search:
                 state.search = StepSearch.start(oracle, state, self.batch_size)
             if ledger.steps >= state.block_end:
                 draws = max(oracle.n, min(ledger.steps * self.batch_size // 8, _LONG_BLOCK))
                 state.block_start, state.travel = ledger.steps, 0.0
-                state.origin = state.x.copy(), state.subgradient()[0]
+                state.origin, state.origin_slope = state.x.copy(), state.subgradient()[0]
                 state.block_end = ledger.steps + -(-draws // self.batch_size)
             while ledger.steps < min(state.block_end, state.limit):
                 try:
@@ -144,6 +145,9 @@ class Stochastic(SumMethod):
         steps = state.ledger.steps
         average = state.vectors[TOTAL] / steps if steps else state.x
         return {"average": oracle.space.show(average), "step": state.rate}
+
+    def searches(self, oracle: Oracle) -> bool:
+        return self.step is None and not oracle.L
 
     def weights(self, oracle: Oracle, state: StochasticState, draws: Array) -> Array:
         """What each draw's change counts for: 1/(n·p), shared among the batch."""
@@ -209,7 +213,7 @@ class Stochastic(SumMethod):
             cause = f"A value is not finite in step {ledger.steps + 1}, on component {drawn}."
             raise Halt(Status.NON_FINITE, cause)
         affordable = int(steps * _CALL_SECONDS / (time.perf_counter() - started))
-        state.stride = 1 + min(8 * state.stride, affordable, _MOST_DRAWS // size)
+        state.stride = 1 + min(8 * state.stride, affordable, MOST_DRAWS // size)
 
     def _call_loop(self, oracle: Oracle, state: StochasticState, draws: Array) -> None:
         space, evidence, done = oracle.space, state.evidence, np.zeros(1, np.int64)
@@ -237,10 +241,10 @@ class Stochastic(SumMethod):
 
     def _end_block(self, oracle: Oracle, state: Any) -> None:
         state.estimate, pace = self._estimate(oracle, state), state.travel / state.block_time
-        if state.search and state.search.review(oracle, state, state.origin, pace):
+        if state.search and state.search.review(oracle, state, pace):
             state.x[:], state.moved, state.estimate = state.search.best, False, None
             self._restart(oracle, state)
 
     def _estimate(self, oracle: Oracle, state: Any) -> float | None:
         """The length of the block's mean direction."""
-        return norm(state.x - state.origin[0]) / state.block_time
+        return norm(state.x - state.origin) / state.block_time

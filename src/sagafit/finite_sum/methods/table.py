@@ -20,11 +20,11 @@ class Audit(NamedTuple):
 
     step: int
     error: Number
-    allowance: Number
+    rounding_bound: Number
 
     @property
     def passed(self) -> bool:
-        return bool(self.error <= self.allowance)
+        return bool(self.error <= self.rounding_bound)
 
 
 def allocate(oracle: Oracle, folder: Any, memory_limit: float | None) -> Array:
