@@ -2,9 +2,9 @@
 
 import contextlib
 import math
+import time
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from sagafit.distributed.dask import Dask
@@ -14,10 +14,9 @@ from sagafit.finite_sum.oracle import Oracle
 from sagafit.finite_sum.problem import FiniteSum
 from sagafit.finite_sum.resume import SumCheckpoint
 from sagafit.finite_sum.space import Space, finite
-from sagafit.finite_sum.stopping import StoppingRule
+from sagafit.finite_sum.stopping import Check, StoppingRule
 from sagafit.finite_sum.threads import Threads
 from sagafit.jit import Array
-from sagafit.runs.loop import Run, run
 from sagafit.runs.result import Record, Result
 from sagafit.theory import saga
 from sagafit.theory.arguments import check_count, check_positive
@@ -75,26 +74,14 @@ def minimize(
     if backend is not None and checkpoint is not None:
         raise ValueError("A run on a backend depends on timing, so no checkpoint can resume it.")
 
-    state, save = method.start(oracle, x, random_state), None
-    current, state.limit = Run(state, StoppingRule(oracle, tol)), most
+    state, rule, file = method.start(oracle, x, random_state), StoppingRule(oracle, tol), None
+    state.limit = most
     if checkpoint is not None:
-        file = SumCheckpoint(checkpoint, oracle, x, method, tol, random_state)
-        file.resume(current, steps)
-        save = file.offer
-
-    def limit(current: Run) -> Status | None:
-        return (
-            Status.BUDGET_FINISHED
-            if current.iteration and state.ledger.steps >= state.limit
-            else None
-        )
-
-    def report(x: Array, record: Record) -> Any:
-        return callback and callback(oracle.space.show(x), record)
-
+        file = SumCheckpoint(checkpoint, x, method, rule, random_state)
+        file.resume(state, steps)
     with state.employing(oracle, backend.start()) if backend else contextlib.nullcontext():
-        result = run(oracle, method, current, limit, callback and report, save)
-    result = _conclude(oracle, method, state, result, (R2, D0), tol)
+        check = _run(method, state, rule, callback, file)
+    result = _conclude(oracle, method, state, check, (R2, D0), tol)
     # A status alone could hide a bug in the user's function, or a broken cluster.
     if result.error is not None or result.status is Status.WORKERS_LOST:
         warnings.warn(f"minimize ended early; its status is {result}", RuntimeWarning, stacklevel=2)
@@ -147,19 +134,51 @@ def bind(problem: Any, x0: Any, method: Any, seed: int) -> tuple[Oracle, Array]:
     return oracle, x
 
 
+def _run(
+    method: SumMethod, state: SumState, rule: StoppingRule, report: Any, file: SumCheckpoint | None
+) -> Check:
+    """The outer loop owns stopping, history and callbacks; a method only advances its state."""
+    oracle, ledger, history = rule.oracle, state.ledger, state.history
+    started = time.perf_counter() - (history[-1].seconds if history else 0.0)
+    resumed = ledger.steps > 0  # a checkpoint is saved after an advance, and before its check
+    while True:
+        if not resumed:
+            method.advance(oracle, state)
+            if file and not state.ending:
+                file.offer(state)
+        resumed, limit = False, Status.BUDGET_FINISHED if ledger.steps >= state.limit else None
+        check = rule(state, state.ending or limit)
+        spent = ledger.steps, ledger.bill.total(), time.perf_counter() - started
+        history.append(Record(len(history) + 1, *spent, check.objective, check.gap, state.estimate))
+        if report and report(oracle.space.show(state.x), history[-1]) and not check.status:
+            check = rule(state, Status.STOPPED)
+        if check.status:
+            return check
+
+
 def _conclude(
-    oracle: Oracle, method: SumMethod, state: SumState, result: Result, start: Any, tol: Number
+    oracle: Oracle, method: SumMethod, state: SumState, check: Check, start: Any, tol: Number
 ) -> Result:
     """Add what the method knows. Its last checks can still take a certificate away."""
-    result = replace(result, **method.finish(oracle, state))
-    if state.ending not in (None, result.status):
-        result = replace(result, status=state.ending, cause=state.cause, objective=None, gap=None)
-    fixed = state.ledger.steps == state.limit and not state.ending
+    known, ledger = method.finish(oracle, state), state.ledger
+    if state.ending not in (None, check.status):
+        check = check._replace(status=state.ending, cause=state.cause, objective=None, gap=None)
+    fixed = ledger.steps == state.limit and not state.ending
     guarantee = _guarantee(oracle, method, state, start, fixed, tol)
-    if result.status is Status.BUDGET_FINISHED and not guarantee:
-        result = replace(result, status=method.without_theorem)
-    x, bill = oracle.space.show(state.x), dict(+state.ledger.bill)
-    return replace(result, x=x, bill=bill, guarantee=guarantee, error=state.error)
+    if check.status is Status.BUDGET_FINISHED and not guarantee:
+        check = check._replace(status=method.without_theorem)
+    return Result(
+        x=oracle.space.show(state.x),
+        method=method.name,
+        steps=ledger.steps,
+        bill=dict(+ledger.bill),
+        history=state.history,
+        version_log=list(enumerate(ledger.reads)),
+        guarantee=guarantee,
+        error=state.error,
+        **check._asdict(),
+        **known,
+    )
 
 
 def _guarantee(

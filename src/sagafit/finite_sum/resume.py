@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sagafit.finite_sum.methods.base import SumMethod
+from sagafit.finite_sum.methods.base import SumMethod, SumState
 from sagafit.finite_sum.methods.delayed import DelayedGD
 from sagafit.finite_sum.methods.saga import SAGA
 from sagafit.finite_sum.methods.step_search import StepSearch
@@ -15,12 +15,11 @@ from sagafit.finite_sum.methods.stochastic import MOST_DRAWS, Stochastic
 from sagafit.finite_sum.methods.svrg import SVRG
 from sagafit.finite_sum.methods.table import Audit
 from sagafit.finite_sum.oracle import Oracle, Whole
+from sagafit.finite_sum.stopping import StoppingRule
 from sagafit.jit import Array
 from sagafit.runs.checkpoint import CheckpointFile, Shape
-from sagafit.runs.loop import Run
 from sagafit.runs.result import Record
 from sagafit.theory import update
-from sagafit.theory.guarantee import Number
 from sagafit.theory.status import Halt
 
 _FREE_TO_CHANGE = ("table_folder", "memory_limit")
@@ -50,8 +49,9 @@ class SumCheckpoint:
     """
 
     def __init__(
-        self, checkpoint: Any, oracle: Oracle, x0: Array, method: SumMethod, tol: Number, seed: int
+        self, checkpoint: Any, x0: Array, method: SumMethod, rule: StoppingRule, seed: int
     ) -> None:
+        oracle = rule.oracle
         settings = {
             name: value for name, value in vars(method).items() if name not in _FREE_TO_CHANGE
         }
@@ -59,17 +59,17 @@ class SumCheckpoint:
             name: getattr(oracle, name) for name in ("n", "L", "mu", "L_mean", "mu_each", "convex")
         }
         identity = {"method": method.name, "x0": x0, "shape": oracle.space, **constants, **settings}
-        identity |= {"penalty": _probe(oracle, x0), "tol": tol, "random_state": seed}
+        identity |= {"penalty": _probe(oracle, x0), "tol": rule.tol, "random_state": seed}
         self.file = CheckpointFile(checkpoint, "sum", {k: _digest(v) for k, v in identity.items()})
-        self.oracle, self.method = oracle, method
+        self.oracle, self.method, self.rule = oracle, method, rule
         self.signature: dict[str, Any] = {}
 
-    def resume(self, run: Run, steps: int | None) -> None:
-        """Bring a new run to where the file left off, if there is a file."""
-        saved, state = self.file.load(self._room_for), run.state
+    def resume(self, state: Any, steps: int | None) -> None:
+        """Bring a new state to where the file left off, if there is a file."""
+        saved = self.file.load(self._room_for)
         if saved is None:
             return
-        for name, owner, key, form in self._layout(run):
+        for name, owner, key, form in self._layout(state):
             if name in saved or not form.optional:
                 array = saved.array(name, *form[:4])
                 try:
@@ -80,7 +80,7 @@ class SumCheckpoint:
             self.method.catch_up(state)
         if steps is not None and steps < state.ledger.steps:
             raise self.file.refusal(f"it has taken {state.ledger.steps} steps, more than {steps}")
-        if self._schedule(run) != self.signature["schedule"]:
+        if self._schedule(state) != self.signature["schedule"]:
             raise self.file.refusal("its schedule of steps differs")
         with state.billing("checkpoints") as count:
             if self.oracle.signature(self.signature["x"], count) != self.signature["gradients"]:
@@ -88,29 +88,29 @@ class SumCheckpoint:
             if state.whole and not self.oracle.watchable:  # its gap needs `Whole.point` too
                 state.whole = self.oracle.whole(state.whole.x, count)
 
-    def offer(self, run: Run, last: bool) -> None:
-        state = run.state
+    def offer(self, state: SumState) -> None:
+        steps = state.ledger.steps
         # At x0, which is often zero, different data can have the same gradients.
-        if not (state.ledger.steps and (last or self.file.due())):
+        if not (steps and (steps >= state.limit or self.file.due())):
             return
         if not self.signature:
             with state.guard(self.oracle), state.billing("checkpoints") as count:
                 gradients = self.oracle.signature(state.x, count)
                 self.signature = {"x": state.x.copy(), "gradients": gradients}
         if self.signature:
-            self.signature["schedule"] = self._schedule(run)
+            self.signature["schedule"] = self._schedule(state)
             self.file.save(
                 {
                     name: np.asarray(form.pack(owner[key]), form.dtype)
-                    for name, owner, key, form in self._layout(run)
+                    for name, owner, key, form in self._layout(state)
                     if owner[key] is not None
                 }
             )
 
-    def _layout(self, run: Run) -> _Layout:
+    def _layout(self, state: SumState) -> _Layout:
         """Lazy, so that while a run is restored a shape may depend on what came before it."""
-        oracle, method, state = self.oracle, self.method, run.state
-        own, rule, evidence = vars(state), vars(run.stopping_rule), vars(state.evidence)
+        oracle, method = self.oracle, self.method
+        own, rule, evidence = vars(state), vars(self.rule), vars(state.evidence)
         d, number, text = oracle.space.size, oracle.space.dtype, _Form((), str)
         vector, width = _Form((d,), number), 2 * d + 1
         gradient = _Form(
@@ -123,8 +123,7 @@ class SumCheckpoint:
             pack=lambda wholes: np.reshape(list(map(_pack_gradient, wholes)), (-1, width)),
         )
 
-        yield "iteration", vars(run), "iteration", _COUNT
-        yield "history", vars(run), "history", _rows(_record, len(Record._fields), number)
+        yield "history", own, "history", _rows(_record, len(Record._fields), number)
         yield "steps", vars(state.ledger), "steps", _COUNT
         for purpose in _PURPOSES:
             yield f"queries.{purpose}", state.ledger.bill, purpose, _COUNT
@@ -150,9 +149,9 @@ class SumCheckpoint:
         elif isinstance(method, Stochastic):
             yield from _of_stochastic(state, method, oracle)
 
-    def _schedule(self, run: Run) -> str:
+    def _schedule(self, state: SumState) -> str:
         """A schedule is known by its values at up to a thousand of the steps taken."""
-        step, last = self.method.step, run.state.ledger.steps - 1
+        step, last = self.method.step, state.ledger.steps - 1
         taken = np.linspace(0, last, min(last + 1, 1000)).astype(int).tolist()
         return _digest([step(k) for k in taken] if callable(step) else [])
 

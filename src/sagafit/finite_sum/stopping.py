@@ -2,15 +2,25 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sagafit.finite_sum.methods.base import SumState
 from sagafit.finite_sum.oracle import Oracle
 from sagafit.finite_sum.space import approximate, norm
-from sagafit.runs.loop import Verdict
 from sagafit.theory.guarantee import Number
 from sagafit.theory.status import Status
 
 _PATIENCE = 6  # checks without progress, once the gradient is down to rounding
+
+
+class Check(NamedTuple):
+    """What is known of the current point. A status ends the run."""
+
+    status: Status | None = None
+    objective: Number = None
+    gap: Number = None
+    cause: str = ""
+    stationarity: float | None = None
 
 
 @dataclass
@@ -23,10 +33,11 @@ class StoppingRule:
     least_gradient: float = math.inf
     idle_checks: int = 0
 
-    def __call__(self, state: SumState, ending: Status | None) -> Verdict:
+    def __call__(self, state: SumState, ending: Status | None) -> Check:
+        """`ending` is the reason, if the run cannot go on."""
         oracle, steps = self.oracle, state.ledger.steps
         if not ending and steps < state.block_end:  # resumed where a limit had cut a block short
-            return Verdict()
+            return Check()
         status = gap = stationarity = objective = None
         with state.guard(oracle):
             if not state.ending and self.tol is not None and (ending or self._check_is_due(state)):
@@ -41,7 +52,7 @@ class StoppingRule:
                 with state.guard(oracle):
                     objective = oracle.objective(state.x)
         cause = " ".join(filter(None, [state.cause, contradiction]))
-        return Verdict(state.ending or status, objective, gap, cause, stationarity)
+        return Check(state.ending or status, objective, gap, cause, stationarity)
 
     def _check_is_due(self, state: SumState) -> bool:
         promising = state.estimate is not None and state.estimate <= self.check_below
@@ -70,8 +81,5 @@ class StoppingRule:
         idle = at_rounding and length >= self.least_gradient
         self.idle_checks = self.idle_checks + 1 if idle else 0
         self.least_gradient = min(self.least_gradient, length)
-        return (
-            Status.STALLED if self.idle_checks >= _PATIENCE else None,
-            gap,
-            length if gap is None else None,
-        )
+        status = Status.STALLED if self.idle_checks >= _PATIENCE else None
+        return status, gap, length if gap is None else None

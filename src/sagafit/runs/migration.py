@@ -92,7 +92,6 @@ def _of_sum(run: Any, signature: tuple[Array, str], schedule: str) -> dict[str, 
     arrays = {name: _follow(state, path) for name, path in _MOVED.items()}
     arrays |= {f"queries.{name}": getattr(state.ledger.bill, name, 0) for name in _PURPOSES}
     arrays |= {
-        "iteration": run.iteration,
         "history": _table([vars(one).values() for one in run.history], 7, number),
         "signature.x": signature[0],
         "signature.gradients": signature[1],

@@ -4,7 +4,7 @@ import contextlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from sagafit.finite_sum.oracle import Oracle, Whole
 from sagafit.finite_sum.space import finite
 from sagafit.jit import Array
 from sagafit.runs.ledger import Ledger
+from sagafit.runs.result import Record
 from sagafit.theory.guarantee import Guarantee, Number
 from sagafit.theory.status import Halt, Status
 
@@ -23,6 +24,7 @@ class SumState:
     ledger: Ledger
     x: Array
     evidence: Evidence
+    history: list[Record] = field(default_factory=list)
     limit: float = math.inf  # on the steps
     block_end: int = 0  # the step at which this outer iteration ends
     whole: Whole | None = None  # the latest

@@ -42,11 +42,8 @@ class DelayedState(SumState):
     def employing(self, oracle: Oracle, workers: Workers) -> Iterator[None]:
         shared = SharedOracle(oracle)
         try:
-            self.workers, self.traffic, self.handle = (
-                workers,
-                workers.traffic,
-                workers.share(shared),
-            )
+            self.handle = workers.share(shared)
+            self.workers, self.traffic = workers, workers.traffic
             yield
             shared.dismissed = True
             self._bill_the_rest(oracle)
@@ -133,7 +130,7 @@ class DelayedGD(SumMethod):
         if not (self.step or oracle.L_mean):
             raise ValueError("DelayedGD needs a step, or a problem with L or L_mean to derive one.")
         return DelayedState(
-            ledger=Ledger(np.random.default_rng(seed), [self.name]),
+            ledger=Ledger(np.random.default_rng(seed)),
             x=x0,
             evidence=Evidence.start(oracle, tabled=False),
             versions=Versions(int(self.tau), [x0]),

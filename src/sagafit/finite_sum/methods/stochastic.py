@@ -84,13 +84,10 @@ class Stochastic(SumMethod):
     def __post_init__(self) -> None:
         check_positive("step", None if callable(self.step) else self.step)
         check_count("batch_size", self.batch_size, least=1)
-        if isinstance(self.order, str) and self.order not in ("uniform", "permuted"):
-            raise ValueError(f"order must be 'uniform', 'permuted' or indices, not {self.order!r}.")
-        if (
-            isinstance(self.order, str)
-            and self.order == "permuted"
-            and self.probabilities is not None
-        ):
+        order = self.order if isinstance(self.order, str) else None
+        if order not in (None, "uniform", "permuted"):
+            raise ValueError(f"order must be 'uniform', 'permuted' or indices, not {order!r}.")
+        if order == "permuted" and self.probabilities is not None:
             raise ValueError(
                 "A permutation visits each component once, so it has no probabilities."
             )
@@ -179,7 +176,7 @@ class Stochastic(SumMethod):
         vectors = oracle.space.zeros(len(ROWS), len(x0))
         vectors[X] = x0
         return {
-            "ledger": Ledger(np.random.default_rng(seed), [self.name]),
+            "ledger": Ledger(np.random.default_rng(seed)),
             "x": x0,
             "evidence": Evidence.start(oracle, self.tabled),
             "vectors": vectors,
@@ -218,10 +215,8 @@ class Stochastic(SumMethod):
     def _call_loop(self, oracle: Oracle, state: StochasticState, draws: Array) -> None:
         space, evidence, done = oracle.space, state.evidence, np.zeros(1, np.int64)
         query, source = oracle.query(state.vectors[PROPOSAL])
-        rates, fresh = (
-            self.rates(oracle, state, len(draws)),
-            space.zeros(self.batch_size, oracle.width),
-        )
+        rates = self.rates(oracle, state, len(draws))
+        fresh = space.zeros(self.batch_size, oracle.width)
         try:
             with state.billing("steps") as count:
                 effort, travel = loop_for(oracle, query)(

@@ -12,14 +12,9 @@ def bounded(value: Any, where: str) -> Any:
     """The value itself, unless some fraction in it has grown too long to go on with."""
     if isinstance(value, Fraction) and max(abs(value.numerator), value.denominator) >= _TOO_LONG:
         raise ValueError(f"A fraction has more than {MOST_DIGITS} digits {where}.")
-    for item in (
-        value.values()
-        if isinstance(value, dict)
-        else value
-        if isinstance(value, list | tuple)
-        else ()
-    ):
-        bounded(item, where)
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            bounded(item, where)
     return value
 
 

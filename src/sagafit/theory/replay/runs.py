@@ -83,11 +83,10 @@ def stale_stop(run: Description, done: Replay) -> dict[str, Any] | None:
 def _delayed(run: Description, objective: Objective, overwrite: bool) -> Replay:
     step, D0 = run.step or delay.safe_step(run.L, run.tau), objective.excess(run.x0)
     guarantee = delay.guarantee(step, run.L, run.mu, run.tau, None, 0, None)
-    if objective.contradiction or overwrite:
+    if overwrite:
+        guarantee = Guarantee.none("commit", "overwriting is another algorithm")
+    elif objective.contradiction:
         guarantee = Guarantee.none("constant", objective.contradiction)
-        guarantee = (
-            Guarantee.none("commit", "overwriting is another algorithm") if overwrite else guarantee
-        )
     done, versions = Replay(step, guarantee), Versions(run.tau, [run.x0])
     moves: list[Fraction] = []
 
@@ -120,11 +119,8 @@ def _delayed(run: Description, objective: Objective, overwrite: bool) -> Replay:
 
 
 def _stochastic(run: Description, objective: Objective) -> Replay:
-    step, n, tabled = (
-        run.step or saga.step(run.L, run.mu),
-        len(run.components),
-        run.method in ("saga", "sag"),
-    )
+    step = run.step or saga.step(run.L, run.mu)
+    n, tabled = len(run.components), run.method in ("saga", "sag")
     guarantee = Guarantee.none("sampling", "the draws are given, not independent and uniform")
     done, zero = Replay(step, guarantee), run.x0 * 0
     propose, commit = update.update_rule(SimpleNamespace(add=update.add_change, whole=1))
@@ -157,17 +153,8 @@ def _stochastic(run: Description, objective: Objective) -> Replay:
                 )
             old = [query(i, snapshot, "steps")]
         fresh, share = [query(i, vectors[update.X], "steps")], Fraction(1, n)
-        propose(
-            None,
-            [i],
-            [share if run.method == "sag" else 1],
-            step,
-            fresh,
-            old,
-            tabled,
-            vectors,
-            True,
-        )
+        weight = share if run.method == "sag" else 1
+        propose(None, [i], [weight], step, fresh, old, tabled, vectors, True)
         commit(None, [i], share, fresh, old, tabled, vectors, update.PROPOSAL)
         record(draw=i, direction=Vector(vectors[update.DIRECTION]))
     return done
