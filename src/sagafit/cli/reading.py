@@ -113,14 +113,20 @@ def spec_of(model: Model, target: str | None) -> FormatSpec:
     columns = model.encoding.used
     kinds = {c.name: "categories" if c.levels else "numbers" for c in columns}
     units = {c.name: unit for c in columns for unit, time in TIMES.items() if c.time == time}
-    names = model.encoding.column_names
+    named = model.facts.named
+    if isinstance(named.get("offset"), list):
+        raise ValueError("The model has an offset column for each class or target. Use Python.")
+    roles = {"weight": named.get("sample_weight"), "offset": named.get("offset")}
+    roles = {role: name for role, name in roles.items() if isinstance(name, str)}
+    kinds |= dict.fromkeys(roles.values(), "numbers")
+    names = list(dict.fromkeys([*model.encoding.column_names, *roles.values()]))
     if target is None:
-        return Schema(names, kinds, units=units)
+        return Schema(names, kinds, roles, units=units)
     if target in names:
         raise ValueError(f"The model has another use for {target!r}, so it is no --target.")
     is_text = model.classes is not None and model.classes.dtype.kind in "OU"
     kinds[target] = "categories" if is_text else "numbers"
-    return Schema([*names, target], kinds, {"target": target}, units=units)
+    return Schema([*names, target], kinds, roles | {"target": target}, units=units)
 
 
 def _hints(options: Namespace, known: Schema | ColumnOptions, model: Model | None) -> ReadOptions:

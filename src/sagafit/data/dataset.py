@@ -16,7 +16,8 @@ from sagafit.data.encoding import Column, Encoding, survey
 from sagafit.data.objective import Objective
 from sagafit.data.table import Categories, Table
 from sagafit.data.targets import Block, Rows, Targets
-from sagafit.glm.linear import Design, LinearProblem
+from sagafit.glm.design import Design
+from sagafit.glm.problem import Problem
 from sagafit.jit import Array, Team
 
 Cells = list[tuple[Array, int, float]]  # some rows, a column, and a value
@@ -27,7 +28,7 @@ _COPIED = 2**18  # entries of X
 class Posed(NamedTuple):
     """A problem without a penalty, and what its weights added up to."""
 
-    problem: LinearProblem
+    problem: Problem
     total_weight: float
 
 
@@ -77,7 +78,13 @@ class Data(ABC):
             cells.append((rows, column, known.sum() / max(len(known), 1)))
         return self._with(cells)
 
-    def problems(self, objective: Objective) -> list[LinearProblem]:
+    def check_resumable(self) -> None:
+        if not isinstance(self, LocalData):
+            raise ValueError(
+                "A fit on Dask depends on timing, so no checkpoint can resume it. Use warm_start."
+            )
+
+    def problems(self, objective: Objective) -> list[Problem]:
         """The whole, under a penalty."""
         return [
             objective.imposed(problem, objective.alpha(strength, total), self.encoding)
@@ -119,8 +126,8 @@ class LocalData(Data):
 
     @contextlib.contextmanager
     def fold(self, shares: Array, team: Team) -> Iterator[list[Posed]]:
-        matrix = copy.copy(self.block.matrix)
-        matrix.team = team
+        matrix = self.block.matrix
+        matrix = matrix if team is matrix.team else inputs.as_matrix(self.X, team)
         yield self._posed(self.block._replace(matrix=matrix, weights=self.block.weights * shares))
 
     @functools.cached_property
@@ -148,7 +155,7 @@ class LocalData(Data):
             for own, total in zip(weights, totals, strict=True)
         ]
         inputs.check_moments(self.X, designs[0].mean_squares)
-        problems = self.targets.problems(LinearProblem, block, designs)
+        problems = self.targets.problems(Problem, block, designs)
         return [Posed(problem, totals[k % len(totals)]) for k, problem in enumerate(problems)]
 
 

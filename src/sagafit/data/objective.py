@@ -7,12 +7,12 @@ import numpy as np
 
 from sagafit.data.encoding import Encoding, Survey
 from sagafit.data.per_column import Layout
-from sagafit.distributed.dask import Dask
-from sagafit.finite_sum.threads import Threads
-from sagafit.glm.linear import LinearProblem
-from sagafit.glm.solve.fit import MAX_ITER
+from sagafit.glm.constants import MAX_ITER
+from sagafit.glm.design import Design
+from sagafit.glm.problem import Problem
+from sagafit.jit import Array
 from sagafit.losses import Loss, Squared
-from sagafit.penalties import Penalty, build_penalty
+from sagafit.penalties import Regulariser, build_penalty
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +24,11 @@ class Options:
     max_iter: int = MAX_ITER
     seed: int = 0
     n_jobs: int | None = None
-    backend: Threads | Dask | None = None
+    backend: Any = None
+
+    @property
+    def of_solver(self) -> dict[str, Any]:
+        return {"solver": self.solver, "max_iter": self.max_iter, "seed": self.seed}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,15 +97,25 @@ class Objective:
             intercept=bool(self.fit_intercept),
         )
 
-    def imposed(self, problem: LinearProblem, alpha: float, encoding: Encoding | None) -> Any:
+    def imposed(self, problem: Problem, alpha: float, encoding: Encoding | None) -> Problem:
         """The problem under this penalty, at a strength in the units of the mean loss."""
-        scales = problem.deviations if self.standardize else None
-        return problem.under(self.penalty(alpha, Layout(problem.shape[0] - 1, encoding), scales))
+        layout = Layout(problem.shape[0] - 1, encoding)
+        scales = self._scales(problem.design, layout) if self.standardize else None
+        return problem.under(self.penalty(alpha, layout, scales))
 
-    def penalty(self, alpha: float, layout: Layout, scales: Any = None) -> Penalty:
+    def _scales(self, design: Design, layout: Layout) -> Array:
+        """A constant column is unpenalised, but if 0 is among its optima, a penalty picks that."""
+        deviations, zero = design.deviations, np.zeros((layout.width + 1, 1))
+        redundant = (deviations == 0) & (bool(self.fit_intercept) | (design.means == 0))
+        if self.bounded:
+            redundant &= self.penalty(1.0, layout).project(zero)[:-1, 0] == 0
+        return np.where(redundant, 1.0, deviations)
+
+    def penalty(self, alpha: float, layout: Layout, scales: Any = None) -> Regulariser:
         return build_penalty(
-            alpha,
-            self.l1_ratio,
+            layout.width,
+            float(self.l1_ratio),
+            intercept=bool(self.fit_intercept),
             factors=layout.numbers("penalty_factor", self.penalty_factor, 1.0),
             scales=scales,
             lower=layout.numbers("lower_bounds", self.lower_bounds, -np.inf),
@@ -110,5 +124,5 @@ class Objective:
             groups=layout.groups(self.feature_groups),
             group_ratio=self.group_ratio,
             shape=self.shape,
-            columns=layout.width,
+            strength=float(alpha),
         )

@@ -7,13 +7,13 @@ import numpy as np
 
 from sagafit.data import inputs
 from sagafit.data.objective import Objective
-from sagafit.glm.linear import Design
+from sagafit.glm.design import Design
 from sagafit.glm.matrix import Matrix
 from sagafit.jit import Array, Team
 from sagafit.losses import Logistic, Loss, Multinomial, SquaredHinge
-from sagafit.penalties import Penalty
+from sagafit.penalties import build_penalty
 
-UNPENALISED = Penalty()
+UNPENALISED = build_penalty(0, 0.0, strength=0.0)  # until `Objective.imposed` gives one
 _TWO_CLASSES = np.array([0.0, 1.0])
 
 

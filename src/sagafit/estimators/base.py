@@ -22,14 +22,12 @@ from sagafit.data.dataset import Data, LocalData
 from sagafit.data.encoding import Column, Encoding
 from sagafit.data.named import names_in, taken_out
 from sagafit.data.objective import Objective, Options
-from sagafit.distributed.dask import Dask
 from sagafit.estimators.fitting import fit_data, prepared
 from sagafit.estimators.linear_sum import LinearSum
 from sagafit.estimators.model import Model
 from sagafit.estimators.model_file import save_model, storable
 from sagafit.estimators.parameters import RULES, Rule, check_parameters, seed_from
-from sagafit.finite_sum.threads import Threads
-from sagafit.glm.solve.fit import MAX_ITER
+from sagafit.glm.constants import MAX_ITER
 from sagafit.inference.summary import Summary
 from sagafit.jit import Array, Team
 from sagafit.runs.progress import fit_progress
@@ -86,7 +84,7 @@ class LinearModel(BaseEstimator, ABC):
     warm_start: bool = False
     random_state: Any = None
     n_jobs: int | None = None
-    backend: Threads | Dask | None = None
+    backend: Any = None
     verbose: int = 0
 
     _rules: ClassVar[dict[str, Rule]] = RULES

@@ -15,13 +15,13 @@ from sagafit.data.dataset import Data, LocalData
 from sagafit.data.encoding import Encoding
 from sagafit.data.named import remembered, taken_out
 from sagafit.data.objective import Objective, Options
-from sagafit.data.on_dask import DaskData
 from sagafit.data.per_column import check_positions
-from sagafit.distributed.dask import Dask
-from sagafit.distributed.sharded import ShardedProblem
 from sagafit.estimators.model import Facts, Model
-from sagafit.glm.linear import LinearProblem
-from sagafit.glm.solve.fit import certify_point, solve
+from sagafit.finite_sum.threads import Threads
+from sagafit.glm.fits import Fits
+from sagafit.glm.problem import Problem
+from sagafit.glm.resume import FitCheckpoint
+from sagafit.glm.solve import certify_point, solve
 from sagafit.inference.errors import information_of
 from sagafit.jit import Array, Team
 from sagafit.runs.progress import Progress
@@ -64,12 +64,11 @@ def cross_validate(
     eps: float | None = None,
     rule: str = "min",
     progress: Progress | None = None,
-    **controls: Any,
+    checkpoint: Any = None,
 ) -> tuple[Model, Validation]:
     """Choose the strength by the held-out deviance of random folds, and fit all rows with it.
 
     Without `eps`, the grid reaches a hundredth of the objective's own strength, or less.
-    `controls` are those of `fit_data`, for that last fit.
     """
     score: Any = quick_score("neg_deviance", objective.loss, objective.classifies)
     with prepared(penalised(objective), X, (y, sample_weight, offset), options) as data:
@@ -82,9 +81,10 @@ def cross_validate(
             lambda held, points: score(held),
             options,
             progress,
+            checkpoint,
         ).choose(rule)
         chosen = validation.applied(objective)
-        model = fit_data(data, chosen, options, start=validation.start(), **controls)
+        model = fit_data(data, chosen, options, start=validation.start())
     return _complete(model), validation
 
 
@@ -103,15 +103,19 @@ def prepared(
     if hasattr(X, "iloc") and hasattr(X, "columns"):
         for name in ("penalty_factor", "lower_bounds", "upper_bounds", "feature_groups"):
             check_positions(name, getattr(objective, name), X.columns)
-    backend = Dask() if options.backend is None and is_lazy(X) else options.backend
-    if isinstance(backend, Dask):
-        with contextlib.closing(backend.start()) as workers, Team(1):
-            yield DaskData(objective, X, columns, encoding, workers, backend.tau, named)
-    elif is_lazy(X):
+    backend, lazy = options.backend, is_lazy(X)
+    if isinstance(backend, Threads) and lazy:
         raise ValueError("X is a Dask collection, so backend must be None or sagafit.Dask(client).")
-    else:
+    if isinstance(backend, Threads) or not (backend or lazy):
         with Team(backend.n if backend else options.n_jobs) as team:
             yield LocalData(objective, X, columns, encoding, team, named)
+        return
+    from sagafit.data.on_dask import DaskData
+    from sagafit.distributed.dask import Dask
+
+    backend = backend or Dask()
+    with contextlib.closing(backend.start()) as workers, Team(1):
+        yield DaskData(objective, X, columns, encoding, workers, backend.tau, named)
 
 
 def fit_data(
@@ -125,28 +129,17 @@ def fit_data(
 ) -> Model:
     """`start` is ignored unless it has the shape of the model's x."""
     began = time.perf_counter()
-    if checkpoint is not None and isinstance(data, DaskData):
-        raise ValueError(
-            "A fit on Dask depends on timing, so no checkpoint can resume it. Use warm_start."
-        )
     problems = data.problems(objective)
     count, (size, K) = len(problems), problems[0].shape
     starts: list[Any] = [None] * count
     if start is not None and start.shape == (size, K * count):
         starts = np.hsplit(start, count)
-    results = solve(
-        problems,
-        starts,
-        tol=options.tol,
-        solver=options.solver,
-        max_iter=options.max_iter,
-        seed=options.seed,
-        checkpoint=checkpoint,
-        callback=callback,
-    )
+    if checkpoint is not None:
+        data.check_resumable()
+    fits = _solved(problems, starts, options, checkpoint, callback)
+    results = [own.result() for own in fits]
     deviance = sum(
-        2 * posed.total_weight * max(result.objective - problem.penalty_value(result.x), 0.0)
-        for posed, problem, result in zip(data.whole, problems, results, strict=True)
+        2 * posed.total_weight * own.losses[-1] for posed, own in zip(data.whole, fits, strict=True)
     )
     facts = Facts(
         problems[0].n,
@@ -154,15 +147,32 @@ def fit_data(
         float(deviance),
         time.perf_counter() - began,
         not data.targets.shape,
-        [result.history[-1].iteration for result in results],
+        [int(own.iterations[-1]) for own in fits],
         [result.gap for result in results],
         named=data.named,
     )
-    result = _combined(results, problems[0], data.encoding)
+    result = _combined(results, data)
     x = result.x.reshape(size, -1).copy()
     model = Model(objective, x[:-1], x[-1], data.targets.classes, data.encoding, result, facts)
     model.information = information_of(data, objective, results)
     return model
+
+
+def _solved(
+    problems: list[Problem], starts: list[Any], options: Options, checkpoint: Any, callback: Any
+) -> list[Fits]:
+    file = None if checkpoint is None else FitCheckpoint(checkpoint, problems)
+    fits: list[Fits] = []
+    for target, (problem, start) in enumerate(zip(problems, starts, strict=True)):
+        start, iteration = file.start(target, start) if file else (start, 0)
+        watch = file.callback(target, callback) if file else callback
+        how = {"start": start, "iteration": iteration, "callback": watch} | options.of_solver
+        fits += solve(problem, [1.0], options.tol, **how)
+        if file:
+            file.note(target, fits[-1].whole(), int(fits[-1].iterations[-1]))
+    if file:
+        file.save()
+    return fits
 
 
 def certify(
@@ -188,28 +198,29 @@ def certify(
             raise ValueError(f"y has {len(problems)} target(s), but the model has {x.shape[1]}.")
         parts = list(zip(problems, np.hsplit(x, len(problems)), strict=True))
         if (x[-1].any() and not objective.fit_intercept) or any(
-            np.isinf(problem.penalty_value(part)) for problem, part in parts
+            np.isinf(problem.penalty.value(part)) for problem, part in parts
         ):
             raise ValueError(
                 "The coefficients break the model's own fit_intercept or positive, or its bounds."
             )
         results = [certify_point(problem, part.copy(), options.tol) for problem, part in parts]
-        return _combined(results, problems[0], data.encoding)
+        return _combined(results, data)
 
 
 def _complete(model: Model) -> Model:
     return replace(model, facts=model.facts.with_errors(model.information), information=None)
 
 
-def _combined(results: list[Result], problem: LinearProblem, encoding: Encoding | None) -> Result:
+def _combined(results: list[Result], data: Data) -> Result:
     """With columns by name, and with what it took if the problem is on a cluster."""
-    result = combine(results)
+    result, encoding = combine(results), data.encoding
     if encoding and (found := re.search(r"column (\d+), counting from 0", result.cause)):
         name = encoding.coefficient_names[int(found[1])]
         result = replace(result, cause=result.cause.replace(found[0], repr(name)))
-    if not isinstance(problem, ShardedProblem):
+    if isinstance(data, LocalData):
         return result
-    shards = problem.design.shards
+    design: Any = data.whole[0].problem.design
+    shards = design.shards
     reason = "the theorems do not cover gradients of a shard or local steps; the gap is the proof"
     bill = result.bill | ({"refills": shards.refilled} if shards.refilled else {})
     return replace(

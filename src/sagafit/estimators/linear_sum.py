@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from sagafit.finite_sum.oracle import Oracle, Whole
-from sagafit.finite_sum.prox import Prox
+from sagafit.finite_sum.prox import Prox, by_entry
 from sagafit.finite_sum.space import Space, norm
-from sagafit.glm.linear import LinearProblem
-from sagafit.glm.linear.curvature import Hessians
-from sagafit.glm.linear.duality import dual_point, duality_gap
+from sagafit.glm.problem import Problem
+from sagafit.glm.solve import certify_point
 from sagafit.jit import Array, Formulas, inline, kernel
 from sagafit.jit.factory import piece
 from sagafit.theory.guarantee import Number
@@ -22,13 +21,14 @@ class LinearSum(Oracle):
     watchable, compiled, convex, first_call = False, True, True, 0
     mu = mu_each = None
 
-    def __init__(self, problem: LinearProblem) -> None:
+    def __init__(self, problem: Problem) -> None:
         self.problem, design, (size, K) = problem, problem.design, problem.shape
         self.n, self.width = problem.n, K
         self.space = Space((size,) if K == 1 else (size, K), exact=False)
         self.entry_shape = self.space.shape[1:]
-        by_entry = problem.penalty.columns(np.repeat(np.arange(size - 1), K))
-        self.prox = Prox.of(by_entry, self.space, (size - 1) * K)
+        penalty = problem.penalty
+        absent = not penalty.bounded and len(penalty.unpenalised) == size - 1
+        self.prox = Prox() if absent else _PenaltyProx(problem)
         self._factors = problem.n * design.weights
         self._norms = design.matrix.row_norms(np.ones(size - 1), np.zeros(size - 1))
         self._norms += design.fit_intercept
@@ -46,13 +46,14 @@ class LinearSum(Oracle):
     def whole(self, x: Array, count: Array, table: Array | None = None) -> Whole:
         point = self.problem.evaluate(self._coefficients(x))
         count[0] += self.n
-        slopes = np.multiply(self._factors[:, None], point.slopes, out=table)
+        slopes = np.multiply(self._factors[:, None], self.problem.rows.slopes, out=table)
         size = norm(np.sqrt(self._norms / self.n * (slopes**2).sum(axis=1)))
-        return Whole(x.copy(), point.gradient.ravel(), size, point)
+        return Whole(x.copy(), point.gradient.ravel(), size)
 
     def mean_of(self, table: Array) -> Array:
-        slopes = table / np.where(self._factors > 0, self._factors, 1)[:, None]
-        return self.problem.design.pull_back(slopes).ravel()
+        design = self.problem.design
+        sums = design.matrix.transposed_times(table), design.fit_intercept * table.sum(axis=0)
+        return np.vstack(sums).ravel() / self.n
 
     def gradients(self, indices: Array, x: Array, count: Array) -> Array:
         out, slopes = np.zeros((len(indices), len(x))), self.answers(indices, x, count)
@@ -60,24 +61,40 @@ class LinearSum(Oracle):
         return out
 
     def signature(self, x: Array, count: Array) -> str:
-        return repr(self.problem.identity())
+        """A checkpoint knows the penalty by its prox."""
+        return repr({k: v for k, v in self.problem.identity().items() if k != "penalty"})
 
     def objective(self, x: Array) -> Number:
-        problem, x = self.problem, self._coefficients(x)
-        z = problem.predictions(x)
-        return float(problem.design.weights @ problem.terms_at(z).value) + problem.penalty_value(x)
+        return self.problem.evaluate(self._coefficients(x)).objective
 
-    def gap(self, whole: Whole, residual: Array, blur: float) -> Number:
-        problem, point, hessians = self.problem, whole.point, Hessians(self.problem)
-        needed = hessians.whole and not problem.penalty.coercive and point.objective < np.inf
-        dual = dual_point(problem, point, hessians.exact(point) if needed else None)
-        return duality_gap(problem, point, dual)
+    def gap(self, whole: Whole, residual: Array, rounded: float) -> Number:
+        return certify_point(self.problem, self._coefficients(whole.x), np.inf).gap
 
     def _coefficients(self, x: Array) -> Array:
         x = x.reshape(self.problem.shape).copy()
         if x[-1].any() and not self.problem.design.fit_intercept:
             raise ValueError("The model has no intercept, so the last entry of x0 must be 0.")
         return x
+
+
+class _PenaltyProx(Prox):
+    def __init__(self, problem: Problem) -> None:
+        self.penalty, self.shape, (size, K) = problem.penalty, problem.shape, problem.shape
+        self.compiled, self.apply = not len(self.penalty.ends), self._apply
+        if self.compiled:
+            entries = self.penalty.columns(np.repeat(np.arange(size - 1), K))
+            self.apply, self.data = by_entry(entries.formulas), (entries.data, entries.d)
+
+    def _apply(self, data: None, u: Array, step: float, out: Array) -> None:
+        out[:] = self.penalty.prox(u.reshape(self.shape), step).ravel()
+
+    def value(self, x: Array) -> Number:
+        return self.penalty.value(x.reshape(self.shape))
+
+    def residual(self, x: Array, gradient: Array, last: Array | None) -> Array | None:
+        if self.value(x) == np.inf:
+            return None
+        return self.penalty.residual(x.reshape(self.shape), gradient.reshape(self.shape)).ravel()
 
 
 @functools.cache

@@ -50,8 +50,8 @@ class LogisticRegressionCV(Search, Classifier):
     @property
     def coefs_paths_(self) -> Any:
         """The coefficients, then the intercept, of each fit in the folds. It is built on demand."""
-        points, shape = self.validation_.points, self.validation_.scores.shape
-        xs = np.array([points[index].dense().T for index in np.ndindex(shape)])
+        point, shape = self.validation_.point, self.validation_.scores.shape
+        xs = np.array([point(*index).T for index in np.ndindex(shape)])
         xs = xs.reshape(*shape, *xs.shape[1:])[..., : None if self.fit_intercept else -1]
         if not self.use_legacy_attributes:
             return xs.transpose(2, 0, 1, 3, 4)
@@ -86,7 +86,7 @@ class LogisticRegressionCV(Search, Classifier):
                 .chosen
                 for fold in validation.counted
             }
-            x = np.mean([validation.points[*at, fold].dense() for fold, at in best.items()], 0)
+            x = np.mean([validation.point(*at, fold) for fold, at in best.items()], 0)
             objective = replace(
                 data.objective,
                 strength=np.mean([validation.strengths[at] for at in best.values()]),

@@ -34,7 +34,7 @@ def save_model(path: Any, model: Model) -> None:
         "facts": dict(vars(model.facts)),
         "estimator": model.estimator,
     }
-    nodes, arrays = tree.encode(list(typed.values()), (), {})
+    nodes, arrays = tree.encode(list(typed.values()))
     content = dict(zip(typed, nodes, strict=True)) | {
         "loss": _described(loss) | {"own": type(loss) not in LOSSES.values()},
         "shape": shape and _described(shape),
@@ -52,8 +52,6 @@ def load_model(path: Any, loss: Any = None, penalty: Any = None) -> Model:
         x, classes, settings, facts, estimator = tree.decode(
             [content[name] for name in ("x", "classes", "settings", "facts", "estimator")],
             read_array,
-            (),
-            {},
         )
         stored = content["loss"]
         if not stored.pop("own") and loss is None:

@@ -31,7 +31,7 @@ class _AlphaSearch(Search):
         self.alpha_, self.l1_ratio_ = strengths[ratio, k], validation.l1_ratios[ratio]
         own_grids = isinstance(self.alphas, Integral) and len(strengths) > 1
         self.alphas_, self.dual_gap_ = strengths if own_grids else strengths[0], self._result.gap
-        validation.points.clear()
+        validation.paths.clear()
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

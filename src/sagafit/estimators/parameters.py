@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from sagafit.distributed.dask import Dask
-from sagafit.finite_sum.threads import Threads
 from sagafit.losses import ScalarLoss
 from sagafit.penalties import Penalty, ScalarPenalty
+from sagafit.runs.traffic import is_backend
 
 Rule = tuple[Callable[[Any], bool], str]
 
@@ -77,9 +76,7 @@ RULES: dict[str, Rule] = {
     "alpha": _SIZE,
     "alpha_per_target": _FLAG,
     "alphas": either(_POINTS, _each(_SIZE)),
-    "backend": either(
-        _NONE, _instance(Threads | Dask, "sagafit.Threads(n) or sagafit.Dask(client)")
-    ),
+    "backend": either(_NONE, (is_backend, "sagafit.Threads(n) or sagafit.Dask(client)")),
     "C": _C,
     "Cs": either(_POINTS, _each(_C)),
     "class_weight": either(_NONE, one_of("balanced"), _instance(dict, "a dict")),

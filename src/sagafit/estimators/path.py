@@ -26,6 +26,7 @@ def path(
     offset: Any = None,
     *,
     Cs: Any = None,
+    checkpoint: Any = None,
 ) -> Path:
     """Fit a model at falling strengths of its penalty, and certify each fit.
 
@@ -40,6 +41,7 @@ def path(
         sample_weight: As for `fit`.
         offset: As for `fit`.
         Cs: The strengths as values of `C`, for a model that has it.
+        checkpoint: A path or a `Checkpoint`, to save the finished fits to and resume from.
     """
     if not isinstance(model, LinearModel) or isinstance(model, LinearRegression):
         raise TypeError(f"path needs a sagafit estimator with a penalty, not {model!r}.")
@@ -60,7 +62,7 @@ def path(
             with np.errstate(divide="ignore"):
                 strengths = objective.strength_for(strengths, data.whole[0].total_weight)
         eps = eps or (1e-3 if objective.l1_ratio else None)
-        found = path_of(data, strengths, eps, options, progress)
+        found = path_of(data, strengths, eps, options, progress, checkpoint)
     if failed := [status for status in found.statuses if status is not Status.CERTIFIED]:
         warnings.warn(
             f"{len(failed)} of the path's {len(found.statuses)} fits are not certified. The first "

@@ -15,7 +15,7 @@ from sagafit.estimators.parameters import RIDGE_ALPHAS, RULES, Rule
 from sagafit.estimators.search import Search, floats
 from sagafit.selection.leave_one_out import leave_one_out
 from sagafit.selection.scores import HeldOut
-from sagafit.selection.validation import SparsePoint, Validation
+from sagafit.selection.validation import Validation
 
 
 @dataclass(repr=False, eq=False)
@@ -45,14 +45,16 @@ class RidgeCV(MultiOutputMixin, Search, Regressor):
         return [0.0], floats(self.alphas), "neg_mean_squared_error" if self.cv is None else "r2"
 
     def _search(
-        self, data: Data, X: Any, metadata: dict[str, Any], options: Options
+        self, data: Data, X: Any, metadata: dict[str, Any], options: Options, checkpoint: Any
     ) -> tuple[Model, Validation]:
         self.__dict__.pop("cv_results_", None)
         if self.cv is not None:
-            model, validation = super()._search(data, X, metadata, options)
+            model, validation = super()._search(data, X, metadata, options, checkpoint)
             each = [validation]
         elif metadata:
             raise ValueError("Leave-one-out takes no groups. Pass cv=GroupKFold() too.")
+        elif checkpoint is not None:
+            raise ValueError("Leave-one-out is one step, so it takes no checkpoint. Pass cv too.")
         else:
             each = self._leave_one_out(data, X)
             alphas = [own.strengths[own.chosen] for own in each]
@@ -78,8 +80,8 @@ class RidgeCV(MultiOutputMixin, Search, Regressor):
                 own = rows._replace(y=rows.y[:, targets])
                 held = HeldOut(data.targets, np.arange(len(z)), own, z[:, :, targets])
                 # No one point made these predictions, so the scorer sees a model of zeros.
-                zeros = SparsePoint(np.array([0]), np.zeros((1, own.y.shape[1])))
-                scores = self._scorer(data, X)(held, [zeros] * len(alphas))[:, None]
+                zeros = np.zeros((len(alphas), 1, own.y.shape[1]))
+                scores = self._scorer(data, X)(held, iter(zeros))[:, None]
             exact = np.ones(scores[None].shape, bool)
             return Validation("alpha", [0.0], alphas[None], scores[None], exact, 0 * exact)
 
@@ -87,4 +89,4 @@ class RidgeCV(MultiOutputMixin, Search, Regressor):
         return [validation(targets).choose(self.rule) for targets in choices]
 
     def _record(self, validation: Validation) -> None:
-        validation.points.clear()
+        validation.paths.clear()

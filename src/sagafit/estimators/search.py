@@ -60,12 +60,14 @@ class Search(LinearModel):
         sample_weight: Any = None,
         offset: Any = None,
         groups: Any = None,
+        checkpoint: Any = None,
         **params: Any,
     ) -> Self:
         """Choose the penalty by cross-validation, and fit all rows with it.
 
         Weights and offsets count in the folds' fits and in their scores. `groups` go to the
         splitter, as do routed `params`. `validation_` holds the scores, and draws their curve.
+        A `checkpoint` keeps the fits in the folds.
         """
         objective, options = self._checked()
         metadata = {} if groups is None else {"groups": groups}
@@ -76,7 +78,7 @@ class Search(LinearModel):
         elif params:
             raise TypeError(f"fit() got an unexpected keyword argument {next(iter(params))!r}.")
         with prepared(penalised(objective), X, (y, sample_weight, offset), options) as data:
-            model, validation = self._search(data, X, metadata, options)
+            model, validation = self._search(data, X, metadata, options, checkpoint)
         self._keep(model)
         self.validation_ = validation
         self._record(validation)
@@ -99,13 +101,15 @@ class Search(LinearModel):
         return router
 
     def _search(
-        self, data: Data, X: Any, metadata: dict[str, Any], options: Options
+        self, data: Data, X: Any, metadata: dict[str, Any], options: Options, checkpoint: Any
     ) -> tuple[Model, Validation]:
         l1_ratios, strengths, _ = self._candidates()
         splits, scorer = self._splits(data, X, metadata), self._scorer(data, X)
         strengths = grids(data, l1_ratios, strengths, getattr(self, "eps", None))
         with count_progress(self.verbose) as progress:
-            found = validate(data, l1_ratios, strengths, splits, scorer, options, progress)
+            found = validate(
+                data, l1_ratios, strengths, splits, scorer, options, progress, checkpoint
+            )
         found = found.choose(self.rule)
         return self._refit(data, found, options), found
 
@@ -142,8 +146,8 @@ class Search(LinearModel):
             features = held.indices if named or is_lazy(X) else _safe_indexing(X, held.indices)
             y, scores = _given_y(classes, held.rows.y), []
             more = {"sample_weight": held.rows.weights} if weighted else {}
-            for k, point in enumerate(points):
-                x, fitted = point.dense(), copy.copy(blank)
+            for k, x in enumerate(points):
+                fitted = copy.copy(blank)
                 coef = x[:-1, 0] if x.shape[1] == 1 and not objective.classifies else x[:-1].T
                 fitted.__dict__.update(coef_=coef, intercept_=x[-1])
                 fitted = knowing(fitted, features, held.z[:, k], held.rows.offset)

@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from sagafit.distributed.dask import Dask
 from sagafit.finite_sum.methods.base import SumMethod, SumState
 from sagafit.finite_sum.methods.saga import SAGA
 from sagafit.finite_sum.oracle import Oracle
@@ -15,9 +14,9 @@ from sagafit.finite_sum.problem import FiniteSum
 from sagafit.finite_sum.resume import SumCheckpoint
 from sagafit.finite_sum.space import Space, finite
 from sagafit.finite_sum.stopping import Check, StoppingRule
-from sagafit.finite_sum.threads import Threads
 from sagafit.jit import Array
 from sagafit.runs.result import Record, Result
+from sagafit.runs.traffic import is_backend
 from sagafit.theory import saga
 from sagafit.theory.arguments import check_count, check_positive
 from sagafit.theory.guarantee import Guarantee, Number
@@ -33,7 +32,7 @@ def minimize(
     *,
     tol: Number = None,
     steps: int | None = None,
-    backend: Threads | Dask | None = None,
+    backend: Any = None,
     R2: Number = None,
     D0: Number = None,
     random_state: int = 0,
@@ -49,7 +48,7 @@ def minimize(
         tol: Stop once f(x) − f* ≤ tol is proved or, without mu, once the gradient is that short.
         steps: Stop after so many updates. Alone, it computes no certificate. With neither `tol`
             nor `steps`, a given order is run once; otherwise `tol` is 1e-8.
-        backend: Where `DelayedGD` computes its gradients.
+        backend: `Threads` or `Dask`: where `DelayedGD` computes its gradients.
         R2: A bound on ‖x0 − x*‖², for the guarantee. By default it follows from mu.
         D0: A bound on f(x0) − f*, likewise.
         random_state: The seed of the draws.
@@ -67,7 +66,7 @@ def minimize(
         check_count("steps", steps)
 
     most = method.limit(oracle, steps, parallel=backend is not None)
-    if backend is not None and not isinstance(backend, Threads | Dask):
+    if backend is not None and not is_backend(backend):
         raise TypeError(
             f"backend must be sagafit.Threads(n) or sagafit.Dask(client), not {backend!r}."
         )

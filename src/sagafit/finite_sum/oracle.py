@@ -31,7 +31,6 @@ class Whole(NamedTuple):
     x: Array
     gradient: Array
     size: float  # the root mean square length of the components' gradients
-    point: Any = None  # what else the pass found
 
 
 class Oracle:

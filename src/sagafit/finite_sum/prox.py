@@ -1,7 +1,7 @@
 """The penalty of a finite sum: ours, whose subgradients are known, or the user's prox."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,15 +21,10 @@ class Prox:
     compiled = True
 
     @staticmethod
-    def of(penalty: Any, space: Space, penalised: int | None = None) -> "Prox":
-        """The penalty applies to the first `penalised` entries, by default all."""
+    def of(penalty: Any, space: Space) -> "Prox":
         if penalty is None or penalty == Penalty():
             return Prox()
-        if isinstance(penalty, Penalty):
-            if type(penalty) is Penalty:
-                penalty = replace(penalty, l1=space.number(penalty.l1), l2=space.number(penalty.l2))
-            return _Known(penalty, space.exact, space.size if penalised is None else penalised)
-        return _Given(penalty, space)
+        return (_Known if isinstance(penalty, Penalty) else _Given)(penalty, space)
 
     def value(self, x: Array) -> Number:
         return 0
@@ -45,41 +40,19 @@ class Prox:
         return out
 
 
-@dataclass
 class _Known(Prox):
-    penalty: Penalty
-    exact: bool
-    penalised: int
-
-    def __post_init__(self) -> None:
-        penalty = self.penalty
-        self.compiled, self.data = (
-            penalty.separable and not self.exact,
-            (penalty.data, self.penalised),
-        )
-        if not penalty.separable:
-            self.apply = self._apply
-        else:
-            self.apply = (
-                plain(_shrink, penalty.formulas) if self.exact else _shrink(penalty.formulas)
-            )
-
-    def _apply(self, data: Any, u: Array, step: Number, out: Array) -> None:
-        factor, out[:] = 1 / (1 + step * self.penalty.l2), u
-        out[: self.penalised] = self.penalty.prox(factor * self._column(u), factor * step)[:, 0]
+    def __init__(self, penalty: Penalty, space: Space) -> None:
+        self.penalty = replace(penalty, l1=space.number(penalty.l1), l2=space.number(penalty.l2))
+        self.compiled, self.data = not space.exact, (self.penalty.data, space.size)
+        formulas = self.penalty.formulas
+        self.apply = plain(by_entry, formulas) if space.exact else by_entry(formulas)
 
     def value(self, x: Array) -> Number:
-        return self.penalty.value(self._column(x))
+        return self.penalty.value(x)
 
     def residual(self, x: Array, gradient: Array, last: Array | None) -> Array | None:
-        w = self._column(x)
-        if (self.penalty.project(w) != w).any():
-            return None
-        residual = self.penalty.residual(w, self._column(gradient))
-        return np.append(residual, gradient[self.penalised :])
-
-    def _column(self, x: Array) -> Array:
-        return x[: self.penalised, None]
+        infeasible = self.penalty.positive and (x < 0).any()
+        return None if infeasible else self.penalty.residual(x, gradient)
 
 
 class _Given(Prox):
@@ -100,7 +73,9 @@ class _Given(Prox):
 
 
 @piece
-def _shrink(penalty: Formulas) -> Any:
+def by_entry(penalty: Formulas) -> Any:
+    """The prox of a separable penalty on the first entries."""
+
     def apply(data: Any, u: Array, step: Number, out: Array) -> None:
         of_penalty, penalised = data
         for j in range(penalised):

@@ -85,8 +85,6 @@ class SumCheckpoint:
         with state.billing("checkpoints") as count:
             if self.oracle.signature(self.signature["x"], count) != self.signature["gradients"]:
                 raise self.file.refusal("its gradients differ, so its data or its function do")
-            if state.whole and not self.oracle.watchable:  # its gap needs `Whole.point` too
-                state.whole = self.oracle.whole(state.whole.x, count)
 
     def offer(self, state: SumState) -> None:
         steps = state.ledger.steps

@@ -1,14 +1,16 @@
 """Standard errors of an unpenalised fit, from the expected information."""
 
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
 
 from sagafit.data.dataset import Data, Posed
 from sagafit.data.objective import Objective
-from sagafit.glm.linear import LinearProblem
-from sagafit.glm.matrix.gram import gram
+from sagafit.glm.gram import gram_matrix
+from sagafit.glm.problem import Problem
+from sagafit.glm.rows import SHIFT
 from sagafit.inference.basis import Basis, is_resolved, orthogonalise
 from sagafit.jit import EPSILON, Array
 from sagafit.losses import Binomial, Gamma, Logistic, Multinomial, Poisson, Squared, Tweedie
@@ -57,10 +59,15 @@ class Information:
 
     def __init__(self, posed: Posed, x: Array, step: Array | None = None) -> None:
         problem, design, size = posed.problem, posed.problem.design, len(x)
-        self.x, self.step, self.shift, self.weight = x, step, design.shift, posed.total_weight
+        self.x, self.step, self.weight = x, step, posed.total_weight
+        self.shift = design.table[SHIFT, :-1]
         self.classes, self.dispersed = max(x.shape[1] - 1, 1), type(problem.loss) in _DISPERSED
         if problem.loss.quadratic:
-            pearson, self.rows, matrix = 0.0, problem.total(_weighted_rows), design.gram[0]
+            pearson, self.rows, matrix = (
+                0.0,
+                problem.total(_weighted_rows),
+                problem.total(gram_matrix),
+            )
         else:
             pearson, self.rows, grams = problem.total(_grams, x, step)
             pairs, upper = np.empty((self.classes,) * 2, int), np.triu_indices(self.classes)
@@ -110,13 +117,13 @@ class Information:
         singular = np.linalg.svd(factor, compute_uv=False) * np.sqrt(self.weight)
         return len(factor), np.pad(singular, (0, width - len(factor)))
 
-    def measure(self, problem: LinearProblem, directions: Array, factors: Any = None) -> Any:
+    def measure(self, problem: Problem, directions: Array, factors: Any = None) -> Any:
         """For `orthogonalise`. With class weights as `factors`, it is the meat that multiplies."""
         directions = self._unshifted(directions)
         products, squares = problem.total(_products, self.x, self.step, directions, factors)
         return self._shifted(products), squares
 
-    def newton(self, problem: LinearProblem) -> tuple[Array, float]:
+    def newton(self, problem: Problem) -> tuple[Array, float]:
         """Newton's step from x, and its squared length in the information."""
         gradient = self._shifted(problem.total(_gradient, self.x, self.step))
         lengths = self.basis.vectors.T @ gradient
@@ -146,11 +153,11 @@ class Information:
         return gradients.reshape(len(self.whole), -1)[self.free]
 
 
-def _weighted_rows(rows: LinearProblem) -> int:
+def _weighted_rows(rows: Problem) -> int:
     return int(np.count_nonzero(rows.design.weights))
 
 
-def _terms(rows: LinearProblem, x: Array, step: Array | None) -> tuple[Array, ...]:
+def _terms(rows: Problem, x: Array, step: Array | None) -> tuple[Array, ...]:
     """Each row's weight, slopes, expected curvatures, and p, where −p·pᵀ is off the diagonal."""
     z, weights, loss = rows.predictions(np.array(x)), rows.design.weights, rows.loss
     if step is not None:
@@ -169,24 +176,26 @@ def _terms(rows: LinearProblem, x: Array, step: Array | None) -> tuple[Array, ..
     return weights, slopes, curvatures, np.zeros_like(z)
 
 
-def _grams(rows: LinearProblem, x: Array, step: Array | None) -> tuple[float, int, Array]:
+def _grams(rows: Problem, x: Array, step: Array | None) -> tuple[float, int, Array]:
     """Pearson's statistic, the rows with weight, and a Gram matrix for each pair of classes."""
     weights, slopes, curvatures, p = _terms(rows, x, step)
-    first, second = np.triu_indices(p.shape[1])
-    entries, kept = -p[:, first] * p[:, second], np.flatnonzero(weights)
-    entries[:, first == second] = curvatures
-    entries = np.ascontiguousarray((entries * weights[:, None])[kept])
+    grams = [
+        gram_matrix(rows, weights * curvatures[:, a])
+        if a == b
+        else -gram_matrix(rows, weights * p[:, a] * p[:, b])
+        for a, b in itertools.combinations_with_replacement(range(p.shape[1]), 2)
+    ]
     pearson = weights @ (slopes**2 / curvatures)[:, 0] if type(rows.loss) in _DISPERSED else 0.0
-    return pearson, len(kept), gram(rows.design.matrix, kept, entries, rows.design.shift)
+    return pearson, np.count_nonzero(weights), np.array(grams)
 
 
-def _gradient(rows: LinearProblem, x: Array, step: Array | None) -> Array:
+def _gradient(rows: Problem, x: Array, step: Array | None) -> Array:
     weights, slopes, *_ = _terms(rows, x, step)
     return _transposed_times(rows, (weights[:, None] * slopes)[..., None])
 
 
 def _products(
-    rows: LinearProblem, x: Array, step: Array | None, directions: Array, factors: Array | None
+    rows: Problem, x: Array, step: Array | None, directions: Array, factors: Array | None
 ) -> tuple[Array, Array]:
     weights, *terms = _terms(rows, x, step)
     slopes, curvatures, p = (term[..., None] for term in terms)
@@ -206,7 +215,7 @@ def _products(
     return np.concatenate(products, axis=2), np.concatenate(squares)
 
 
-def _transposed_times(rows: LinearProblem, u: Array) -> Array:
+def _transposed_times(rows: Problem, u: Array) -> Array:
     """(X, 1)ᵀ·u, from rows by classes by directions to classes by coefficients by directions."""
     flat = np.ascontiguousarray(u).reshape(len(u), -1)
     products = np.vstack([rows.design.matrix.transposed_times(flat), flat.sum(axis=0)])

@@ -57,11 +57,13 @@ class CheckpointFile:
         if not os.path.exists(self.path):
             return None
         with read_archive(self.path, "checkpoint", VERSION) as (content, read):
-            kind = content.get("kind") or migration.kind_of(content)
+            kind, identity = content.get("kind"), content["identity"]
+            if kind is None:
+                kind, identity = migration.header_of(content, self.kind, self.identity)
             if kind != self.kind:
                 raise self.refusal(f"its kind is {kind!r}, not {self.kind!r}")
             for name, ours in self.identity.items():
-                if content["identity"].get(name) != ours:
+                if identity.get(name) != ours:
                     raise self.refusal(f"its {name} differs")
             if "kind" in content:
                 arrays = {name: read(name, room_for(name)) for name in content["arrays"]}

@@ -4,6 +4,7 @@ They held a tree of the methods' own records. Format 2 only added records and fi
 read here, so the two are read alike. No other module knows the old names.
 """
 
+import re
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -58,7 +59,20 @@ _VECTORS = {"mean": 1, "proposal": 3, "prox_of_proposal": 4, "sum_of_points": 5}
 _PURPOSES = ("table", "steps", "snapshots", "certificates", "step search", "checkpoints")
 
 
-def kind_of(content: dict[str, Any]) -> str:
+def header_of(
+    content: dict[str, Any], kind: str, identity: dict[str, str]
+) -> tuple[str, dict[str, str]]:
+    """The kind and the identity. What can no longer be compared is taken from the run's own."""
+    stored = dict(content["identity"])
+    if kind == "folds" and _kind_of(content) == "fit":  # only the last fit was saved
+        return kind, identity | {k: v for k, v in stored.items() if k not in ("penalty", "tol")}
+    # A penalty that differs by column was known by a digest of the old solver's arrays.
+    if stored["penalty"].startswith("<") or "'penalty': '<" in str(content["saved"]):
+        stored["penalty"] = identity.get("penalty", "")
+    return _kind_of(content), stored
+
+
+def _kind_of(content: dict[str, Any]) -> str:
     return "sum" if "x0" in content["identity"] else "fit"
 
 
@@ -78,7 +92,7 @@ def arrays_of(
         )
 
     saved = tree.decode(content["saved"], read, other=record)
-    return _of_sum(*saved) if kind_of(content) == "sum" else _of_fit(*saved)
+    return _of_sum(*saved) if _kind_of(content) == "sum" else _of_fit(*saved)
 
 
 def _of_fit(finished: list[Any], run: Any) -> dict[str, Any]:
@@ -94,7 +108,7 @@ def _of_sum(run: Any, signature: tuple[Array, str], schedule: str) -> dict[str, 
     arrays |= {
         "history": _table([vars(one).values() for one in run.history], 7, number),
         "signature.x": signature[0],
-        "signature.gradients": signature[1],
+        "signature.gradients": re.sub("'penalty': '[^']*', ", "", signature[1]),
         "signature.schedule": schedule,
         "constants.gradients": _table(gradients, 2 * len(state.x) + 1, number),
     }

@@ -11,6 +11,18 @@ Progress = Callable[[int, int], Any]
 """Is told how many points are done, and of how many."""
 
 
+def counter(progress: Progress | None, total: int) -> Callable[[int], None]:
+    """A function that is told how many more points are done. Threads may share it."""
+    counts: list[int] = []
+
+    def count(more: int) -> None:
+        if progress and more:
+            counts.append(more)
+            progress(sum(counts), total)
+
+    return count
+
+
 @contextlib.contextmanager
 def count_progress(shown: Any) -> Iterator[Progress | None]:
     """For the points of a path, or of cross-validation."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from typing import Any, Protocol
 
 
@@ -40,6 +40,11 @@ class Traffic:
         self.accepted, self.refused = self.accepted + accepted, self.refused + (not accepted)
         if accepted:
             self.delays[age] += 1
+
+
+def is_backend(value: Any) -> bool:
+    """Whether it is settings that `start` some `Workers`, as `Threads` and `Dask` are."""
+    return is_dataclass(type(value)) and hasattr(value, "start")
 
 
 class Workers(Protocol):

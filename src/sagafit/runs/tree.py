@@ -13,7 +13,7 @@ from sagafit.jit import Array
 from sagafit.runs.archive import ReadArray
 
 
-def encode(value: Any, *_: Any) -> tuple[Any, list[Array]]:
+def encode(value: Any) -> tuple[Any, list[Array]]:
     arrays: list[Array] = []
 
     def node(value: Any) -> Any:
@@ -43,7 +43,7 @@ def encode(value: Any, *_: Any) -> tuple[Any, list[Array]]:
     return node(value), arrays
 
 
-def decode(tree: Any, read: ReadArray, *_: Any, other: Callable[..., Any] | None = None) -> Any:
+def decode(tree: Any, read: ReadArray, other: Callable[..., Any] | None = None) -> Any:
     """`other(tag, parts, decode)` reads the tags that are not known here."""
     numbered = {}  # released files refer back to what they hold twice
 

@@ -13,8 +13,11 @@ import scipy.linalg
 import scipy.sparse
 
 from sagafit.data.dataset import Data, LocalData
-from sagafit.glm.linear import LinearProblem
+from sagafit.glm.gram import gram_matrix
+from sagafit.glm.problem import Problem
+from sagafit.glm.rows import SHIFT
 from sagafit.jit import EPSILON, Array
+from sagafit.penalties.terms import L2
 
 _LARGEST = 12_000  # the order of the matrix that is decomposed
 _HUGE = 1e6  # the ratio of squared lengths up to which a Gram matrix keeps enough digits
@@ -51,8 +54,8 @@ def leave_one_out(data: Data, alphas: Array) -> Array:
 def _errors(data: Data, alphas: Array) -> Array:
     (problem, total), rows = data.whole[0], data.rows
     design, d, alphas = problem.design, problem.shape[0] - 1, alphas / total
-    l2 = data.objective.imposed(problem, 1.0, data.encoding).penalty.l2
-    factors = np.append(np.broadcast_to(l2, (d, 1)), 0.0)  # the last is the intercept's
+    l2 = data.objective.imposed(problem, 1.0, data.encoding).penalty.term(L2)
+    factors = np.append(l2, 0.0)  # the last is the intercept's
     used = np.append(design.mean_squares > 0, design.fit_intercept)
     y = rows.y - rows.offset if len(rows.offset) else rows.y
     inverses = np.divide(1, factors[:-1], np.zeros(d), where=factors[:-1] > 0)
@@ -87,8 +90,9 @@ class _ByColumns:
 
     def __init__(self, data: Data, kept: Array, factors: Array, alphas: Array) -> None:
         self.data, self.problem, penalty = data, data.whole[0].problem, factors[kept]
-        design = self.problem.design
-        hessian = design.gram[0][np.ix_(kept, kept)] + np.diag(alphas.min() * penalty)
+        hessian = self.problem.total(gram_matrix)[np.ix_(kept, kept)] + np.diag(
+            alphas.min() * penalty
+        )
         scales = 1 / np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), 1))
         sizes, vectors = np.linalg.eigh(hessian * scales * scales[:, None])
         self.least, sound = sizes.min(initial=1), sizes > 1e-15 * len(sizes) * sizes.max(initial=1)
@@ -96,7 +100,7 @@ class _ByColumns:
         shares, turn = np.linalg.eigh(whitened.T * penalty @ whitened)
         self.basis = np.zeros((len(kept), len(turn)))
         self.basis[kept] = whitened @ turn
-        self.basis[-1] -= design.shift @ self.basis[:-1]
+        self.basis[-1] -= self.problem.design.table[SHIFT, :-1] @ self.basis[:-1]
         self.gains = 1 / (1 + np.outer(np.maximum(shares, 0), alphas - alphas.min()))
         self.diagonal = 1 - np.concatenate([*self.problem.each(_leverages, self.basis, self.gains)])
 
@@ -111,11 +115,11 @@ class _ByColumns:
             yield from (targets - own for own in np.hsplit(fits, len(gains)))
 
 
-def _fits(rows: LinearProblem, xs: Array) -> Array:
-    return rows.design.matrix.times(np.array(xs[:-1], order="C")) + xs[-1]
+def _fits(rows: Problem, xs: Array) -> Array:
+    return rows.design.predict(xs)
 
 
-def _leverages(rows: LinearProblem, basis: Array, gains: Array) -> Array:
+def _leverages(rows: Problem, basis: Array, gains: Array) -> Array:
     leverages = np.zeros((rows.n, gains.shape[1]))
     for first in range(0, len(gains), _AT_ONCE):
         some = slice(first, first + _AT_ONCE)

@@ -1,7 +1,7 @@
 """A model at each of many strengths of its penalty."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -11,12 +11,13 @@ import numpy as np
 from sagafit.data.dataset import Data, Posed, coefficient_names
 from sagafit.data.encoding import Encoding
 from sagafit.data.objective import Objective, Options
-from sagafit.glm.linear import LinearProblem
-from sagafit.glm.solve.path import largest_strength, trace
+from sagafit.glm.problem import Problem
+from sagafit.glm.solve import largest_strength, solve
 from sagafit.jit import Array
 from sagafit.runs.plots import plot_path
-from sagafit.runs.progress import Progress
-from sagafit.runs.result import Result, combine
+from sagafit.runs.progress import Progress, counter
+from sagafit.selection.points import joined
+from sagafit.selection.resume import PathCheckpoint
 from sagafit.theory.status import Status
 
 _WEAKEST = 1e-15  # stands in when no penalty is needed to zero the model
@@ -91,15 +92,15 @@ def grid(
         small, large = _scales(posed[0].problem, objective)
         usual = eps and objective.l1_ratio and large <= 100 * small
         eps = 1e-3 if usual else min(_weak(small, large, objective.l1_ratio, top), reach) / top
-    return objective.strength_for(top * np.geomspace(1, eps, count), totals[0])
+    return objective.strength_for(top * eps ** (np.arange(count) / max(count - 1, 1)), totals[0])
 
 
-def _scales(problem: LinearProblem, objective: Objective) -> tuple[float, float]:
+def _scales(problem: Problem, objective: Objective) -> tuple[float, float]:
     """Of the smallest column and of the largest, as the penalty sees them."""
-    sizes, shares = np.ones(1), problem.design.counts / problem.n
-    if not objective.standardize and shares.any():
+    sizes, deviations = np.ones(1), problem.design.deviations
+    if not objective.standardize and (varies := deviations > 0).any():
         # A sparse column is as large as its entries, however few they are.
-        sizes = problem.deviations[shares > 0] / np.sqrt(shares[shares > 0])
+        sizes = deviations[varies] / np.sqrt(problem.design.counts[varies] / problem.n)
     return sizes.min(), sizes.max()
 
 
@@ -122,47 +123,64 @@ def follow(
     encoding: Encoding | None,
     strengths: Array,
     options: Options,
-) -> Iterator[Result]:
-    """The fit at each strength, from the strongest."""
-    traces = [
-        trace(
-            objective.imposed(problem, 1.0, encoding),
-            objective.alpha(strengths, total),
-            tol=options.tol,
-            solver=options.solver,
-            max_iter=options.max_iter,
-            seed=options.seed,
-        )
-        for problem, total in posed
-    ]
-    return (combine(list(results)) for results in zip(*traces, strict=True))
+    count: Callable[[int], None],
+    file: PathCheckpoint | None,
+    first: int = 0,
+) -> list[list[Any]]:
+    """Each target's batches of fits, at falling strengths. `count` is told the size of each.
+
+    In the checkpoint, these paths are numbered from `first`.
+    """
+    paths = []
+    for number, (problem, total) in enumerate(posed, first):
+        batches = list(file.paths.get(number, [])) if file else []
+        done, start = (len(batches[0].x), batches[0].whole(-1)) if batches else (0, None)
+        count(done)
+        if done < len(strengths):
+            unit, alphas = (
+                objective.imposed(problem, 1.0, encoding),
+                objective.alpha(strengths, total),
+            )
+            for batch in solve(unit, alphas[done:], options.tol, start=start, **options.of_solver):
+                batches.append(batch)
+                if file:
+                    file.add(number, batch)
+                count(len(batch))
+        paths.append(batches)
+    return paths
 
 
 def path_of(
-    data: Data, strengths: Any, eps: float | None, options: Options, progress: Progress | None
+    data: Data,
+    strengths: Any,
+    eps: float | None,
+    options: Options,
+    progress: Progress | None,
+    checkpoint: Any = None,
 ) -> Path:
     """`strengths` are a count, or values in the objective's own term."""
-    objective, (problem, total) = data.objective, data.whole[0]
+    objective, posed, file = data.objective, data.whole, None
     if isinstance(strengths, Integral):
-        strengths = grid(data.whole, objective, data.encoding, int(strengths), eps)
-    strengths = strengths[strongest_first(objective, strengths)]
-    count, width, outputs = len(strengths), problem.shape[0] - 1, problem.shape[1] * len(data.whole)
-    shape = (count, outputs) if outputs > 1 else (count,)
-    coefs, intercepts, facts = np.empty((*shape, width)), np.empty(shape), []
-    for k, result in enumerate(follow(data.whole, objective, data.encoding, strengths, options)):
-        coefs[k], intercepts[k] = result.x[:-1].T, result.x[-1]
-        facts.append((result.objective, result.gap, result.status))
-        if progress:
-            progress(k + 1, count)
-    objectives, gaps, statuses = zip(*facts, strict=True)
+        strengths = grid(posed, objective, data.encoding, int(strengths), eps)
+    else:
+        strengths = strengths[strongest_first(objective, strengths)]
+    if checkpoint is not None:
+        settings = {"strengths": [strengths], "tol": [options.tol]}
+        file = PathCheckpoint(checkpoint, "path", data, len(strengths), **settings)
+    count, size = counter(progress, len(strengths) * len(posed)), posed[0].problem.shape[0]
+    paths = follow(posed, objective, data.encoding, strengths, options, count, file)
+    if file:
+        file.save()
+    points = joined(paths, size, dense=True)
+    x = points.x[:, :, 0] if points.x.shape[2] == 1 else points.x.swapaxes(1, 2)
     has_c = objective.term == "C"
     return Path(
-        objective.alpha(strengths, total) if has_c else strengths,
+        objective.alpha(strengths, posed[0].total_weight) if has_c else strengths,
         strengths if has_c else None,
-        coefs,
-        intercepts,
-        np.array(objectives),
-        np.array(gaps, float),
-        list(statuses),
-        coefficient_names(data.encoding, width),
+        x[..., :-1],
+        x[..., -1],
+        points.objectives,
+        points.gaps,
+        points.statuses,
+        coefficient_names(data.encoding, size - 1),
     )

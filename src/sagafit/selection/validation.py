@@ -1,12 +1,11 @@
 """Cross-validation along paths. A fold is the whole data with no weight on the held-out rows."""
 
 import contextlib
-import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,28 +13,18 @@ from sagafit.data.dataset import Data, LocalData
 from sagafit.data.objective import Objective, Options
 from sagafit.jit import Array, Team
 from sagafit.runs.plots import plot_validation
-from sagafit.runs.progress import Progress
+from sagafit.runs.progress import Progress, counter
 from sagafit.selection.paths import follow, grid, strongest_first
+from sagafit.selection.points import Points, joined
+from sagafit.selection.resume import PathCheckpoint
 from sagafit.selection.scores import HeldOut
 from sagafit.theory.status import Status
 
 Split = tuple[Array, Array]  # the rows to fit, and those to score
-Scorer = Callable[[HeldOut, Sequence["SparsePoint"]], Array]
+Scorer = Callable[[HeldOut, Iterator[Array]], Array]  # it may read the x of each model
 
 _BATCH = 2**21  # numbers in the predictions, or the coefficients, that are scored at once
 _WORTH_THREADS = 100_000  # entries of X; below that, folds would only queue for the interpreter
-
-
-class SparsePoint(NamedTuple):
-    """A point, as those of its rows that may not be zero. The last is the intercept."""
-
-    rows: Array
-    values: Array
-
-    def dense(self) -> Array:
-        x = np.zeros((self.rows[-1] + 1, self.values.shape[1]))
-        x[self.rows] = self.values
-        return x
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,7 +50,12 @@ class Validation:
     iterations: Array
     chosen: tuple[int, int] = (0, 0)
     lacking: tuple[int, ...] = ()
-    points: dict[tuple[int, int, int], SparsePoint] = field(default_factory=dict)
+    paths: dict[tuple[int, int], tuple[Points, Array]] = field(default_factory=dict)
+
+    def point(self, ratio: int, k: int, fold: int) -> Array:
+        """The x of one fit. A path is kept as it was fitted, with each strength's place in it."""
+        points, places = self.paths[ratio, fold]
+        return points.whole(places[k])
 
     @property
     def counted(self) -> Array:
@@ -105,7 +99,7 @@ class Validation:
 
     def start(self) -> Array:
         """For the last fit. The median of the folds' points keeps their zeros."""
-        return np.median([self.points[*self.chosen, k].dense() for k in self.counted], axis=0)
+        return np.median([self.point(*self.chosen, k) for k in self.counted], axis=0)
 
     def plot(self, axes: Any = None) -> Any:
         """Draw the mean score against the penalty, and return the matplotlib axes."""
@@ -155,6 +149,7 @@ def validate(
     scorer: Scorer,
     options: Options,
     progress: Progress | None = None,
+    checkpoint: Any = None,
 ) -> Validation:
     """Fit and score each l1 ratio's row of `strengths` on each split."""
     splits = [_checked(split, data.rows.weights) for split in splits]
@@ -169,11 +164,18 @@ def validate(
         counts = [len(np.unique(y[train[weighted[train]]])) for train, _ in splits]
         lacking = np.flatnonzero(np.less(counts, len(np.unique(y[weighted]))))
         found = replace(found, lacking=tuple(lacking.tolist()))
-    folds = _Folds(data, splits, scorer, options, progress, found)
+    count, file = counter(progress, found.scores.size * data.targets.count), None
+    if checkpoint is not None:
+        settings = {"strengths": [l1_ratios, strengths], "tol": [options.tol]}
+        rows = [train for train, _ in splits]
+        file = PathCheckpoint(checkpoint, "folds", data, shape[1], folds=rows, **settings)
+    folds = _Folds(data, splits, scorer, options, count, file, found)
     parallel = isinstance(data, LocalData) and data.block.matrix.stored >= _WORTH_THREADS
     together = data.team.size if parallel else 1
     for first in range(0, len(splits), together):
         folds.side_by_side(range(len(splits))[first : first + together])
+    if file:
+        file.save()
     return found
 
 
@@ -185,9 +187,9 @@ class _Folds:
     splits: list[Split]
     scorer: Scorer
     options: Options
-    progress: Progress | None
+    count: Callable[[int], None]
+    file: PathCheckpoint | None
     found: Validation
-    done: Iterator[int] = field(default_factory=lambda: itertools.count(1))
     failed: bool = False
 
     def side_by_side(self, folds: range) -> None:
@@ -200,11 +202,18 @@ class _Folds:
                 with own as threads:
                     for fold in folds[start:stop]:
                         self._run(fold, threads)
+            except _Abandoned:
+                pass
             except BaseException:
-                self.failed = True  # the other threads end at their next point
+                self.failed = True  # the other threads end at their next batch
                 raise
 
         team.run(part, len(folds), work=1e15)
+
+    def _count(self, more: int) -> None:
+        if self.failed:
+            raise _Abandoned
+        self.count(more)
 
     def _run(self, fold: int, team: Team) -> None:
         found, (train, test) = self.found, self.splits[fold]
@@ -212,41 +221,38 @@ class _Folds:
             self.data.filled_from(train) as data,
             data.fold(np.bincount(train, minlength=len(data.rows.y)), team) as posed,
         ):
-            size, K = posed[0].problem.shape
-            length = _BATCH // (max(size, len(test)) * K * len(posed)) + 1
             for ratio, strengths in enumerate(found.strengths):
                 objective = replace(data.objective, l1_ratio=found.l1_ratios[ratio])
                 order = strongest_first(objective, strengths)
-                results = follow(posed, objective, data.encoding, strengths[order], self.options)
-                for batch in np.split(order, range(length, len(order), length)):
-                    xs = np.empty((len(batch), size, K * len(posed)))
-                    for x, k, result in zip(xs, batch, results, strict=False):
-                        if self.failed:
-                            return
-                        x[:] = result.x.reshape(size, -1)
-                        found.certified[ratio, k, fold] = result.status is Status.CERTIFIED
-                        found.iterations[ratio, k, fold] = result.history[-1].iteration
-                        if self.progress:
-                            self.progress(next(self.done), found.scores.size)
-                    found.scores[ratio, batch, fold], points = self._scored(data, xs, test)
-                    for k, point in zip(batch.tolist(), points, strict=True):
-                        found.points[ratio, k, fold] = point
+                first = (fold * len(found.strengths) + ratio) * len(posed)
+                how = self.options, self._count, self.file, first
+                paths = follow(posed, objective, data.encoding, strengths[order], *how)
+                points, at = joined(paths, posed[0].problem.shape[0]), (ratio, order, fold)
+                found.paths[ratio, fold] = points, order.argsort()
+                found.certified[at] = [status is Status.CERTIFIED for status in points.statuses]
+                found.iterations[at] = points.iterations
+                found.scores[at] = np.concatenate([*self._scores(data, points, test)])
 
-    def _scored(self, data: Data, xs: Array, test: Array) -> tuple[Array, list[SparsePoint]]:
-        """One product serves all of these points, over the columns that any of them uses."""
-        (count, size, outputs), rows = xs.shape, data.rows.take(test)
-        columns = np.flatnonzero(np.any(xs[:, :-1], axis=(0, 2)))
-        used = np.append(columns, size - 1)
-        xs = xs if len(used) == size else xs.take(used, axis=1)
-        w = xs[:, :-1].transpose(1, 0, 2).reshape(len(columns), count * outputs)
-        z = data.product(test, columns, np.ascontiguousarray(w))
-        z = z.reshape(len(test), count, outputs)
-        z += xs[:, -1]
-        if len(rows.offset):
-            z += rows.offset[:, None]
-        points = [SparsePoint(used, x) for x in xs]
-        with np.errstate(over="ignore", invalid="ignore"):
-            return self.scorer(HeldOut(data.targets, test, rows, z), points), points
+    def _scores(self, data: Data, points: Points, test: Array) -> Iterator[Array]:
+        """One product serves many points."""
+        (total, size, outputs), rows = points.x.shape, data.rows.take(test)
+        length = _BATCH // (max(size, len(test)) * outputs) + 1
+        for first in range(0, total, length):
+            xs = points.x[first : first + length]
+            w = xs[:, :-1].transpose(1, 0, 2).reshape(size - 1, len(xs) * outputs)
+            z = data.product(test, points.used[:-1], np.ascontiguousarray(w))
+            z = z.reshape(len(test), len(xs), outputs)
+            z += xs[:, -1]
+            if len(rows.offset):
+                z += rows.offset[:, None]
+            models = map(points.whole, range(first, first + len(xs)))
+            with np.errstate(over="ignore", invalid="ignore"):
+                scores = self.scorer(HeldOut(data.targets, test, rows, z), models)
+            yield scores
+
+
+class _Abandoned(Exception):
+    """Another fold has failed."""
 
 
 def _checked(split: Split, weights: Array) -> Split:
