@@ -30,7 +30,7 @@ from sagafit.glm.rows import (
     UPDATE,
     Rows,
 )
-from sagafit.jit import EPSILON, Array, inline, kernel, routine
+from sagafit.jit import EPSILON, Array, inline, kernel
 from sagafit.jit.blas import axpy, copy, dot, fill
 from sagafit.jit.intrinsics import at, flat
 from sagafit.jit.struct import Pointer, Vector, address, invoke
@@ -254,7 +254,7 @@ def _respond(
                 kept[i * stride + k] = u[i * K + k]
 
 
-@routine
+@inline
 def _check(
     rows: Rows,
     first: int,
