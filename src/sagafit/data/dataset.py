@@ -12,7 +12,7 @@ import numpy as np
 
 from sagafit.data import frames, inputs
 from sagafit.data.blocks import computed
-from sagafit.data.encoding import Column, Encoding, survey
+from sagafit.data.encoding import Encoding, survey
 from sagafit.data.objective import Objective
 from sagafit.data.table import Categories, Table
 from sagafit.data.targets import Block, Rows, Targets
@@ -108,8 +108,8 @@ class LocalData(Data):
         self.named, self.gaps = named, {}
         if encoding is None and frames.is_tabular(X):
             X = frames.opened(X)
-            if is_plain(objective, X):
-                encoding = plain_encoding(X)
+            if objective.missing == "error" and (array := frames.numbers(X)) is not None:
+                X, encoding = array, plain_encoding(X)
             else:
                 X = frames.as_table(X)
                 encoding = objective.encoding([survey(X)])
@@ -154,7 +154,8 @@ class LocalData(Data):
             Design(block.matrix, own / total, bool(self.objective.fit_intercept))
             for own, total in zip(weights, totals, strict=True)
         ]
-        inputs.check_moments(self.X, designs[0].mean_squares)
+        names = self.encoding.coefficient_names if self.encoding else ()
+        inputs.check_moments(self.X, designs[0].mean_squares, names)
         problems = self.targets.problems(Problem, block, designs)
         return [Posed(problem, totals[k % len(totals)]) for k, problem in enumerate(problems)]
 
@@ -195,15 +196,10 @@ def is_plain(objective: Objective, frame: Any) -> bool:
 
 def plain_encoding(frame: Any) -> Encoding | None:
     """As in scikit-learn, columns whose labels are not text are known by their position."""
-    return _numeric_encoding(frame) if _has_names(frame) else None
-
-
-def _numeric_encoding(frame: Any) -> Encoding:
-    return Encoding([Column(name) for name in frames.names(frame)])
-
-
-def _has_names(frame: Any) -> bool:
-    return any(isinstance(label, str) for label in frames.labels(frame))
+    labels = frames.labels(frame)
+    if not any(isinstance(label, str) for label in labels):
+        return None
+    return Encoding.of_numbers(*frames.as_names(labels))
 
 
 def checked_matrix(
@@ -219,8 +215,8 @@ def checked_matrix(
             raise ValueError("The model has categorical columns, so X must be a data frame.")
         return inputs.check_features(X, team, scan=scan)
     X = frames.opened(X)
-    if encoding is None or (encoding.numeric and not encoding.fills and not _has_names(X)):
-        encoding = _numeric_encoding(X)
+    if encoding is None or (encoding.numeric and not encoding.fills and not plain_encoding(X)):
+        encoding = Encoding.of_numbers(*frames.names(X))
     return encoding.encode(X, unseen, team)
 
 

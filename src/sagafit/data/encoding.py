@@ -90,6 +90,11 @@ class Encoding:
     fills: bool = False
 
     @staticmethod
+    @functools.lru_cache(maxsize=16)
+    def of_numbers(*names: str) -> "Encoding":
+        return Encoding(list(map(Column, names)))
+
+    @staticmethod
     def learn(
         parts: list[dict[str, Survey]], *, fills: bool, penalised: bool, intercept: bool
     ) -> "Encoding":
@@ -150,8 +155,8 @@ class Encoding:
         column, if that is given, and else warned of.
         """
         X = frames.select(frames.opened(X), [column.name for column in self.used])
-        if self.numeric and not self.fills and frames.is_matrix(X):
-            return inputs.check_features(frames.as_array(X), team, self.column_names)
+        if self.numeric and not self.fills and (array := frames.numbers(X)) is not None:
+            return inputs.check_features(array, team, self.column_names)
         n, width = row_count(X), len(self.owners)
         if not (n and width):
             raise ValueError(f"X has {n} sample(s) and {width} feature(s), but needs one of each.")

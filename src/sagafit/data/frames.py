@@ -31,7 +31,11 @@ def labels(X: Any) -> list[Any]:
 
 
 def names(X: Any) -> list[str]:
-    found = list(map(str, labels(X)))
+    return as_names(labels(X))
+
+
+def as_names(labels: list[Any]) -> list[str]:
+    found = list(map(str, labels))
     if len(set(found)) < len(found):
         raise ValueError(f"X has several columns named {Counter(found).most_common(1)[0][0]!r}.")
     return found
@@ -52,28 +56,36 @@ def select(X: Any, wanted: list[str]) -> Any:
 
 def is_matrix(X: Any) -> bool:
     """Whether it is a frame of numbers alone, which converts as a whole."""
-    if isinstance(X, dict):
-        return False
-    if _is_pandas(X):
-        return all(dtype.kind in "biuf" for dtype in X.dtypes.tolist())
-    return all(dtype.is_float() or dtype.is_integer() for dtype in X.dtypes)
+    return not isinstance(X, dict) and all(map(_is_number, _dtypes(X)))
 
 
-def as_array(X: Any) -> Any:
-    """A frame of numbers alone. It is copied only if it must be, and stays sparse if it is."""
-    if _is_pandas(X):
-        dtypes = set(X.dtypes.tolist())
-        if not all(isinstance(dtype, np.dtype) for dtype in dtypes):
-            return X  # scikit-learn knows pandas' sparse and nullable types
+def numbers(X: Any) -> Any:
+    """Such a frame, or else None. It is copied only if it must be, and stays sparse if it is."""
+    if isinstance(X, dict) or not all(map(_is_number, dtypes := _dtypes(X))):
+        return None
+    if not _is_pandas(X):
+        array = X.to_numpy()
+    elif all(isinstance(dtype, np.dtype) for dtype in dtypes):
         array = X.to_numpy(np.result_type(np.bool_, *dtypes))
     else:
-        array = X.to_numpy()
+        return X  # scikit-learn knows pandas' sparse and nullable types
     return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+
+
+def _dtypes(X: Any) -> set[Any]:
+    return set(X.dtypes.values if _is_pandas(X) else X.dtypes)
+
+
+def _is_number(dtype: Any) -> bool:
+    return (
+        dtype.kind in "biuf" if hasattr(dtype, "kind") else dtype.is_float() or dtype.is_integer()
+    )
 
 
 def as_table(X: Any) -> Table:
     read = _given if isinstance(X, dict) else _from_pandas if _is_pandas(X) else _from_polars
-    return {name: read(name, X[label]) for name, label in zip(names(X), labels(X), strict=True)}
+    columns = (column for _, column in X.items()) if hasattr(X, "items") else X.iter_columns()
+    return {name: read(name, column) for name, column in zip(names(X), columns, strict=True)}
 
 
 def _is_pandas(X: Any) -> bool:

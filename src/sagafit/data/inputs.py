@@ -41,10 +41,10 @@ def check_features(X: Any, team: Team = ALONE, names: Sequence[str] = (), scan: 
     return X
 
 
-def check_moments(X: Any, mean_squares: Array) -> None:
+def check_moments(X: Any, mean_squares: Array, names: Sequence[str]) -> None:
     """NaN and infinity show in a column's mean square, even from a row without weight."""
-    if not mean_squares.max() < _LARGEST:
-        check_features(X)
+    if not mean_squares[mean_squares.argmax()] < _LARGEST:
+        check_features(X, names=names)
 
 
 def check_column(name: str, values: Array) -> None:
@@ -65,7 +65,7 @@ def missing_values(name: str, count: Any) -> ValueError:
 
 def as_matrix(X: Any, team: Team) -> Matrix:
     """The solvers' view of checked features."""
-    if not scipy.sparse.issparse(X):
+    if isinstance(X, np.ndarray):
         return Dense(X, team)
     matrix = Sparse((X.data, X.indices, X.indptr), X.shape, team)
     if matrix.has_duplicates():
@@ -78,6 +78,7 @@ def as_matrix(X: Any, team: Team) -> Matrix:
 
 def check_numbers(values: Any, name: str, n: int, *, several: bool = False) -> Array:
     """A float64 copy with a finite number for each row, or `several` of them."""
+    values = _unwrapped(values)
     if not (type(values) is np.ndarray and values.dtype.kind in "biuf" and values.ndim in (1, 2)):
         values = _given(values, name)
         values = _sklearn().check_array(
@@ -123,20 +124,18 @@ def check_labels(y: Any, n: int) -> tuple[Array, Array]:
     """The classes in order, and each row's index among them as a float."""
     if isinstance(y, Categories):
         return _check_coded_labels(y, n)
+    y = _unwrapped(y)
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biufOU"):
         y = _sklearn().column_or_1d(_given(y, "y"), warn=True)
     _check_length(y, "y", n)
     if y.dtype.kind in "biuf":
-        classes = np.array([y.min(), y.max()])
-        if not np.isfinite(classes).all():
-            _check_finite(classes, "y")
-        upper = y == classes[1]
-        if classes[0] != classes[1] and (upper | (y == classes[0])).all():  # no need to sort
-            codes = upper
-        else:
+        classes = y[[y.argmin(), y.argmax()]]
+        codes = y == classes[1]
+        if np.count_nonzero(codes) + np.count_nonzero(y == classes[0]) != n:  # not two classes
             classes = np.unique(y)
             codes = np.searchsorted(classes, y)
-        if (classes % 1).any():
+        if y.dtype.kind == "f" and not all(map(float.is_integer, classes.astype(float).tolist())):
+            _check_finite(classes, "y")
             _sklearn().multiclass.check_classification_targets(y)
     else:
         if y.dtype == object and not all(isinstance(label, str) for label in y):
@@ -155,6 +154,15 @@ def _check_coded_labels(y: Categories, n: int) -> tuple[Array, Array]:
     levels = np.array(y.levels, object)
     classes = np.unique(levels[np.flatnonzero(np.bincount(y.codes))])
     return classes, np.searchsorted(classes, levels).astype(np.float64)[y.codes]
+
+
+def _unwrapped(values: Any) -> Any:
+    """A series of numbers as an array. Anything else is left as it is."""
+    if type(values) is np.ndarray or not hasattr(values, "to_numpy"):
+        return values
+    dtype: Any = getattr(values, "dtype", None)
+    plain = dtype.kind in "biuf" if isinstance(dtype, np.dtype) else hasattr(dtype, "is_float")
+    return values.to_numpy() if plain else values
 
 
 def _sklearn() -> Any:
@@ -179,12 +187,13 @@ def _check_length(values: Array, name: str, n: int) -> None:
 
 def _may_overflow(values: Array, team: Team) -> bool:
     """One quick pass. It can be true of sound values too, if their squares add up to overflow."""
+    if team is ALONE:
+        return not np.vdot(values, values) < _LARGEST**2
 
     def squares(start: int, stop: int) -> float:
         return float(np.vdot(values[start:stop], values[start:stop]))
 
-    n = len(values)
-    return not (squares(0, n) if team is ALONE else team.sum(squares, n, n / 3)) < _LARGEST**2
+    return not team.sum(squares, len(values), len(values) / 3) < _LARGEST**2
 
 
 def _check_finite(values: Array, name: str) -> None:

@@ -15,7 +15,7 @@ from sagafit.losses import Loss, Squared
 from sagafit.penalties import Regulariser, build_penalty
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Options:
     """The estimators' parameters of the same names."""
 
@@ -31,7 +31,7 @@ class Options:
         return {"solver": self.solver, "max_iter": self.max_iter, "seed": self.seed}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Objective:
     """A loss and a penalty. The fields not listed are the estimators' parameters.
 
@@ -66,7 +66,7 @@ class Objective:
 
     @property
     def penalised(self) -> bool:
-        return bool(np.any(self.alpha(np.asarray(self.strength), 1.0)))
+        return any(self.alpha(strength, 1.0) for strength in self._listed())
 
     @property
     def bounded(self) -> bool:
@@ -84,10 +84,14 @@ class Objective:
 
     def strengths(self, count: int) -> list[float]:
         """One for each of `count` problems."""
-        strengths = np.asarray(self.strength, float).ravel().tolist()
+        strengths = self._listed()
         if len(strengths) not in (1, count):
             raise ValueError(f"alpha has {len(strengths)} values, but y has {count} target(s).")
         return strengths * (count // len(strengths))
+
+    def _listed(self) -> list[float]:
+        given = self.strength
+        return [given] if type(given) is float else np.asarray(given, float).ravel().tolist()
 
     def encoding(self, parts: list[dict[str, Survey]]) -> Encoding:
         return Encoding.learn(

@@ -44,7 +44,7 @@ class Block(NamedTuple):
         if self.classes is None:
             return self.weights.sum(keepdims=True)
         if len(self.classes) == 2:
-            return np.array([self.weights @ (1 - self.y), self.weights @ self.y])
+            return np.array([self.weights.dot(1 - self.y), self.weights.dot(self.y)])
         return np.bincount(self.y.astype(np.intp), self.weights)
 
 
@@ -59,7 +59,7 @@ class Rows(NamedTuple):
         return Rows(*(column[indices] if len(column) else column for column in self))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Targets:
     """What is known of y over all blocks."""
 
@@ -72,9 +72,10 @@ class Targets:
     def of(objective: Objective, shape: Any, classes: Array | None, totals: Array) -> "Targets":
         if classes is None:
             return Targets(objective.loss, shape)
-        objective.loss.check_targets(_TWO_CLASSES)
+        if type(objective.loss) is not Logistic:
+            objective.loss.check_targets(_TWO_CLASSES)
         loss, factors = objective.loss, _class_weights(objective.class_weight, classes, totals)
-        present = classes[totals * (1 if factors is None else factors) > 0].tolist()
+        present = classes[(totals if factors is None else totals * factors).nonzero()].tolist()
         if not present:
             raise ValueError("class_weight leaves a weight of zero in every row.")
         if len(present) == 1:
@@ -111,7 +112,7 @@ class Targets:
     def values(self, y: Array) -> list[Array]:
         """Each problem's targets, from those of some `Rows`."""
         if self.classes is None:
-            return list(np.ascontiguousarray(y.T))
+            return [np.ascontiguousarray(y[:, k]) for k in range(y.shape[1])]
         return [y] if self.count == 1 else [1.0 * (y == k) for k in range(self.count)]
 
     def problems(self, kind: Any, block: Block, designs: list[Design]) -> list[Any]:
@@ -121,7 +122,7 @@ class Targets:
             kind(
                 designs[k % len(designs)],
                 y,
-                offset[:, k * K : (k + 1) * K].copy(),
+                offset if offset.shape[1] == K else offset[:, k * K : (k + 1) * K].copy(),
                 self.loss,
                 UNPENALISED,
             )

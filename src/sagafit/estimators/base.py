@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from sagafit.data import frames, inputs
 from sagafit.data.blocks import computed, is_lazy
 from sagafit.data.dataset import Data, LocalData
-from sagafit.data.encoding import Column, Encoding
+from sagafit.data.encoding import Encoding
 from sagafit.data.named import names_in, taken_out
 from sagafit.data.objective import Objective, Options
 from sagafit.estimators.fitting import fit_data, prepared
@@ -335,7 +335,7 @@ def model_of(fitted: Any, objective: Objective) -> Model:
         coef = coef.toarray() if scipy.sparse.issparse(coef) else np.asarray(coef)
     encoding = attributes.get("encoding_")
     if encoding is None and "feature_names_in_" in attributes:
-        encoding = Encoding([Column(name) for name in fitted.feature_names_in_])
+        encoding = Encoding.of_numbers(*fitted.feature_names_in_)
     return Model(
         objective,
         coef[:, None] if coef.ndim == 1 else coef.T,

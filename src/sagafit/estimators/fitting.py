@@ -102,7 +102,8 @@ def prepared(
         columns = columns[0], sample_weight, offset
     if hasattr(X, "iloc") and hasattr(X, "columns"):
         for name in ("penalty_factor", "lower_bounds", "upper_bounds", "feature_groups"):
-            check_positions(name, getattr(objective, name), X.columns)
+            if (setting := getattr(objective, name)) is not None:
+                check_positions(name, setting, X.columns)
     backend, lazy = options.backend, is_lazy(X)
     if isinstance(backend, Threads) and lazy:
         raise ValueError("X is a Dask collection, so backend must be None or sagafit.Dask(client).")

@@ -111,7 +111,8 @@ class ElasticNet(_LeastSquares):
 
     def _shape(self, model: Model) -> None:
         super()._shape(model)
-        self.dual_gap_ = np.array(model.facts.gaps, float).squeeze()[()]
+        gaps = np.array(model.facts.gaps, float)
+        self.dual_gap_ = gaps if len(gaps) > 1 else gaps[0]
 
 
 @dataclass(repr=False, eq=False)

@@ -19,7 +19,7 @@ from sagafit.jit import Array
 from sagafit.losses import Logistic, Multinomial
 
 
-@dataclass(frozen=True)
+@dataclass
 class Facts:
     """What a fit found, beyond its point and its result."""
 

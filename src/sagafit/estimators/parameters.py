@@ -23,7 +23,8 @@ _SOLVERS = (
 
 
 def _number(low: float, high: float, words: str, kind: type = Real) -> Rule:
-    return lambda value: isinstance(value, kind) and low <= value <= high, words  # type: ignore[operator]
+    kinds: Any = (float, int, kind) if kind is Real else (int, kind)  # an ABC alone is slow
+    return lambda value: isinstance(value, kinds) and low <= value <= high, words
 
 
 def one_of(*options: str) -> Rule:
@@ -132,15 +133,15 @@ def open_rules(*losses: str) -> dict[str, Rule]:
 
 
 def check_parameters(model: Any, rules: dict[str, Rule]) -> None:
-    defaults = _defaults(model.__class__)
-    for name, value in vars(model).items():
-        if name in rules and value is not defaults.get(name, dataclasses.MISSING):
+    values = vars(model)
+    for name, default in _defaults(model.__class__):
+        if (value := values.get(name, default)) is not default and name in rules:
             check_value(type(model).__name__, name, value, rules[name])
 
 
 @functools.cache
-def _defaults(kind: Any) -> dict[str, Any]:
-    return {field.name: field.default for field in dataclasses.fields(kind)}
+def _defaults(kind: Any) -> list[tuple[str, Any]]:
+    return [(field.name, field.default) for field in dataclasses.fields(kind)]
 
 
 def check_value(owner: str, name: str, value: Any, rule: Rule) -> None:
@@ -150,6 +151,6 @@ def check_value(owner: str, name: str, value: Any, rule: Rule) -> None:
 
 def seed_from(random_state: Any) -> int:
     """None is a fixed seed: the same call gives the same bits."""
-    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+    if hasattr(random_state, "bytes"):
         return int.from_bytes(random_state.bytes(8))
     return int(random_state or 0)

@@ -63,7 +63,8 @@ def path(
                 strengths = objective.strength_for(strengths, data.whole[0].total_weight)
         eps = eps or (1e-3 if objective.l1_ratio else None)
         found = path_of(data, strengths, eps, options, progress, checkpoint)
-    if failed := [status for status in found.statuses if status is not Status.CERTIFIED]:
+    if found.statuses.count(Status.CERTIFIED) < len(found.statuses):
+        failed = [status for status in found.statuses if status is not Status.CERTIFIED]
         warnings.warn(
             f"{len(failed)} of the path's {len(found.statuses)} fits are not certified. The first "
             f"has the status {failed[0]}: {failed[0].advice}",

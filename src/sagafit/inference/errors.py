@@ -1,7 +1,6 @@
 """Standard errors of an unpenalised fit, from the expected information."""
 
 import functools
-import itertools
 from typing import Any
 
 import numpy as np
@@ -69,10 +68,7 @@ class Information:
                 problem.total(gram_matrix),
             )
         else:
-            pearson, self.rows, grams = problem.total(_grams, x, step)
-            pairs, upper = np.empty((self.classes,) * 2, int), np.triu_indices(self.classes)
-            pairs[upper] = pairs[upper[::-1]] = np.arange(len(grams))
-            matrix = grams[pairs].transpose(0, 2, 1, 3).reshape(self.classes * size, -1)
+            pearson, self.rows, matrix = problem.total(_information, x, step)
         self.free: Any = slice(None)
         if not design.fit_intercept:
             self.free = np.arange(1, len(matrix) + 1) % size > 0
@@ -159,9 +155,9 @@ def _weighted_rows(rows: Problem) -> int:
 
 def _terms(rows: Problem, x: Array, step: Array | None) -> tuple[Array, ...]:
     """Each row's weight, slopes, expected curvatures, and p, where −p·pᵀ is off the diagonal."""
-    z, weights, loss = rows.predictions(np.array(x)), rows.design.weights, rows.loss
+    z, weights, loss = rows.predictions(x), rows.design.weights, rows.loss
     if step is not None:
-        change = rows.design.matrix.times(np.array(step[:-1])) + step[-1]
+        change = rows.design.predict(step)
         if loss.width > 1:
             z = np.where(change < change.max(axis=1, keepdims=True) - 0.5, z - 1e4, z)
         else:
@@ -176,17 +172,17 @@ def _terms(rows: Problem, x: Array, step: Array | None) -> tuple[Array, ...]:
     return weights, slopes, curvatures, np.zeros_like(z)
 
 
-def _grams(rows: Problem, x: Array, step: Array | None) -> tuple[float, int, Array]:
-    """Pearson's statistic, the rows with weight, and a Gram matrix for each pair of classes."""
+def _information(rows: Problem, x: Array, step: Array | None) -> tuple[float, int, Array]:
+    """Pearson's statistic, the rows with weight, and a matrix of a block for each two classes."""
     weights, slopes, curvatures, p = _terms(rows, x, step)
-    grams = [
-        gram_matrix(rows, weights * curvatures[:, a])
-        if a == b
-        else -gram_matrix(rows, weights * p[:, a] * p[:, b])
-        for a, b in itertools.combinations_with_replacement(range(p.shape[1]), 2)
-    ]
+    classes = p.shape[1]
+    blocks = np.empty((classes, len(x), classes, len(x)))
+    for a in range(classes):
+        blocks[a, :, a] = gram_matrix(rows, weights * curvatures[:, a])
+        for b in range(a):
+            blocks[a, :, b] = blocks[b, :, a] = -gram_matrix(rows, weights * p[:, a] * p[:, b])
     pearson = weights @ (slopes**2 / curvatures)[:, 0] if type(rows.loss) in _DISPERSED else 0.0
-    return pearson, np.count_nonzero(weights), np.array(grams)
+    return pearson, int(np.count_nonzero(weights)), blocks.reshape(classes * len(x), -1)
 
 
 def _gradient(rows: Problem, x: Array, step: Array | None) -> Array:
@@ -201,8 +197,7 @@ def _products(
     slopes, curvatures, p = (term[..., None] for term in terms)
     products, squares, count = [], [], _AT_ONCE // p.size + 1
     for first in range(0, directions.shape[2], count):
-        some = np.hstack(list(directions[..., first : first + count]))
-        change = rows.design.matrix.times(np.array(some[:-1], order="C")) + some[-1]
+        change = rows.design.predict(np.hstack(list(directions[..., first : first + count])))
         change = change.reshape(*p.shape[:2], -1)
         if factors is None:
             response = curvatures * change - p * ((p * change).sum(1, keepdims=True) - p * change)

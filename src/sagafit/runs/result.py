@@ -124,14 +124,16 @@ class Result:
 
 def combine(results: list[Result]) -> Result:
     """One result for independent targets: objectives and gaps add, and all must be certified."""
-    x = np.hstack([result.x for result in results])
     if len(results) == 1:
-        return replace(results[0], x=x[:, 0] if x.shape[1] == 1 else x)
+        result = object.__new__(Result)  # `replace` would take as long as a small fit
+        x = results[0].x
+        vars(result).update(vars(results[0]), x=x[:, 0] if x.shape[1] == 1 else x)
+        return result
     worst = next((r for r in results if r.status is not Status.CERTIFIED), results[0])
     gaps = [result.gap for result in results if result.gap is not None]
     return replace(
         worst,
-        x=x,
+        x=np.hstack([result.x for result in results]),
         objective=sum(result.objective for result in results),
         gap=sum(gaps) if len(gaps) == len(results) else None,
         method="+".join(dict.fromkeys(m for result in results for m in result.method.split("+"))),

@@ -18,6 +18,10 @@ class Points(NamedTuple):
     iterations: Array
     statuses: list[Status]
 
+    @property
+    def certified(self) -> Array:
+        return np.fromiter(map(Status.CERTIFIED.__eq__, self.statuses), bool)
+
     def whole(self, k: int) -> Array:
         x = np.zeros((self.used[-1] + 1, self.x.shape[2]))
         x[self.used] = self.x[k]
@@ -39,7 +43,8 @@ def joined(paths: list[list[Any]], size: int, dense: bool = False) -> Points:
         return Points(used, batch.x, batch.objectives, batch.gaps, batch.iterations, batch.statuses)
     count, K = sum(len(batch.x) for batch in paths[0]), batch.x.shape[2]
     x, (objectives, gaps) = np.zeros((count, len(used), K * len(paths))), np.zeros((2, count))
-    iterations, statuses = np.zeros(count, int), [Status.CERTIFIED] * count
+    certified = Status.CERTIFIED
+    iterations, statuses = np.zeros(count, int), [certified] * count
     for target, path in enumerate(paths):
         stop = count
         while path:
@@ -51,7 +56,6 @@ def joined(paths: list[list[Any]], size: int, dense: bool = False) -> Points:
             gaps[start:stop] += batch.gaps
             iterations[start:stop] = np.maximum(iterations[start:stop], batch.iterations)
             for k, status in enumerate(batch.statuses, start):
-                if status is not Status.CERTIFIED:
-                    statuses[k] = status
+                statuses[k] = statuses[k] if status is certified else status
             stop = start
     return Points(used, x, objectives, gaps, iterations, statuses)

@@ -21,7 +21,8 @@ class HeldOut(NamedTuple):
 
     def mean(self, values: Array) -> Array:
         """Over the rows, by their weights."""
-        return np.tensordot(self.rows.weights / self.rows.weights.sum(), values, 1)
+        shares = self.rows.weights / self.rows.weights.sum()
+        return shares.dot(values.reshape(len(values), -1)).reshape(values.shape[1:])
 
     @property
     def errors(self) -> Array:

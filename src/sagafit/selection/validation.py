@@ -1,6 +1,7 @@
 """Cross-validation along paths. A fold is the whole data with no weight on the held-out rows."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -18,7 +19,6 @@ from sagafit.selection.paths import follow, grid, strongest_first
 from sagafit.selection.points import Points, joined
 from sagafit.selection.resume import PathCheckpoint
 from sagafit.selection.scores import HeldOut
-from sagafit.theory.status import Status
 
 Split = tuple[Array, Array]  # the rows to fit, and those to score
 Scorer = Callable[[HeldOut, Iterator[Array]], Array]  # it may read the x of each model
@@ -57,11 +57,11 @@ class Validation:
         points, places = self.paths[ratio, fold]
         return points.whole(places[k])
 
-    @property
+    @functools.cached_property
     def counted(self) -> Array:
         """The folds that count: not those that lack a class to fit, or that nothing can score."""
         folds = np.flatnonzero(~np.isnan(self.scores).all(axis=(0, 1)))
-        sound = np.setdiff1d(folds, self.lacking)
+        sound = folds[[fold not in self.lacking for fold in folds.tolist()]]
         return next(some for some in (sound, folds, np.arange(1)) if len(some))
 
     @property
@@ -78,7 +78,7 @@ class Validation:
 
     def choose(self, rule: str) -> "Validation":
         """By "min", the best mean; by "1se", the strongest penalty within its standard error."""
-        means = np.where(np.isnan(self.means), -np.inf, self.means)
+        means = np.fmax(self.means, -np.inf)
         if means.max() == -np.inf:
             raise ValueError(
                 "Every strength has a fold whose score is NaN or infinite. If a class is too rare "
@@ -99,7 +99,8 @@ class Validation:
 
     def start(self) -> Array:
         """For the last fit. The median of the folds' points keeps their zeros."""
-        return np.median([self.point(*self.chosen, k) for k in self.counted], axis=0)
+        points = np.sort([self.point(*self.chosen, k) for k in self.counted], axis=0)
+        return points[len(points) // 2]
 
     def plot(self, axes: Any = None) -> Any:
         """Draw the mean score against the penalty, and return the matplotlib axes."""
@@ -229,7 +230,7 @@ class _Folds:
                 paths = follow(posed, objective, data.encoding, strengths[order], *how)
                 points, at = joined(paths, posed[0].problem.shape[0]), (ratio, order, fold)
                 found.paths[ratio, fold] = points, order.argsort()
-                found.certified[at] = [status is Status.CERTIFIED for status in points.statuses]
+                found.certified[at] = points.certified
                 found.iterations[at] = points.iterations
                 found.scores[at] = np.concatenate([*self._scores(data, points, test)])
 
