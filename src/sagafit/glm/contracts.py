@@ -1,4 +1,4 @@
-"""What a loss or a penalty must satisfy. A wrong conjugate would make a certificate false."""
+"""What a user's loss or penalty must satisfy. A wrong formula could make a certificate false."""
 
 import functools
 import itertools
@@ -6,36 +6,37 @@ from typing import Any
 
 import numpy as np
 
-from sagafit.glm.linear import LinearProblem
-from sagafit.jit import Array
+from sagafit.glm.problem import Problem
+from sagafit.jit import Array, Formulas, exact, kernel
 from sagafit.losses import LOSSES, Loss
-from sagafit.penalties import Penalty, ScalarPenalty, build_penalty
-from sagafit.penalties.shaped import CONJUGATE, CURVATURE, SLOPE, VALUE, Shaped
+from sagafit.penalties import ScalarPenalty
+from sagafit.penalties.terms import CONJUGATE, CURVATURE, PROX, SLOPE, VALUE
 
 _POINTS = 300
 _NUDGE = 1e-4
 _TOO_LOW = "conjugate is too low somewhere; outside its domain it must be inf"
 
 
-def check_contracts(problem: LinearProblem) -> None:
+def check_contracts(problem: Problem) -> None:
     """Test the problem's loss and penalty, if they are a user's."""
     if type(problem.loss) not in LOSSES.values():
         check_loss(problem.loss, np.concatenate(list(problem.each(_some_targets))))
-    if isinstance(problem.penalty, Shaped):
+    if problem.penalty.shape is not None:
         check_penalty(problem.penalty.shape)
 
 
 def check_loss(loss: Loss, y: Any) -> None:
-    """Test a loss's derivatives and conjugate against its values, on some targets.
+    """Test a loss's derivatives, and its conjugate if it has one, on some targets.
 
     Raises:
-        ValueError: It names the function that is wrong.
+        ValueError: It names the function that is wrong, or the place where the slope jumps.
     """
     rng, require = np.random.default_rng(0), functools.partial(_require, loss)
     y = rng.choice(np.ravel(y).astype(float), _POINTS)
     loss.check_targets(y)
     sizes = 10 ** rng.uniform(-1, 0.5, (3, _POINTS, 1))
     z, change, far = rng.normal(size=(3, _POINTS, loss.width)) * sizes
+    change *= rng.integers(loss.width, size=(_POINTS, 1)) == np.arange(loss.width)
     near = loss.terms(z + y[:, None], y).value < loss.terms(z, y).value
     z += (y * near)[:, None]  # where the loss is interesting, if its link is the identity
     here, ahead, behind = (loss.terms(z + h * change, y) for h in (0, _NUDGE, -_NUDGE))
@@ -46,75 +47,111 @@ def check_loss(loss: Loss, y: Any) -> None:
     slack = blur * size + 1e-10 * here.value
     agrees = _among(rate, [_dots(slope, change) for slope in slopes], slack)
     require(agrees, "slope is not the derivative of value")
+    if loss.width == 1:
+        with np.errstate(all="ignore"):
+            _refuse_kinks(loss, np.unique(y[:30]))
 
     rate = _dots(ahead.slope - behind.slope, change) / (2 * _NUDGE)
-    bends = [_dots(loss.hessian_times(end, y, change), change) for end in (behind, ahead)]
+    ends = [_dots(end.curvature, change**2) for end in (behind, here, ahead)]
     slack = 10 * blur * _generous(here.curvature.sum(axis=1)) + 1e-9 * size
-    require(_among(rate, bends, slack), "curvature is not the derivative of slope")
+    # A steep loss can bend between the nudges of a few points.
+    require(_among(rate, ends, slack).mean() > 0.99, "curvature is not the derivative of slope")
     require(here.curvature >= 0, "value is not convex")
-
-    product = _dots(here.slope, z)
-    slack = 1e-10 * _generous(abs(product) + here.value)
-    tight = _among(loss.conjugates(here.slope, y), [product - here.value], slack)
-    require(tight, "conjugate is not slope·z − value at the slope of z")
-    for factor, distance in itertools.product((-1.0, 0.5, 1.01, 3.0), (1.0, 30.0, 1e6)):
-        u, other = factor * here.slope, z + distance * far
-        least = _dots(u, other) - 1e-9 * abs(_dots(u, other)) - loss.terms(other, y).value
-        require(loss.conjugates(u, y) >= np.fmax(least, -np.inf) - 1e-13, _TOO_LOW)
+    if getattr(loss, "conjugate", None):
+        _check_conjugate(loss, y, z, far)
 
 
-def check_penalty(penalty: ScalarPenalty | Penalty, shape: tuple[int, int] = (_POINTS, 1)) -> None:
+def check_penalty(penalty: ScalarPenalty) -> None:
     """Test a penalty's prox, derivatives and conjugate against its values.
 
     Raises:
         ValueError: It names the function that is wrong.
     """
-    rng, require = np.random.default_rng(0), functools.partial(_require, penalty)
-    start, other = rng.normal(size=(2, *shape)) * 10 ** rng.uniform(-2, 2, (2, shape[0], 1))
-    if isinstance(penalty, ScalarPenalty):
-        _check_shape(penalty, start.ravel())
-        penalty = build_penalty(1.0, 1.0, shape=penalty, columns=shape[0])
-    steps, corner = 10 ** rng.uniform(-2, 1, (shape[0], 1)), penalty.corner()
-    w, other = corner.prox(start, steps), penalty.project(other)
-    gradient = (w - start) / steps - penalty.l2 * w  # it makes w the optimum
-    blur = 1e-9 * (abs(start) / steps + abs(gradient))
-    require(abs(penalty.residual(w, gradient)) <= 1e3 * blur, "prox does not agree with slope")
-    inside = gradient * penalty.shrinkage(w, gradient * (1 + 1e-9)) * (1 + 1e-9)
-    inside = gradient if penalty.strongly_convex else inside
-    inside = np.where(penalty.recession(-inside) == 0, inside, 0)
-    require(
-        abs(penalty.fenchel_gap(w, inside)) <= 1e3 * np.vdot(blur, abs(w) + 1),
-        "conjugate is not tight at a prox",
-    )
-    excess = penalty.value(other) - penalty.value(w) + np.vdot(inside, other - w)
-    require(penalty.fenchel_gap(other, inside) >= excess * (1 - 1e-9), _TOO_LOW)
-    require(
-        np.isclose(penalty.change(w, other - w), penalty.value(other) - penalty.value(w)),
-        "slope does not agree with value",
-    )
+    rng, require, at = np.random.default_rng(0), functools.partial(_require, penalty), penalty.at
+    w = rng.normal(size=_POINTS) * 10 ** rng.uniform(-2, 2, _POINTS)
+    value, slope, nudge = at(VALUE, w), at(SLOPE, w), _NUDGE * abs(w)
+    require(at(VALUE, 0.0) == 0 and (value >= 0).all(), "value must be least, and 0, at 0")
+    require(at(VALUE, [-1e100, 1e100]) > 0, "value must rise in both directions")
+    for function, derivative, name in ((VALUE, SLOPE, "slope"), (SLOPE, CURVATURE, "curvature")):
+        rate = (at(function, w + nudge) - at(function, w - nudge)) / (2 * nudge)
+        ends = [at(derivative, w - nudge), at(derivative, w + nudge)]
+        slack = 1e-6 * abs(at(function, w) / w) + 1e-7
+        require(_among(rate, ends, slack), f"{name} is not the right derivative")
 
-
-def _check_shape(shape: ScalarPenalty, w: Array) -> None:
-    require, nudge = functools.partial(_require, shape), _NUDGE * abs(w)
-    here, ahead, behind = shape.at(w), shape.at(w + nudge), shape.at(w - nudge)
-    require(
-        shape.at(0.0)[VALUE] == 0 and (here[VALUE] >= 0).all(), "value must be least, and 0, at 0"
-    )
-    require(shape.at([-1e100, 1e100])[VALUE] > 0, "value must rise in both directions")
-    for derivative, name in ((SLOPE, "slope"), (CURVATURE, "curvature")):
-        rate = (ahead - behind)[derivative - 1] / (2 * nudge)
-        slack = 1e-6 * abs(here[derivative - 1] / w) + 1e-7
-        agrees = _among(rate, [behind[derivative], ahead[derivative]], slack)
-        require(agrees, f"{name} is not the right derivative")
-    best = here[SLOPE] * w - here[VALUE]
-    tight = _among(shape.at(here[SLOPE])[CONJUGATE], [best], 1e-9 * (here[VALUE] + best) + 1e-13)
+    best = slope * w - value
+    tight = _among(at(CONJUGATE, slope), [best], 1e-9 * (value + best) + 1e-13)
     require(tight, "conjugate is not slope·w − value at the slope of w")
-    for u in (w, 1.01 * here[SLOPE]):
-        least = (1e6 - 1e-3) * abs(u) - shape.at(1e6 * np.sign(u))[VALUE]
-        require(shape.at(u)[CONJUGATE] >= least, _TOO_LOW)
+    for u in (w, 1.01 * slope):
+        require(at(CONJUGATE, u) >= (1e6 - 1e-3) * abs(u) - at(VALUE, 1e6 * np.sign(u)), _TOO_LOW)
+
+    steps = 10 ** rng.uniform(-2, 1, _POINTS)
+    moved = at(PROX, w, steps)
+    ends = [at(SLOPE, moved + side * 1e-9 * abs(w)) for side in (-1, 1)]
+    agrees = _among((w - moved) / steps, ends, 1e-6 * abs(w) / steps)
+    require(agrees, "prox does not agree with slope")
 
 
-def _some_targets(rows: LinearProblem) -> Array:
+def _refuse_kinks(loss: Any, targets: Array) -> None:
+    """Bisect a wide grid, always into the half whose rise of slope the curvature explains less."""
+
+    def at(z: Array, y: Array) -> Array:
+        terms = loss.terms(z[:, None], y)
+        return np.array([z, terms.slope[:, 0], terms.curvature[:, 0]])
+
+    def unexplained(left: Array, right: Array) -> Array:
+        width, rise, _ = right - left
+        return abs(rise - width * (left[2] + right[2]) / 2)
+
+    offsets = np.outer([-1, 1], np.geomspace(1e-6, 1e12, 40)).ravel()
+    grid = np.sort([np.concatenate([offsets, target + offsets]) for target in targets])
+    y = np.repeat(targets, grid.shape[1] - 1)
+    left, right = at(grid[:, :-1].ravel(), y), at(grid[:, 1:].ravel(), y)
+    typical = np.nanmedian(abs(left[1]))
+    for _ in range(60):
+        noise = 1e-6 * (typical + abs(left[1]) + abs(right[1]))
+        if not (suspect := unexplained(left, right) > noise).any():
+            return
+        left, right, y = left[:, suspect], right[:, suspect], y[suspect]
+        middle = at((left[0] + right[0]) / 2, y)
+        lower = unexplained(left, middle) > unexplained(middle, right)
+        left, right = np.where(lower, left, middle), np.where(lower, middle, right)
+    width, rise, _ = right - left
+    for k in np.flatnonzero(abs(rise) > 100 * width * np.maximum(left[2], right[2]))[:1]:
+        raise ValueError(
+            f"{type(loss).__name__} has a kink: its slope jumps at z = {right[0, k]:.6g} when y is "
+            f"{y[k]:.6g}. A loss must be smooth, so round the kink off, as Huber's loss does."
+        )
+
+
+def _check_conjugate(loss: Any, y: Array, z: Array, far: Array) -> None:
+    loop, here = _conjugates(_conjugate_formula(loss.conjugate)), loss.terms(z, y)
+    product = _dots(here.slope, z)
+    slack = 1e-10 * _generous(abs(product) + here.value)
+    tight = _among(loop(here.slope, y, loss.parameters), [product - here.value], slack)
+    _require(loss, tight, "conjugate is not slope·z − value at the slope of z")
+    for factor, distance in itertools.product((-1.0, 0.5, 1.01, 3.0), (1.0, 30.0, 1e6)):
+        u, other = factor * here.slope, z + distance * far
+        least = _dots(u, other) - 1e-9 * abs(_dots(u, other)) - loss.terms(other, y).value
+        _require(loss, loop(u, y, loss.parameters) >= np.fmax(least, -np.inf) - 1e-13, _TOO_LOW)
+
+
+@functools.cache
+def _conjugate_formula(conjugate: Any) -> Formulas:
+    return Formulas(conjugate=exact(conjugate))
+
+
+@kernel
+def _conjugates(loss: Formulas) -> Any:
+    def loop(u: Array, y: Array, more: Any) -> Array:
+        out = np.empty(len(y))
+        for i in range(len(y)):
+            out[i] = loss.conjugate(u[i, 0], y[i], *more)
+        return out
+
+    return loop
+
+
+def _some_targets(rows: Problem) -> Array:
     return rows.y[:: rows.n // _POINTS + 1]
 
 

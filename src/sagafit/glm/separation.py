@@ -1,71 +1,131 @@
-"""Finds a direction along which the objective falls for ever, so that there is no optimum."""
+"""Finds a direction along which the objective falls for ever, so that there is no optimum.
 
-import math
+It is a proof only if no row's loss rises. A row's change counts as zero only within the rounding of
+that row's own terms, so a huge cell in one row cannot hide what happens in the others.
+"""
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
 
-from sagafit.glm.linear.objective import LinearProblem, Point
-from sagafit.jit import Array
+from sagafit.glm.matrix import base
+from sagafit.glm.matrix.precise import precise_times
+from sagafit.glm.problem import Problem
+from sagafit.glm.rows import LARGEST
+from sagafit.jit import EPSILON, Array
+from sagafit.penalties.terms import LOWER, UPPER
 
-_NEGLIGIBLE = 1e-8  # of the largest change in a prediction
-_FAR = 1e12
-
-
-def follow(problem: LinearProblem, direction: Array | Point) -> tuple[float, bool]:
-    """The largest change of a prediction, and whether no row's loss ever rises as it repeats.
-
-    A point stands for the direction from zero to it. Among classes, only differences count.
-    """
-    largest, rising = np.max(list(problem.each(_changes, direction)), axis=0)
-    return float(largest), bool(0 < largest < np.inf and rising < _NEGLIGIBLE * largest / 4)
+_ROUNDING = 4 * EPSILON
+_NOISE = 1e-6  # in a direction that a solver gives
+_FAR = 1e100
+_TAIL = 20  # how far beyond its target a row's loss must still be falling
 
 
-def receding_column(problem: LinearProblem) -> int | None:
+def no_optimum(problem: Problem, directions: list[Array]) -> str:
+    """The cause, if a single column or one of the directions proves it. Otherwise it is empty."""
+    if not problem.loss.no_optimum:
+        return ""
+    cause = f"There is no optimum: {problem.loss.no_optimum}"
+    with np.errstate(all="ignore"):
+        if (column := receding_column(problem)) is not None:
+            return f"{cause} (see column {column}, counting from 0)."
+        for direction in directions:
+            free = _unresisted(problem, direction)
+            if _recedes(problem, free) or _recedes_but_for_noise(problem, free):
+                return f"{cause}."
+    return ""
+
+
+def receding_column(problem: Problem) -> int | None:
     """A column whose coefficient alone recedes, such as a category with one outcome."""
     design, K = problem.design, problem.loss.width
+    if not len(problem.penalty.unpenalised):
+        return None
+    # Entries of one sign make a column's mean large.
+    evenness = design.means**2 / (design.mean_squares * design.counts + 1e-290)
     for unit in np.concatenate([-np.eye(K), np.eye(K)]):
-        unopposed = problem.total(_opposition, unit) == 0
-        # Entries of one sign make a column's mean large.
-        evenness = unopposed * design.means**2 / (design.mean_squares * design.counts + 1e-290)
-        signs = np.sign(design.means)[:, None] * unit
-        evenness *= problem.penalty.recession(signs).any(axis=1)
-        column = int(evenness.argmax())
-        direction = np.zeros(problem.shape)
-        direction[column] = signs[column] * (evenness[column] > 0)
-        if direction.any() and follow(problem, direction)[1]:
+        signs = _unresisted(problem, np.outer(np.append(np.sign(design.means), 0), unit))
+        merits = evenness * (problem.total(_opposition, unit) == 0) * signs[:-1].any(axis=1)
+        column, direction = int(merits.argmax()), np.zeros(problem.shape)
+        direction[column] = signs[column] * (merits[column] > 0)
+        if _recedes(problem, direction):
             return column
     return None
 
 
-def _changes(rows: LinearProblem, direction: Array | Point) -> tuple[float, float]:
-    """The largest change among all rows, and among those whose loss rises."""
-    if isinstance(direction, Point):
-        change = rows.here(direction).z - rows.offset if rows.has_offset else rows.here(direction).z
-        largest, rising = _extremes(rows, change[:64])
-        if rising > 1e-3 * largest:  # as is usual, and quick to see
-            return largest, math.inf
-    else:
-        change = rows.design.predict(direction)
-    return _extremes(rows, change)
+def _unresisted(problem: Problem, direction: Array) -> Array:
+    """The part of a direction that neither the penalty nor a bound ever resists."""
+    penalty, free = problem.penalty, np.zeros(problem.shape)
+    columns, w = penalty.unpenalised, direction[penalty.unpenalised]
+    bounds = np.where(w > 0, penalty.term(UPPER)[columns, None], penalty.term(LOWER)[columns, None])
+    free[columns], free[-1] = w * np.isinf(bounds), direction[-1] * problem.design.fit_intercept
+    return free
 
 
-def _extremes(rows: LinearProblem, change: Array) -> tuple[float, float]:
-    weighted = np.flatnonzero(rows.design.weights[: len(change)])
-    change = change[weighted]
-    change = change - change.max(axis=1, keepdims=True) if change.shape[1] > 1 else change
-    sizes = abs(change).max(axis=1)
-    largest = float(sizes.max(initial=0.0))
-    if not 0 < largest < np.inf:
-        return largest, 0.0
-    rises = _rises(rows, np.round(change / largest / _NEGLIGIBLE) * _NEGLIGIBLE, rows.y[weighted])
-    return largest, float(sizes[rises].max(initial=0.0))
+def _recedes(problem: Problem, direction: Array, tolerance: float = _ROUNDING) -> bool:
+    if not (direction.any() and np.isfinite(direction).all()):
+        return False
+    rising, falling = problem.total(_count_rows, direction, tolerance)
+    return rising == 0 < falling
 
 
-def _opposition(rows: LinearProblem, unit: Array) -> Array:
-    resists = _rises(rows, np.tile(unit, (rows.n, 1)), rows.y)
-    return rows.design.matrix.moments(rows.design.weights * resists)[2]
+def _recedes_but_for_noise(problem: Problem, direction: Array) -> bool:
+    """Drop its tiny entries, then adjust the rest so that the rows it hardly moves stay put."""
+    effects = abs(direction) * problem.design.table[LARGEST, :, None]
+    snapped = direction * (effects > _NOISE * effects.max())
+    if not _recedes(problem, snapped, _NOISE):
+        return False
+
+    def normal_product(factors: Array) -> Array:
+        by = snapped * factors.reshape(snapped.shape)
+        return (snapped * problem.total(_normal_product, snapped, by)).ravel()
+
+    # Least squares on those rows, for a relative change of each entry.
+    operator = LinearOperator((snapped.size, snapped.size), normal_product, dtype=np.float64)
+    for _ in range(3):
+        if _recedes(problem, _unresisted(problem, snapped)):
+            return True
+        errors = cg(operator, normal_product(np.ones(snapped.size)), rtol=1e-6, maxiter=50)[0]
+        snapped -= snapped * errors.reshape(snapped.shape)
+    return False
 
 
-def _rises(rows: LinearProblem, change: Array, y: Array) -> Array:
-    slopes = rows.loss.terms(_FAR * change, y).slope
-    return np.einsum("ik,ik->i", slopes, change) > _NEGLIGIBLE / 1e3
+def _changes(rows: Problem, direction: Array) -> tuple[Array, Array]:
+    """Of the predictions, with the sizes of their terms. Classes are measured from the label."""
+    changes, sizes = precise_times(rows.design.matrix, direction)
+    if rows.loss.width > 1:
+        labels = np.arange(rows.n), rows.y.astype(np.intp)
+        changes, sizes = changes - changes[labels][:, None], sizes + sizes[labels][:, None]
+    return np.where(rows.design.weights[:, None] > 0, changes, 0.0), sizes
+
+
+def _count_rows(rows: Problem, direction: Array, tolerance: float) -> tuple[int, int]:
+    """Those whose loss rises in the end, and those whose loss goes on falling."""
+    changes, sizes = _changes(rows, direction)
+    signs = np.sign(changes) * (abs(changes) > tolerance * sizes)
+    falling = _rates(rows, signs, _TAIL + abs(rows.y[:, None])) < 0
+    return np.count_nonzero(_rises(rows, signs)), np.count_nonzero(falling)
+
+
+def _normal_product(rows: Problem, direction: Array, by: Array) -> Array:
+    """XᵀX·by on the rows that the direction hardly moves, each scaled by the size of its terms."""
+    changes, sizes = _changes(rows, direction)
+    tied = (abs(changes) <= _NOISE * sizes) & (sizes > 0)
+    u = np.where(tied, _changes(rows, by)[0] / sizes / sizes, 0.0)
+    if rows.loss.width > 1:
+        u[np.arange(rows.n), rows.y.astype(np.intp)] = -u.sum(axis=1)
+    return np.vstack([rows.design.matrix.transposed_times(u), u.sum(axis=0)])
+
+
+def _opposition(rows: Problem, unit: Array) -> Array:
+    """Each column's largest entry among the rows that resist a move of their predictions."""
+    resists = _rises(rows, np.tile(unit, (rows.n, 1)))
+    return rows.design.matrix.moments(rows.design.weights * resists)[base.LARGEST]
+
+
+def _rises(rows: Problem, signs: Array) -> Array:
+    return signs.any(axis=1) & ~(_rates(rows, signs, _FAR) <= 0)
+
+
+def _rates(rows: Problem, signs: Array, distance: Array | float) -> Array:
+    """How fast each row's loss changes, that far out."""
+    return np.einsum("ik,ik->i", rows.loss.terms(distance * signs, rows.y).slope, signs)

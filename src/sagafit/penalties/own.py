@@ -54,10 +54,10 @@ class ScalarPenalty:
         """kernel(which function, w, step, parameters)."""
         return _one_of(self.formulas)
 
-    def at(self, which: int, points: Any) -> Array:
+    def at(self, which: int, points: Any, steps: Any = 1.0) -> Array:
         """One of the five functions, at every point."""
         function, numbers = self.kernel, np.array(self.parameters, np.float64)
-        return np.vectorize(lambda w: function(which, float(w), 1.0, numbers))(points)
+        return np.vectorize(lambda w, step: function(which, float(w), step, numbers))(points, steps)
 
 
 @functools.cache

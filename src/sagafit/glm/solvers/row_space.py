@@ -1,7 +1,7 @@
 """A problem with more columns than rows, as an equal one with at most a column for each row.
 
 With an l2 penalty or none, the shortest optimum is a mix of the rows. In an orthonormal basis of
-their span, the rows are a Cholesky root of their inner products.
+their span, the rows are a Cholesky factor of their inner products.
 """
 
 from typing import Any
@@ -9,54 +9,59 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from sagafit.glm.linear.curvature.build import LARGEST_MATRIX
-from sagafit.glm.linear.design import Design
-from sagafit.glm.linear.objective import LinearProblem
+from sagafit.glm.constants import LARGEST_MATRIX
+from sagafit.glm.design import Design
 from sagafit.glm.matrix import Dense
+from sagafit.glm.problem import Problem
 from sagafit.jit import Array
-from sagafit.penalties import Penalty, build_penalty
+from sagafit.penalties import build_penalty
+from sagafit.penalties.terms import L2
 
 
-class RowSpace(LinearProblem):
-    """Exempt columns come first, as they are. A checkpoint knows it by the whole alone."""
-
-    arguments: Any = None
+class RowSpace:
+    """`part` is the smaller problem. Unpenalised columns beside penalised ones come first in it."""
 
     @staticmethod
-    def suits(problem: LinearProblem) -> bool:
-        penalty, (n, d) = problem.penalty, problem.design.matrix.shape
-        uniform = penalty.coercive or not penalty.strongly_convex
-        wide = isinstance(problem.design.matrix, Dense) and 1.5 * n + 20 < d and n < LARGEST_MATRIX
-        return wide and penalty.smooth and uniform
+    def suits(problem: Problem) -> bool:
+        matrix, n = problem.design.matrix, problem.n
+        wide = isinstance(matrix, Dense) and 1.5 * n + 20 < matrix.d and n < LARGEST_MATRIX
+        return wide and problem.penalty.smooth and len(_copied(problem)) < n
 
-    def __init__(self, whole: LinearProblem) -> None:
-        design, l2, exempt = whole.design, np.ravel(whole.penalty.l2), whole.penalty.exempt
+    def __init__(self, whole: Problem) -> None:
+        design, l2 = whole.design, whole.penalty.at(1.0).term(L2)
         matrix: Any = design.matrix
+        self.whole, self._copied = whole, _copied(whole)
         self._centre = design.means * design.fit_intercept
         self._metric = l2.max() / np.where(l2 > 0, l2, np.inf) if l2.any() else np.ones(1)
         products = matrix.row_products(self._centre, np.sqrt(self._metric))
-        root, order, rank, _ = scipy.linalg.lapack.dpstrf(products, overwrite_a=True)
-        self._root, self._pivots = np.triu(root[: max(rank, 1)]), order - 1
-        self._root[0, 0] = self._root[0, 0] if rank else 1e-150  # every column is constant
-        rows = np.hstack([matrix.arrays[:, exempt], self._root.T[np.argsort(order)]])
+        factor, order, rank, _ = scipy.linalg.lapack.dpstrf(products, overwrite_a=True)
+        self._factor, self._pivots = np.triu(factor[: max(rank, 1)]), order - 1
+        self._factor[0, 0] = self._factor[0, 0] if rank else 1e-150  # every column is constant
+        rows = np.hstack([matrix.arrays[:, self._copied], self._factor.T[np.argsort(order)]])
         part = Design(Dense(rows, matrix.team), design.weights, design.fit_intercept)
-        super().__init__(part, whole.y, whole.offset, whole.loss, Penalty())
-        vars(self)["penalty"], self.arguments = self.penalty_for(whole), {"whole": whole}
-
-    def penalty_for(self, whole: LinearProblem) -> Penalty:
-        exempt = len(whole.penalty.exempt)
-        factors = np.arange(self.shape[0] - 1) >= exempt if exempt else None
-        return build_penalty(np.max(whole.penalty.l2), 0.0, factors=factors)
+        d, copied = rows.shape[1], len(self._copied)
+        factors = np.arange(d) >= copied if copied else None
+        penalty = build_penalty(
+            d, 0.0, intercept=design.fit_intercept, factors=factors, strength=l2.max()
+        )
+        self.part = Problem(
+            part, whole.y, whole.offset, whole.loss, penalty.at(whole.penalty.strength)
+        )
 
     def lifted(self, x: Array) -> Array:
         """The same model, in the whole's columns."""
-        whole, rank = self.arguments["whole"], len(self._root)
-        mix, lifted = np.zeros((self.n, x.shape[1])), np.empty(whole.shape)
+        whole, rank = self.whole, len(self._factor)
+        mix, lifted = np.zeros((whole.n, x.shape[1])), np.empty(whole.shape)
         mix[self._pivots[:rank]] = scipy.linalg.solve_triangular(
-            self._root[:, :rank], x[-1 - rank : -1], check_finite=False
+            self._factor[:, :rank], x[-1 - rank : -1], check_finite=False
         )
         w = whole.design.matrix.transposed_times(mix) - np.outer(self._centre, mix.sum(axis=0))
         lifted[:-1] = w * self._metric[:, None]
         lifted[-1] = x[-1] - self._centre @ lifted[:-1]
-        lifted[whole.penalty.exempt] = x[: -1 - rank]
+        lifted[self._copied] = x[: -1 - rank]
         return lifted
+
+
+def _copied(problem: Problem) -> Array:
+    l2 = problem.penalty.at(1.0).term(L2)
+    return np.flatnonzero((l2 == 0) & l2.any())

@@ -9,18 +9,69 @@ The intercept is the last column.
 
 from typing import Any
 
+import numpy as np
 from numba import uint64
 
-from sagafit.glm.linear import LinearProblem
-from sagafit.glm.solvers.row_table import GROUP, SLOPES, TARGET, group_formulas, workspace
+from sagafit.glm.matrix.shuffle import shuffled_rows
+from sagafit.glm.problem import Problem
+from sagafit.glm.solvers import row_table
+from sagafit.glm.solvers.column_steps import ridge
+from sagafit.glm.solvers.row_table import GROUP, SLOPES, TARGET
 from sagafit.jit import Array, Formulas, kernel
 from sagafit.jit.intrinsics import flat, prefetch, scratch
+from sagafit.jit.memory import aligned_zeros
 
 
-def take_steps(problem: LinearProblem, chunk: Any, columns: Array, table: Array) -> float:
-    """Step on each row of a chunk. Returns the squared length of the table's change."""
-    loop, share = _steps(group_formulas(problem), problem.penalty.formulas), 1 / problem.design.rows
-    return loop(chunk, columns, table, problem.penalty.data, share, workspace(problem))
+class RowSteps:
+    """The coefficients of the centred columns, and the table."""
+
+    def __init__(self, problem: Problem, x: Array, gradient: Array) -> None:
+        """The table gets the slopes of the last evaluation, and `gradient` is their mean."""
+        self.problem, self.table = problem, row_table.new_table(problem)
+        row_table.fill_table(problem, self.table)
+        (size, K), design = problem.shape, problem.design
+        self.columns = aligned_zeros(size, 2 * K + 2)
+        self.w, self.mean = self.columns[:, :K], self.columns[:, K : 2 * K]
+        self.w[:], self.mean[:] = x, gradient
+        self.w[-1] += design.centre @ x[:-1]
+        full = np.flatnonzero(design.centre)
+        self.mean[full] -= design.centre[full, None] * gradient[-1]
+        if len(empty := np.flatnonzero(design.counts == 0)):  # no step will reach them
+            self.w[empty] = problem.penalty.columns(empty).project(np.zeros((len(empty) + 1, K)))[
+                :-1
+            ]
+
+    def set_steps(self, steps: Array) -> None:
+        design = self.problem.design
+        _write_steps()(self.columns, steps, design.counts, design.n, ridge(self.problem))
+
+    def epoch(self, rng: np.random.Generator) -> float:
+        """Step on each row. Returns the squared length of the table's change."""
+        problem, design, penalty = self.problem, self.problem.design, self.problem.penalty
+        loop = _steps(row_table.group_formulas(problem), penalty.formulas)
+        state = self.columns, self.table, penalty.data, 1 / design.n, row_table.workspace(problem)
+        return sum(
+            loop(chunk, *state) for chunk in shuffled_rows(design.matrix, design.centre, rng)
+        )
+
+    def point(self) -> Array:
+        x = self.w.copy()
+        x[-1] -= self.problem.design.centre @ x[:-1]
+        return x
+
+
+@kernel
+def _write_steps() -> Any:
+    def loop(columns: Array, steps: Array, counts: Array, n: int, l2: Array) -> None:
+        """A column is stepped only when a row holds it, so its mean and penalty step further."""
+        for j in range(len(counts)):
+            share = max(counts[j], 1.0) * (1 / n)
+            # The second term makes an explicit step on the l2 penalty equal to its prox.
+            long_step = steps[j] / (share + l2[j] * steps[j])
+            columns[j, -2], columns[j, -1] = long_step * share, long_step
+        columns[-1, -2] = columns[-1, -1] = steps[-1]
+
+    return loop
 
 
 @kernel

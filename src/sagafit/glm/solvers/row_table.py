@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numba import uint64
 
-from sagafit.glm.linear import LinearProblem
+from sagafit.glm.problem import Problem
 from sagafit.jit import Array, Formulas, inline
 from sagafit.jit.memory import aligned_zeros
 
@@ -19,22 +19,29 @@ TARGET, WEIGHT, CURVATURE, SLOPES = range(4)
 GROUP = 8  # rows that read the same w, so that their losses vectorise
 
 
-def new_table(problem: LinearProblem) -> Array:
+def new_table(problem: Problem) -> Array:
     K = problem.loss.width
     table = aligned_zeros(problem.n, SLOPES + K + K * problem.has_offset)
-    table[:, TARGET], table[:, WEIGHT] = problem.y, problem.design.rows * problem.design.weights
+    table[:, TARGET], table[:, WEIGHT] = problem.y, problem.design.n * problem.design.weights
     if problem.has_offset:
         table[:, -K:] = problem.offset
     return table
 
 
-def workspace(problem: LinearProblem) -> tuple[Any, ...]:
+def fill_table(problem: Problem, table: Array) -> None:
+    """With the slopes of the last evaluation."""
+    np.multiply(
+        table[:, [WEIGHT]], problem.rows.slopes, out=table[:, SLOPES:][:, : problem.shape[1]]
+    )
+
+
+def workspace(problem: Problem) -> tuple[Any, ...]:
     """For a group: z, changes, slopes, curvatures, y, values, stiffness; and the loss's numbers."""
     loss = problem.loss
     return *np.zeros((4, GROUP, loss.width)), *np.zeros((3, GROUP)), (loss.reach, loss.parameters)
 
 
-def group_formulas(problem: LinearProblem) -> Formulas:
+def group_formulas(problem: Problem) -> Formulas:
     """`solve(rows, table, work)`, and the `width` if it is compiled in."""
     return _formulas(
         problem.design.matrix.formulas(problem.loss.width).width, problem.loss.formulas

@@ -7,21 +7,21 @@ penalty about its last value.
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numba import uint64
 
-from sagafit.glm.linear import LinearProblem, Point
+from sagafit.glm.problem import Point, Problem
 from sagafit.glm.matrix.shuffle import permutation
 from sagafit.glm.solvers import row_table
-from sagafit.glm.solvers.base import State
-from sagafit.glm.solvers.row_table import GROUP, SLOPES, TARGET, WEIGHT
+from sagafit.glm.solvers.base import Solver
+from sagafit.glm.solvers.row_table import GROUP, SLOPES, TARGET
 from sagafit.jit import Array, Formulas, kernel
 from sagafit.jit.intrinsics import flat, prefetch, scratch
 from sagafit.jit.memory import aligned_zeros
 from sagafit.jit.threads import cut
+from sagafit.penalties.terms import L2
 from sagafit.runs.ledger import Ledger
 
 _AHEAD = np.uint64(8)  # entries
@@ -30,123 +30,95 @@ _RELAXATION = 0.5  # of the stiffness: longer steps than exact ones converge soo
 _GAP = 8  # about how many times the next epoch's energy the duality gap is
 
 
-@dataclass(kw_only=True)
-class DualState(State):
-    table: Array
-    aims: Array  # for each thread: w before the prox of the corner, then the intercept
-    origin: Array  # the start, to return to if the steps diverge
-    imbalance: Array  # the sum of the table's slopes
-    pull: tuple[float, float]
-    of_intercept: float  # the intercept's own pull
-    relaxation: float = _RELAXATION
-    energy: float = math.inf  # of the last epoch's changes
-    least: float = math.inf  # of those energies
-
-    def dual_slopes(self) -> Array:
-        weights = self.table[:, [WEIGHT]]
-        return self.table[:, SLOPES : SLOPES + self.x.shape[1]] / np.where(weights > 0, weights, 1)
-
-
-class SDCA:
+class SDCA(Solver):
     @staticmethod
-    def suits(problem: LinearProblem) -> bool:
+    def suits(problem: Problem) -> bool:
         penalty = problem.penalty
-        if not (penalty.separable and np.all(penalty.l2)):
+        if len(penalty.ends) or not (penalty.has_l2 and penalty.term(L2).all()):
             return False
         # With fewer rows than columns, the rows themselves make the dual strongly convex.
-        return _pull(problem)[0] * _curvature(problem) <= (
-            6 if problem.n < 2 * problem.shape[0] else 1
-        )
+        limit = 6 if problem.n < 2 * problem.shape[0] else 1
+        return _stiffness(problem)[0] * _curvature(problem) <= limit
 
-    def start(self, problem: LinearProblem, point: Point, ledger: Ledger) -> DualState:
-        table, K = row_table.new_table(problem), problem.loss.width
-        (pull, overlap), curvature, n = _pull(problem), _curvature(problem), problem.n
+    def __init__(self, problem: Problem, point: Point, ledger: Ledger) -> None:
+        super().__init__(problem, point, ledger)
+        self.stiffness, self.overlap = _stiffness(problem)
+        curvature, n, (size, K) = _curvature(problem), problem.n, problem.shape
         # More threads take shorter steps, which matters unless the rows are far from stiff.
-        most = max(2, int(4 / (pull * curvature + 1e-9)))
-        if n > 20 * problem.shape[0]:  # their shares would pull against each other
+        most = max(2, int(4 / (self.stiffness * curvature + 1e-9)))
+        if n > 20 * size:  # their shares would work against each other
             most = 1
         threads = min(problem.design.matrix.team.threads, most, 1 + int(problem.pass_cost / 1e6))
-        aims = aligned_zeros(threads, *problem.shape)
-        aims[:, -1] = point.x[-1]
+        self.table = row_table.new_table(problem)
+        self.aims = aligned_zeros(threads, size, K)  # each thread's w before the prox
+        self.aims[:, -1] = point.x[-1]
         if point.x[:-1].any():
-            table[:, SLOPES : SLOPES + K] = table[:, [WEIGHT]] * point.slopes
-            aims[:, :-1] = -point.gradient[:-1] / problem.penalty.l2
-        return DualState(
-            ledger=ledger,
-            x=point.x,
-            table=table,
-            aims=aims,
-            origin=point.x,
-            pull=(pull, overlap),
-            of_intercept=max(_INTERCEPT * pull, 30 / (n * curvature))
-            * problem.design.fit_intercept,
-            imbalance=table[:, SLOPES : SLOPES + K].sum(axis=0),
-        )
+            row_table.fill_table(problem, self.table)
+            self.aims[:, :-1] = -point.gradient[:-1] / problem.penalty.term(L2)[:, None]
+        self.imbalance = self.table[:, SLOPES : SLOPES + K].sum(axis=0)
+        self.of_intercept = max(_INTERCEPT * self.stiffness, 30 / (n * curvature))  # its stiffness
+        self.of_intercept *= problem.design.fit_intercept
+        self.origin, self.relaxation = point.x, _RELAXATION
+        self.energy = self.least = math.inf  # of the last epoch's changes, and of any epoch's
 
-    def carry(
-        self, problem: LinearProblem, before: LinearProblem, old: DualState, ledger: Ledger
-    ) -> DualState:
-        state = self.start(problem, old.repriced(before, problem), ledger)
-        state.stalled = not self.suits(problem)
-        return state
-
-    def advance(self, problem: LinearProblem, state: DualState) -> None:
-        if state.stalled:
-            return
-        n, matrix, penalty, threads = (
-            problem.n,
+    def advance(self) -> None:
+        problem, aims, n, threads = self.problem, self.aims, self.problem.n, len(self.aims)
+        matrix, formulas, data = (
             problem.design.matrix,
-            problem.penalty,
-            len(state.aims),
+            problem.penalty.formulas,
+            problem.penalty.data,
         )
-        (pull, overlap), order = state.pull, permutation(n, state.ledger.rng)
-        of_intercept = state.of_intercept
-        relaxation = state.relaxation * (1 + (GROUP - 1) * (overlap + _INTERCEPT))
-        numbers = threads / n, threads * of_intercept, relaxation, penalty.data
-        steps = _steps(matrix.formulas(), row_table.group_formulas(problem), penalty.formulas)
+        relaxation = self.relaxation * (1 + (GROUP - 1) * (self.overlap + _INTERCEPT))
+        numbers = threads / n, threads * self.of_intercept, relaxation, data
+        steps = _steps(matrix.formulas(), row_table.group_formulas(problem), formulas)
 
         def visit(thread: int, rows: Array) -> Array:
             sums, work = np.zeros(problem.loss.width + 1), row_table.workspace(problem)
-            steps(matrix.arrays, rows, state.aims[thread], state.table, numbers, work, sums)
+            steps(matrix.arrays, rows, aims[thread], self.table, numbers, work, sums)
             return sums
 
-        sums = np.zeros(problem.loss.width + 1)
+        order, sums = permutation(n, self.ledger.rng), np.zeros(problem.loss.width + 1)
         for first, last in cut(n, 2 * problem.pass_cost / threads):
             shares = np.array_split(order[first:last], threads)
             sums += sum(matrix.team.each(visit, enumerate(shares)))
-        state.ledger.record("sdca", steps=n, queries=n)
-        state.imbalance = state.imbalance + sums[:-1]
-        state.x, state.point, merge = np.empty(problem.shape), None, _merge(penalty.formulas)
+        self.ledger.record("sdca", steps=n, queries=n)
+        self.x = x = np.empty(problem.shape)
+        merge = _merge(formulas)
         matrix.team.run(
-            lambda start, stop: merge(state.aims, start, stop, penalty.data, state.x),
-            len(state.x),
-            2 * state.aims.size,
+            lambda start, stop: merge(aims, start, stop, data, x), len(x), 2 * aims.size
         )
-        state.aims[:, -1] -= of_intercept * state.imbalance
-        energy = float(sums[-1]) / (2 * n * threads * relaxation)
-        rate = min(energy / (state.energy + 1e-300), 1) if state.energy < math.inf else 1
-        unbalanced = float(state.imbalance @ state.imbalance) * overlap * pull / (2 * n)
-        state.excess = _GAP * rate * energy + unbalanced * problem.design.fit_intercept
-        if energy > 0.8 * state.energy:  # rows that are nearly equal overshoot together
-            state.relaxation = min(1.25 * state.relaxation, 1.0)
-        state.energy, state.least = energy, min(energy, state.least)
-        if not energy <= 100 * state.least < math.inf:
-            state.x, state.excess = state.origin, math.inf
-        state.stalled = state.x is state.origin or energy == 0
+        self.imbalance += sums[:-1]
+        aims[:, -1] -= self.of_intercept * self.imbalance
+        self._review(float(sums[-1]) / (2 * n * threads * relaxation))
+
+    def _review(self, energy: float) -> None:
+        rate = min(energy / (self.energy + 1e-300), 1) if self.energy < math.inf else 1
+        unbalanced = float(self.imbalance @ self.imbalance) * self.problem.design.fit_intercept
+        self.excess = _GAP * rate * energy
+        self.excess += unbalanced * self.overlap * self.stiffness / (2 * self.problem.n)
+        if energy > 0.8 * self.energy:  # rows that are nearly equal overshoot together
+            self.relaxation = min(1.25 * self.relaxation, 1.0)
+        self.energy, self.least = energy, min(energy, self.least)
+        if not energy <= 100 * self.least < math.inf:  # the steps diverge
+            self.x, self.excess = self.origin, math.inf
+        self.stalled = self.x is self.origin or energy == 0
 
 
-def _pull(problem: LinearProblem) -> tuple[float, float]:
+def _stiffness(problem: Problem) -> tuple[float, float]:
     """How far a unit change of a row's slope moves its prediction, and what share moves others'."""
-    design, l2 = problem.design, np.ravel(problem.penalty.l2)
+    design, l2 = problem.design, problem.penalty.term(L2)
     own, shared = float((design.mean_squares / l2).sum()), float(design.means / l2 @ design.means)
     return own / problem.n, shared / (own + 1e-300)
 
 
-def _curvature(problem: LinearProblem) -> float:
-    """Of a typical row. Times the pull, it is how much a step acts back on its own slope."""
+def _curvature(problem: Problem) -> float:
+    """Of a typical row. Times the stiffness, it is how much a step acts back on its own slope."""
     if problem.loss.largest_curvature < math.inf:
         return problem.loss.largest_curvature
-    return float(problem.design.weights @ problem.terms(problem.null_model).curvature[:, 0]) or 1.0
+    z = problem.null_model[-1] + (
+        problem.offset if problem.has_offset else np.zeros((problem.n, 1))
+    )
+    return float(problem.design.weights @ problem.loss.terms(z, problem.y).curvature[:, 0]) or 1.0
 
 
 @kernel
