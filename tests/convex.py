@@ -10,8 +10,9 @@ import scipy.special
 
 from examples.own_loss_and_penalty import Berhu, Expectile
 from sagafit import losses
-from sagafit.glm.linear import Design, LinearProblem
+from sagafit.glm.design import Design
 from sagafit.glm.matrix import Dense, Sparse
+from sagafit.glm.problem import Problem
 from sagafit.jit import Team
 from sagafit.penalties import build_penalty
 
@@ -64,10 +65,8 @@ class Convex:
         X, team = self.X, team or Team(1)
         sparse = scipy.sparse.issparse(X)
         matrix = Sparse((X.data, X.indices, X.indptr), X.shape, team) if sparse else Dense(X, team)
-        penalty = build_penalty(self.strength, **self.terms)
-        return LinearProblem(
-            Design(matrix, self.weights, True), self.y, self.offset, self.loss, penalty
-        )
+        penalty = build_penalty(X.shape[1], strength=self.strength, **self.terms)
+        return Problem(Design(matrix, self.weights, True), self.y, self.offset, self.loss, penalty)
 
     def judge(self, x):
         """The objective at x, and the optimum."""

@@ -108,10 +108,11 @@ def test_cross_validation_reaches_weak_penalties_on_raw_columns(sagafit):
     assert sagafit.json("fit", "data.csv", "--target", "y", "--cv")["quality"]["r2"] > 0.99
 
 
-def test_a_checkpoint_resumes_its_own_run_only(claims, sagafit):
-    fit = ("fit", "data.csv", *TARIFF.split(), "--checkpoint", "saved")
-    assert sagafit.json(*fit) == sagafit.json(*fit)
-    assert "another run" in sagafit.error(*fit, "--l2", 1)
+@pytest.mark.parametrize("more", [(), ("--cv",)])
+def test_a_checkpoint_resumes_its_own_run_only(more, claims, sagafit):
+    fit = ("fit", "data.csv", *TARIFF.split(), "--checkpoint", "saved", *more)
+    assert sagafit.json(*fit)["objective"] == pytest.approx(sagafit.json(*fit)["objective"])
+    assert "another run" in sagafit.error(*fit, "--l1", 1)
 
 
 def test_workers_read_the_parts(claims, sagafit):

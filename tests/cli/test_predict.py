@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from samples import CLEAN, HEADER, ROWS, changed, save, text
 from sklearn import metrics
 
-from sagafit import LogisticRegression
+from sagafit import LogisticRegression, PoissonRegressor
 
 
 @pytest.fixture
@@ -52,6 +52,18 @@ def test_a_model_saved_from_python(sagafit):
     assert sagafit("predict", "model", "data.csv").out.split()[1:] == model.predict(frame).tolist()
     assert "--target" in sagafit.error("certify", "model", "data.csv")
     assert sagafit.json("certify", "model", "data.csv", "--target", "sold")["status"] == "certified"
+
+
+def test_a_model_from_python_reads_its_named_offset_and_weights(sagafit):
+    frame = pd.DataFrame({"x": [1, 2, 3, 5], "o": [0, 1, 0, 2], "w": [1, 3, 1, 2]})
+    model = PoissonRegressor().fit(frame, y := [1, 5, 2, 9], sample_weight="w", offset="o")
+    model.save("model")
+    frame.drop(columns="w").to_csv("new.csv", index=False)
+    written = sagafit("predict", "model", "new.csv").out.split()[1:]
+    assert list(map(float, written)) == pytest.approx(model.predict(frame))
+    frame.assign(y=y).to_csv("data.csv", index=False)
+    assert sagafit.json("certify", "model", "data.csv", "--target", "y")["status"] == "certified"
+    assert "'o'" in sagafit.error("predict", "model", save("x,w\n1,2\n"))
 
 
 def test_every_row_gets_a_line_in_order(sagafit, fitted):

@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from policies import numbers, targets
+from reference import make, make_text
 from sklearn import linear_model, svm
 from sklearn.base import clone
 
@@ -100,6 +101,36 @@ def test_standardising_is_fitting_standardised_columns():
     assert_allclose(
         model.set_params(standardize=True).fit(X, y, WEIGHTS).coef_, expected, atol=1e-6
     )
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_standardising_leaves_a_constant_column_unpenalised(l1_ratio):
+    rows, y = np.c_[X, np.full(len(X), 4.0), np.zeros(len(X))], targets("squared", Z) + 9
+    model = sagafit.ElasticNet(0.1, l1_ratio=l1_ratio, standardize=True, tol=1e-12)
+    *expected, constant, zero = model.fit(rows, y).coef_
+    assert (constant, zero) == pytest.approx((0, 0), abs=1e-6)
+    expected += [model.intercept_ / 4, 0]
+    assert_allclose(model.set_params(fit_intercept=False).fit(rows, y).coef_, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("case", "solver"),
+    [
+        (make("multinomial", "both"), "auto"),
+        (make("poisson", "none"), "auto"),
+        (make("logistic", "l1"), "saga"),
+        (make("logistic", "l1", n=60, d=4300), "auto"),
+        (make("logistic", "l2", n=60, d=4300), "auto"),
+        (make_text("logistic", 0, 1e-4), "auto"),
+        (make_text("squared", 2e-4, 0), "auto"),
+    ],
+)
+def test_a_warm_start_at_the_optimum_has_little_left_to_do(case, solver):
+    model = case.fit(solver=solver, warm_start=True, tol=1e-12)
+    cold = case.fit(solver=solver).result_
+    warm = model.set_params(tol=1e-6).fit(case.X, case.y).result_
+    assert warm.status == "certified" and warm.history[-1].iteration <= 1
+    assert warm.queries < cold.queries
 
 
 def test_an_offset_is_an_exposure():

@@ -57,6 +57,11 @@ def test_a_second_process_compiles_nothing():
     assert (second.stdout, second.stderr) == ("certified 0\n", "")
 
 
+def test_a_local_fit_loads_nothing_of_the_cluster():
+    modules = python(f"{FIT}import sys; print(*sys.modules)").stdout.split()
+    assert "sagafit.glm.solve" in modules and "sagafit.distributed" not in modules
+
+
 def test_editing_a_loss_invalidates_the_cache(copy):
     def run():
         return python(COUNT_COMPILATIONS, PYTHONPATH=str(copy.parent))

@@ -9,7 +9,16 @@ import pytest
 import scipy.sparse
 from quadratics import S1
 
-from sagafit import SAGA, SVRG, DelayedGD, ElasticNet, Lasso, LogisticRegression, minimize
+from sagafit import (
+    SAGA,
+    SVRG,
+    DelayedGD,
+    ElasticNet,
+    Lasso,
+    LogisticRegression,
+    LogisticRegressionCV,
+    minimize,
+)
 
 X = np.arange(60.0).reshape(20, 3) ** 2 % 11
 Y = np.arange(20) % 3
@@ -55,3 +64,12 @@ def test_a_released_checkpoint_resumes(name, tmp_path):
     np.testing.assert_allclose(
         np.float64(resumed.x), np.float64(RUNS[name](None, 1000).x), atol=2e-3
     )
+
+
+def test_cross_validation_replaces_a_released_checkpoint_of_its_last_fit(tmp_path):
+    path = shutil.copy(Path(__file__).parent / "released" / "1-newton.checkpoint", tmp_path)
+    with pytest.raises(ValueError, match="its y differs"):
+        LogisticRegressionCV(Cs=2, cv=2).fit(X, Y[::-1], checkpoint=path)
+    LogisticRegressionCV(Cs=2, cv=2).fit(X, Y, checkpoint=path)
+    with np.load(path) as saved:
+        assert saved["paths"].tolist() == [0, 1]

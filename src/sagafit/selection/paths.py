@@ -165,7 +165,7 @@ def path_of(
     else:
         strengths = strengths[strongest_first(objective, strengths)]
     if checkpoint is not None:
-        settings = {"strengths": [strengths], "tol": [options.tol]}
+        settings = {"grid": [strengths], "tol": [options.tol]}
         file = PathCheckpoint(checkpoint, "path", data, len(strengths), **settings)
     count, size = counter(progress, len(strengths) * len(posed)), posed[0].problem.shape[0]
     paths = follow(posed, objective, data.encoding, strengths, options, count, file)

@@ -167,9 +167,9 @@ def validate(
         found = replace(found, lacking=tuple(lacking.tolist()))
     count, file = counter(progress, found.scores.size * data.targets.count), None
     if checkpoint is not None:
-        settings = {"strengths": [l1_ratios, strengths], "tol": [options.tol]}
+        settings = {"grid": [l1_ratios, strengths], "tol": [options.tol]}
         rows = [train for train, _ in splits]
-        file = PathCheckpoint(checkpoint, "folds", data, shape[1], folds=rows, **settings)
+        file = PathCheckpoint(checkpoint, "folds", data, shape[1], splitting=rows, **settings)
     folds = _Folds(data, splits, scorer, options, count, file, found)
     parallel = isinstance(data, LocalData) and data.block.matrix.stored >= _WORTH_THREADS
     together = data.team.size if parallel else 1

@@ -1,10 +1,8 @@
-"""Paths and cross-validation agree with scikit-learn, and with separate fits on copied rows."""
+"""Cross-validation agrees with scikit-learn, and with separate fits on copied rows."""
 
 import matplotlib.figure
-import mpmath
 import numpy as np
 import pytest
-import scipy.sparse
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from policies import numbers, policies, targets
@@ -21,39 +19,6 @@ from sagafit.losses import Logistic
 
 X, Z, WEIGHTS, OFFSET = numbers()
 Y = targets("squared", Z)
-
-
-@pytest.mark.parametrize("l1_ratio", [1.0, 0.3])
-def test_scikit_learn_s_path(l1_ratio):
-    alphas, coefs, _ = linear_model.enet_path(X, Y, l1_ratio=l1_ratio, alphas=20, tol=1e-13)
-    model = sagafit.ElasticNet(l1_ratio=l1_ratio, fit_intercept=False, tol=1e-12)
-    path = sagafit.path(model, X, Y, 20)
-    assert_allclose(path.alphas, alphas)
-    assert_allclose(path.coefs, coefs.T, atol=1e-6)
-    assert set(path.statuses) == {"certified"} and (path.gaps <= 1e-12 * path.objectives).all()
-
-
-@pytest.mark.parametrize(
-    ("model", "kind"),
-    [
-        (sagafit.PoissonRegressor(l1_ratio=0.5, standardize=True), "poisson"),
-        (sagafit.LogisticRegression(l1_ratio=1, class_weight={"no": 2}), "labels"),
-        (sagafit.GLMClassifier(feature_groups="columns"), "classes"),
-        (sagafit.LinearSVC("l1", class_weight={"a": 3}), "classes"),
-    ],
-)
-def test_a_path_starts_where_the_model_empties_and_each_point_is_a_fit(model, kind):
-    y, offset = targets(kind, Z), None if kind == "classes" else OFFSET
-    model = clone(model).set_params(penalty_factor={0: 0}, tol=1e-12)
-    path = sagafit.path(model, X, y, 3, 0.98, WEIGHTS, offset)
-    assert path.coefs[0, ..., 0].any() and not path.coefs[0, ..., 1:].any()
-    assert path.coefs[1, ..., 1:].any()
-    path = sagafit.path(model, X, y, [0.001, 0.02], sample_weight=WEIGHTS, offset=offset)
-    assert_allclose(path.alphas, [0.02, 0.001])
-    model.set_params(**{"alpha": 0.001} if path.Cs is None else {"C": path.Cs[1]})
-    model.fit(X, y, WEIGHTS, offset)
-    assert_allclose(path.coefs[1], model.coef_.squeeze(), atol=1e-5)
-    assert path.objectives[1] == pytest.approx(model.result_.objective)
 
 
 @pytest.mark.parametrize(
@@ -104,113 +69,6 @@ def test_scikit_learn_s_choice_of_c(kind, parameters):
     if ours.scoring != "neg_brier_score":  # which takes text labels only within the search
         assert ours.score(X, y) == pytest.approx(theirs.score(X, y), abs=1e-5)
     assert (sagafit.certify(ours, X, y, WEIGHTS).status == "certified") == ours.refit
-
-
-@pytest.mark.parametrize(
-    "parameters",
-    [
-        {"store_cv_results": True},
-        {"store_cv_results": True, "scoring": "neg_median_absolute_error", "fit_intercept": False},
-        {"alpha_per_target": True},
-        {"alpha_per_target": True, "scoring": "explained_variance"},
-        {"cv": 4},
-        {"cv": 4, "scoring": "neg_root_mean_squared_error"},
-    ],
-)
-@pytest.mark.parametrize("d", [6, 90])
-def test_scikit_learn_s_ridge(d, parameters):
-    X, z, weights, _ = numbers(60, d)
-    y = np.c_[targets("squared", z), X[:, 0]]
-    ours, theirs = (
-        library.RidgeCV([10, 0.1, 100, 1], **parameters).fit(X, y, weights)
-        for library in (sagafit, linear_model)
-    )
-    for name in {"alpha_", "best_score_", "coef_", "cv_results_"} & set(vars(theirs)):
-        assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-5, strict=True)
-
-
-@pytest.mark.parametrize("d", [6, 40])
-def test_leave_one_out_is_leaving_each_row_out(d):
-    X, z, weights, offset = numbers(25, d)
-    data = scipy.sparse.csr_array(X), targets("squared", z), weights, offset
-    model = sagafit.RidgeCV([0.5, 20], penalty_factor={0: 0, 1: 3}, tol=1e-13)
-    slow = clone(model).set_params(cv=LeaveOneOut(), scoring="neg_mean_squared_error").fit(*data)
-    assert_allclose(model.fit(*data).validation_.scores, slow.validation_.scores * weights, 1e-5)
-
-
-@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
-@pytest.mark.parametrize("factor", [0, 1])
-def test_leave_one_out_on_wide_data_with_huge_columns(form, factor):
-    X, z, weights, _ = numbers(25, 40)
-    X[:, 0] *= 1e14
-    X[:, 1] *= 1e8
-    X[:, 2] += 1e7
-    data = form(X), targets("squared", z), weights
-    model = sagafit.RidgeCV([0.5, 20], penalty_factor={0: factor, 3: 0}, tol=1e-12)
-    slow = clone(model).set_params(cv=LeaveOneOut(), scoring="neg_mean_squared_error")
-    expected = slow.fit(X, *data[1:]).validation_.scores * weights
-    assert_allclose(model.fit(*data).validation_.scores, expected, 1e-3)
-
-
-def exact_errors(X, y, weights, penalties):
-    """Leave-one-out's, in 200 digits. The last penalty is the intercept's, if there is one."""
-    with mpmath.workdps(200):
-        A, w = mpmath.matrix(np.c_[X, np.ones(len(X))][:, : len(penalties)]), mpmath.diag(weights)
-        hat = A * (A.T * w * A + mpmath.diag(penalties)) ** -1 * A.T * w
-        residuals = mpmath.matrix(y) - hat * mpmath.matrix(y)
-        return np.array([residuals[i] / (1 - hat[i, i]) for i in range(len(y))], float)
-
-
-CODED = {
-    "a cell": ([0], [2]),
-    "a column of several rows": ([0, 1, 2], [2, 2, 2]),
-    "cells apart": ([0, 1, 2], [0, 1, 2]),
-    "two cells of a row": ([0, 0], [1, 2]),
-    "whole rows": ([0, 1, 2], slice(None)),
-    "overlapping rows": ([0, 1, 1, 2, 2, 2], [0, 1, 2, 0, 1, 2]),
-    "most rows": (slice(12), slice(2)),
-}
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")  # of the last fit
-@pytest.mark.parametrize("cells", CODED)
-@pytest.mark.parametrize("code", [99999, 999999999, -1e12, 3.4e38])
-@pytest.mark.parametrize("d", [4, 20])
-def test_leave_one_out_with_missing_value_codes(d, code, cells):
-    X, z, weights, _ = numbers(16, d)
-    X[CODED[cells]], y, intercept = code, targets("squared", z), code != 99999 or d == 4
-    model = sagafit.RidgeCV([0.1, 30], fit_intercept=intercept, store_cv_results=True, max_iter=0)
-    errors = [exact_errors(X, y, weights, [a] * d + [0] * intercept) for a in model.alphas]
-    for form in (np.asarray, scipy.sparse.csr_array):
-        found = model.fit(form(X), y, weights).cv_results_
-        assert_allclose(np.sqrt(found.T / weights), np.abs(errors), 1e-4)
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("seed", range(12))
-def test_leave_one_out_with_scattered_codes_in_columns_of_any_scale(seed):
-    rng, d = np.random.default_rng(seed), [5, 18][seed % 2]
-    X, y = rng.normal(size=(12, d)) * 10 ** rng.uniform(-2, 3, d), rng.normal(size=12)
-    X[:6][rng.random((6, d)) < 0.2] = [9999999, 1e20, 3.4e38][seed % 3]
-    found = sagafit.RidgeCV([1], store_cv_results=True, max_iter=0).fit(X, y).cv_results_
-    assert_allclose(found.ravel(), exact_errors(X, y, np.ones(12), [1] * d + [0]) ** 2, 1e-4)
-
-
-@pytest.mark.parametrize("intercept", [True, False])
-def test_leave_one_out_on_wide_data_with_a_tiny_alpha(intercept):
-    X, z, weights, _ = numbers(12, 30)
-    model = sagafit.RidgeCV([1e-12], fit_intercept=intercept, store_cv_results=True, tol=1)
-    expected = weights * exact_errors(X, z, weights, [1e-12] * 30 + [0] * intercept) ** 2
-    assert_allclose(model.fit(X, z, weights).cv_results_.ravel(), expected, 1e-6)
-
-
-@pytest.mark.parametrize("d", [4, 20])
-def test_leave_one_out_of_the_only_row_of_an_unpenalised_column(d):
-    X, z, _, _ = numbers(16, d)
-    X[:, 0], y = np.arange(16) == 3, targets("squared", z)
-    model = sagafit.RidgeCV([1], penalty_factor={0: 0}, store_cv_results=True).fit(X, y)
-    expected = exact_errors(X, y, np.ones(16), [1e-50] + [1] * (d - 1) + [0])
-    assert_allclose(model.cv_results_.ravel(), expected**2, 1e-6)
 
 
 @pytest.mark.parametrize("columns", [["age"], ["age", "region", "fuel"]], ids=["dense", "sparse"])
@@ -275,11 +133,6 @@ def test_routed_metadata_reaches_the_splitter(name):
 def test_a_choice_that_would_mean_nothing_is_refused(model, words):
     with pytest.raises(ValueError, match=words):
         model.fit(X, np.arange(len(X)) % 2)
-
-
-def test_a_second_fit_drops_the_stored_results_of_the_first():
-    model = sagafit.RidgeCV(store_cv_results=True).fit(X, Y)
-    assert not hasattr(model.set_params(store_cv_results=False).fit(X, Y), "cv_results_")
 
 
 def own_scorer(model, X, y, sample_weight):

@@ -1,9 +1,9 @@
+"""Runs the command in the test's own process."""
+
 import io
 import json
 import sys
 from typing import NamedTuple
-
-import pytest
 
 from sagafit.cli import main
 
@@ -37,9 +37,3 @@ class Command:
         done = self(*arguments, **more)
         assert (done.code, done.out) == (2, "")
         return done.err
-
-
-@pytest.fixture
-def sagafit(tmp_path, monkeypatch, capsysbinary):
-    monkeypatch.chdir(tmp_path)
-    return Command(capsysbinary, monkeypatch)

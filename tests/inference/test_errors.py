@@ -1,4 +1,4 @@
-"""Standard errors, the summary, and the other figures around a fit."""
+"""Standard errors, ranks and singular values."""
 
 import pickle
 
@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 import scipy.sparse
 import statsmodels.api as sm
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from policies import numbers, policies, targets
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.feature_selection import SelectFromModel
 
 import sagafit
 
@@ -108,6 +107,8 @@ def test_a_level_that_lacks_one_class_leaves_the_other_errors():
 
 
 YEAR = np.random.default_rng(0).integers(2015, 2025, 200).astype(float)
+
+
 CUBIC, TIDY = (np.c_[t, t**2, t**3, X[:, 0]] for t in (YEAR, YEAR - 2020))
 
 
@@ -153,26 +154,3 @@ def test_a_pickle_holds_the_figures_but_no_gram_matrix():
     assert len(stored) < 8 * 100**2 / 2
     expected = np.linalg.svd(wide - wide.mean(axis=0), compute_uv=False)
     assert_allclose(pickle.loads(stored).singular_, expected)
-
-
-@pytest.mark.parametrize("attribute", ["coef_", "intercept_"])
-def test_an_edited_model_claims_nothing_even_from_a_file(attribute, tmp_path):
-    model = sagafit.LogisticRegression(C=np.inf).fit(X, targets("labels", Z))
-    getattr(model, attribute)[0] += 1
-    model.save(tmp_path / "model")
-    for one in (model, sagafit.load(tmp_path / "model")):
-        assert (one.result_.status, one.result_.gap) == ("not_certified", None)
-        assert "std_error" not in one.summary().table and np.isnan(one.summary().deviance)
-        assert "certified" not in str(one.summary()).split()
-
-
-def test_a_binary_summary_names_the_class_whose_score_it_gives():
-    assert "modelled class  yes" in str(sagafit.LinearSVC().fit(X, targets("labels", Z)).summary())
-
-
-def test_selectors_get_one_figure_for_each_column():
-    frame, z = policies()
-    selector = SelectFromModel(sagafit.Lasso(0.01), importance_getter="feature_importances_")
-    assert list(selector.fit(frame, z).get_feature_names_out()) == ["age", "region", "fuel"]
-    model = sagafit.LogisticRegression().fit(X, targets("classes", Z))
-    assert_array_equal(model.feature_importances_, np.linalg.norm(model.coef_, 1, axis=0))
