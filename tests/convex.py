@@ -62,17 +62,15 @@ class Convex:
     terms: dict
 
     def problem(self, team=None):
-        X, team = self.X, team or Team(1)
-        sparse = scipy.sparse.issparse(X)
-        matrix = Sparse((X.data, X.indices, X.indptr), X.shape, team) if sparse else Dense(X, team)
-        penalty = build_penalty(X.shape[1], strength=self.strength, **self.terms)
-        return Problem(Design(matrix, self.weights, True), self.y, self.offset, self.loss, penalty)
+        design = Design(as_matrix(self.X, team), self.weights, True)
+        penalty = build_penalty(self.X.shape[1], strength=self.strength, **self.terms)
+        return Problem(design, self.y, self.offset, self.loss, penalty)
 
     def judge(self, x):
         """The objective at x, and the optimum."""
         w, b = cp.Variable(x[:-1].shape), cp.Variable((1, x.shape[1]))
         z = self.X @ w + np.ones((len(self.y), 1)) @ b + self.offset
-        objective = self.weights @ self._losses(z) + self.strength * self._penalty(w)
+        objective = self.weights @ self._losses(z) + self.strength * self.penalty(w)
         lower = np.maximum(
             self.terms.get("lower", -np.inf), 0 if self.terms.get("positive") else -np.inf
         )
@@ -113,7 +111,7 @@ class Convex:
                 return cp.square(cp.pos(1 - cp.multiply(2 * y - 1, z)))
         return loss.level * cp.square(cp.pos(y - z)) + (1 - loss.level) * cp.square(cp.pos(z - y))
 
-    def _penalty(self, w):
+    def penalty(self, w):
         terms, ones = self.terms, np.ones(w.shape[0])
         factors, groups = terms.get("factors", ones), terms.get("groups")
         scaled = cp.multiply(terms.get("scales", ones)[:, None], w)
@@ -128,6 +126,12 @@ class Convex:
             l1 = (1 - share) * l1 + share * norms
         ratio = terms["l1_ratio"]
         return ratio * l1 + (1 - ratio) / 2 * cp.sum(factors @ cp.square(scaled))
+
+
+def as_matrix(X, team=None):
+    if scipy.sparse.issparse(X):
+        return Sparse((X.data, X.indices, X.indptr), X.shape, team or Team(1))
+    return Dense(X, team or Team(1))
 
 
 def make(loss, terms, X, strength=0.01, seed=0):

@@ -49,7 +49,7 @@ class Evidence:
         if not oracle.watchable:
             return
         (scale, noise), mu, L = self.seen[[SCALE, NOISE]], oracle.mu or 0, oracle.L_mean or 0
-        for x, gradient, size, _ in self.wholes:
+        for x, gradient, size in self.wholes:
             move, change = whole.x - x, whole.gradient - gradient
             length, turn = norm(move), norm(change)
             if not (length and length + turn < math.inf):

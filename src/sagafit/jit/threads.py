@@ -34,7 +34,8 @@ class _SerialBlas:
                 self.before = [library.get_num_threads() for library in self.libraries]
             self.teams += change
             for library, threads in zip(self.libraries, self.before, strict=True):
-                library.set_num_threads(1 if self.teams else threads)
+                if threads > 1:
+                    library.set_num_threads(1 if self.teams else threads)
 
 
 _serial_blas = functools.cache(_SerialBlas)
@@ -49,10 +50,14 @@ class Team:
     def __init__(self, n_jobs: int | None = None) -> None:
         wanted = -1 if n_jobs is None else n_jobs
         self.size = wanted if wanted > 0 else max(_cores() + 1 + wanted, 1)
-        # joblib gives each of its workers a share of the cores through this variable.
-        share = os.environ.get("OMP_NUM_THREADS", "") if n_jobs is None else ""
-        self.threads = min(self.size, max(int(share), 1) if share.isdigit() else self.size)
+        self._obeys_joblib = n_jobs is None
         self._pool: ThreadPoolExecutor | None = None
+
+    @functools.cached_property
+    def threads(self) -> int:
+        """joblib gives each of its workers a share of the cores through a variable."""
+        share = os.environ.get("OMP_NUM_THREADS", "") if self._obeys_joblib else ""
+        return min(self.size, max(int(share), 1) if share.isdigit() else self.size)
 
     def __enter__(self) -> Self:
         _serial_blas().hold(+1)
@@ -66,6 +71,9 @@ class Team:
 
     def map(self, task: Callable[[int, int], Any], count: int, work: float) -> Iterator[Any]:
         """Cut range(count) into parts, and yield task(start, stop) for each in order."""
+        if work < 2 * _WORTH_A_THREAD:
+            yield task(0, count)
+            return
         together = max(1, min(self.size, count, int(work / _WORTH_A_THREAD)))
         parts = cut(count, work, together)
         for first in range(0, len(parts), together):
@@ -81,8 +89,6 @@ class Team:
 
     def sum(self, task: Callable[[int, int], Any], count: int, work: float) -> Any:
         """Add up the parts' results, into the first of them."""
-        if work < _WORTH_A_THREAD:
-            return task(0, count)
         results = self.map(task, count, work)
         total = next(results)
         for result in results:
@@ -90,9 +96,6 @@ class Team:
         return total
 
     def run(self, task: Callable[[int, int], Any], count: int, work: float) -> None:
-        if work < _WORTH_A_THREAD:
-            task(0, count)
-            return
         for _ in self.map(task, count, work):
             pass
 

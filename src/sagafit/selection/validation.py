@@ -167,7 +167,7 @@ def validate(
         found = replace(found, lacking=tuple(lacking.tolist()))
     count, file = counter(progress, found.scores.size * data.targets.count), None
     if checkpoint is not None:
-        settings = {"grid": [l1_ratios, strengths], "tol": [options.tol]}
+        settings: Any = {"grid": [l1_ratios, strengths], "tol": [options.tol]}
         rows = [train for train, _ in splits]
         file = PathCheckpoint(checkpoint, "folds", data, shape[1], splitting=rows, **settings)
     folds = _Folds(data, splits, scorer, options, count, file, found)

@@ -148,7 +148,7 @@ class DelayedGD(SumMethod):
                 else:
                     version = self._scheduled(state)
                     with state.billing("steps") as count:
-                        _, gradient, size, _ = oracle.whole(state.versions.read(version), count)
+                        _, gradient, size = oracle.whole(state.versions.read(version), count)
                 self._commit(oracle, state, version, gradient, size)
         state.traffic.seconds += 0 if state.workers else time.perf_counter() - started
 
