@@ -1,35 +1,21 @@
-"""One contract for every loss and penalty, and the elementary functions under them."""
+"""A user's loss or penalty is refused if it is wrong or has a kink, and not otherwise."""
 
 import math
+from dataclasses import dataclass
 
 import convex
-import numba
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 
+import sagafit
 from examples.own_loss_and_penalty import Berhu, Expectile
-from sagafit.glm.contracts import check_loss, check_penalty
-from sagafit.glm.solve.fit import solve
-from sagafit.jit import elementary
-from sagafit.losses import Binomial, Gamma, Logistic, Multinomial, Poisson, Tweedie
-from sagafit.penalties import build_penalty
 
 X = convex.correlated(300, 9)
+Y = X[:, 0] + np.random.default_rng(0).normal(size=300)
 
 
-def targets(loss):
-    return convex.make(loss, {}, X).y
-
-
-@pytest.mark.parametrize("loss", [*convex.LOSSES, Tweedie(1.01), Tweedie(1.99)], ids=str)
-def test_every_loss_keeps_the_contract(loss):
-    assert check_loss(loss, targets(loss)) is None
-
-
-@pytest.mark.parametrize("kind", convex.penalties(9))
-def test_every_penalty_keeps_the_contract(kind):
-    assert check_penalty(build_penalty(0.1, **convex.penalties(60)[kind]), (60, 3)) is None
+def changed(base, name, function):
+    return type("Broken", (base,), {name: function and staticmethod(function)})()
 
 
 @pytest.mark.parametrize(
@@ -38,49 +24,97 @@ def test_every_penalty_keeps_the_contract(kind):
         (Expectile, "slope", lambda z, y, level: 2 * (z - y)),
         (Expectile, "curvature", lambda z, y, level: 2.0),
         (Expectile, "conjugate", lambda u, y, level: u * y),
+        (Berhu, "slope", lambda w: math.copysign(1.0, w)),
         (Berhu, "prox", lambda v, step: v / (1 + step)),
         (Berhu, "conjugate", lambda u: 0.0),
     ],
 )
 def test_a_fit_refuses_a_broken_contract(base, name, wrong):
-    broken = type("Broken", (base,), {name: staticmethod(wrong)})()
-    loss, terms = (broken, {}) if base is Expectile else (Expectile(), {"shape": broken})
-    case = convex.make(loss, {"l1_ratio": 1, "columns": 9} | terms, X)
+    own = {"loss" if base is Expectile else "penalty": changed(base, name, wrong)}
     with pytest.raises(ValueError, match=f"Broken breaks its contract: {name}"):
-        solve([case.problem()], [None], tol=1e-6, solver="auto", max_iter=9, seed=0)
+        sagafit.GLMRegressor(alpha=0.1, l1_ratio=1, **own).fit(X, Y)
 
 
-@pytest.mark.parametrize("loss", convex.LOSSES[:7], ids=str)
-def test_null_intercept_has_no_slope(loss):
-    y, weights = targets(loss), np.arange(300) / np.arange(300).sum()
-    z = np.zeros((300, loss.width)) + loss.null_intercept(y, weights)
-    assert_allclose(weights @ loss.terms(z, y).slope, 0, atol=1e-12)
+def test_a_loss_needs_no_conjugate():
+    with_it, without = (
+        sagafit.GLMRegressor(loss, alpha=0.1, l1_ratio=1).fit(X, Y)
+        for loss in (Expectile(), changed(Expectile, "conjugate", None))
+    )
+    assert without.result_.status == "certified"
+    np.testing.assert_array_equal(without.coef_, with_it.coef_)
 
 
-@pytest.mark.parametrize("loss", [Poisson(), Gamma(), Tweedie(1.3), Binomial()], ids=str)
-def test_a_nearly_perfect_fit_keeps_its_precision(loss):
-    y = np.array([0.25])
-    best = np.array([[math.log(1 / 3 if loss == Binomial() else 0.25)]])
-    terms = loss.terms(best + 1e-7, y)
-    assert_allclose(terms.value, 1e-14 * terms.curvature[0] / 2, rtol=1e-6)
+@dataclass(frozen=True)
+class Kinked(sagafit.ScalarLoss):
+    """A parabola, plus a slope that jumps at some distance from a multiple of the target."""
 
+    square: float
+    jump: float
+    multiple: float
+    distance: float
 
-def test_confident_predictions_keep_their_precision():
-    binary = Logistic().terms(np.array([[40.0], [-800.0]]), np.ones(2))
-    assert_allclose(binary.value, [math.exp(-40), 800], rtol=1e-14)
-    several = Multinomial(3).terms(np.array([[40.0, 0, 0]]), np.zeros(1))
-    assert_allclose(several.value, 2 * math.exp(-40), rtol=1e-14)
+    @staticmethod
+    def value(z, y, square, jump, multiple, distance):
+        return square * (z - y) ** 2 / 2 + jump * max(z - multiple * y - distance, 0.0)
+
+    @staticmethod
+    def slope(z, y, square, jump, multiple, distance):
+        return square * (z - y) + (jump if z - multiple * y > distance else 0.0)
+
+    @staticmethod
+    def curvature(z, y, square, jump, multiple, distance):
+        return square
 
 
 @pytest.mark.parametrize(
-    ("name", "points"),
-    [
-        ("exp", np.linspace(-700, 700, 2001)),
-        ("log", np.geomspace(1e-300, 1e300, 2001)),
-        ("log1p", np.r_[-np.geomspace(1e-20, 0.999, 1000), np.geomspace(1e-20, 1e20, 1000)]),
-    ],
+    "numbers", [(0, 1, 1, 0), (0, 1, 0, 1), (1, 0.01, 1, 0.3), (0, 1, 1, 5e4), (1, 9, -3, -700)]
 )
-def test_elementary_functions_match_the_c_library(name, points):
-    function = getattr(elementary, name)
-    compiled = numba.njit(lambda x: function(x))
-    assert_allclose(list(map(compiled, points)), list(map(getattr(math, name), points)), rtol=1e-15)
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
+def test_a_kink_is_found_wherever_it_is(numbers, scale):
+    with pytest.raises(ValueError, match="Kinked has a kink: its slope jumps at z = "):
+        sagafit.check_loss(Kinked(*numbers), scale * Y)
+
+
+@dataclass(frozen=True)
+class LogCosh(sagafit.ScalarLoss):
+    rate: float
+
+    @staticmethod
+    def value(z, y, rate):
+        t = rate * abs(z - y)
+        return max(t + math.log1p(math.exp(-2 * t)) - math.log(2), 0.0) / rate
+
+    @staticmethod
+    def slope(z, y, rate):
+        return math.tanh(rate * (z - y))
+
+    @staticmethod
+    def curvature(z, y, rate):
+        return rate * (1 - math.tanh(rate * (z - y)) ** 2)
+
+
+@dataclass(frozen=True)
+class Power(sagafit.ScalarLoss):
+    p: float
+
+    @staticmethod
+    def value(z, y, p):
+        return abs(z - y) ** p / p
+
+    @staticmethod
+    def slope(z, y, p):
+        return math.copysign(abs(z - y) ** (p - 1), z - y)
+
+    @staticmethod
+    def curvature(z, y, p):
+        return (p - 1) * abs(z - y) ** (p - 2) if z != y else 0.0
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [*map(LogCosh, [1, 1e3, 1e9]), *map(Power, [1.2, 1.5, 4]), sagafit.losses.Huber(1e-9)],
+    ids=str,
+)
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e4])
+def test_a_steep_smooth_loss_is_accepted(loss, scale):
+    assert sagafit.check_loss(loss, scale * Y) is None

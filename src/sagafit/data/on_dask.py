@@ -5,7 +5,7 @@ import copy
 import functools
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,10 +28,12 @@ from sagafit.data.encoding import Encoding, Survey, survey
 from sagafit.data.objective import Objective
 from sagafit.data.targets import UNPENALISED, Block, Rows, Targets
 from sagafit.distributed.dask import DaskWorkers
-from sagafit.distributed.sharded import ShardedDesign, ShardedProblem, Shards
-from sagafit.glm.linear import Design
-from sagafit.glm.linear.objective import add_up
-from sagafit.glm.matrix.outline import Outline
+from sagafit.distributed.sharded import ShardedDesign, ShardedProblem
+from sagafit.distributed.shards import Shards
+from sagafit.distributed.summary import MatrixSummary
+from sagafit.glm.design import Design, describe
+from sagafit.glm.matrix.base import MEAN, SQUARE, joint_moments
+from sagafit.glm.problem import add_up
 from sagafit.jit import Array, Team
 
 
@@ -43,14 +45,14 @@ class Whole:
     targets: Targets
     fit_intercept: bool
     rows: int
-    totals: Array  # of the weights of each design
-    moments: Array
+    totals: tuple[float, ...]  # of the weights of each design
+    tables: tuple[Array, ...]  # of the columns of each
 
     def problems(self, block: Block, kind: Any) -> list[Any]:
-        parts = zip(self.targets.weights(block), self.totals, self.moments, strict=True)
+        parts = zip(self.targets.weights(block), self.totals, self.tables, strict=True)
         designs = [
-            Design(block.matrix, weights / total, self.fit_intercept, moments, self.rows)
-            for weights, total, moments in parts
+            Design(block.matrix, weights / total, self.fit_intercept, np.array(table), self.rows)
+            for weights, total, table in parts
         ]
         return self.targets.problems(kind, block, designs)
 
@@ -89,8 +91,8 @@ class DaskData(Data):
             for name in gaps[0]
             if any(len(own[name]) for own in gaps)
         }
-        outlines, shapes, labels, weights = zip(*filter(None, summaries), strict=True)
-        self.outline, classes, totals = add_up(outlines), None, np.concatenate(weights)
+        matrices, shapes, labels, weights = zip(*filter(None, summaries), strict=True)
+        self.matrix, classes, totals = add_up(matrices), None, np.concatenate(weights)
         check_total(totals.sum())
         if objective.classifies:
             classes, codes = inputs.check_labels(np.concatenate(labels), len(totals))
@@ -160,21 +162,36 @@ class DaskData(Data):
         return done.result()
 
     def _posed(self, shards: Shards) -> list[Posed]:
-        totals, moments = add_up(shards.of_blocks(self.check, _sums, self.targets))
-        check_total(totals.min())
-        moments[:, 1:] /= totals[:, None, None]
-        targets, intercept = self.targets, bool(self.objective.fit_intercept)
-        shards.adopt(Whole(self.check, targets, intercept, sum(self.lengths), totals, moments))
-        designs = [ShardedDesign(shards, self.outline, intercept, own) for own in moments]
-        offset = np.empty((int(self.has_offset), targets.loss.width))
-        first = ShardedProblem(designs[0], np.empty(0), offset, targets.loss, UNPENALISED)
-        return [
-            Posed(
-                replace(first, design=designs[k % len(designs)], target=k),
-                float(totals[k % len(totals)]),
+        targets, intercept, n = self.targets, bool(self.objective.fit_intercept), self.matrix.n
+        count = 1 if targets.factors is None else len(targets.factors)
+        totals, tables = zip(*(self._described(shards, k) for k in range(count)), strict=True)
+        shards.adopt(Whole(self.check, targets, intercept, n, totals, tables))
+        designs = [ShardedDesign(shards, self.matrix, intercept, table) for table in tables]
+        offset, problems = np.empty((int(self.has_offset), targets.loss.width)), []
+        for k in range(targets.count):
+            problem = ShardedProblem(
+                designs[k % count], np.empty(0), offset, targets.loss, UNPENALISED
             )
-            for k in range(targets.count)
-        ]
+            problem.target = k
+            problems.append(Posed(problem, totals[k % count]))
+        return problems
+
+    def _described(self, shards: Shards, k: int) -> tuple[float, Array]:
+        """The total of design k's weights, and its table of columns."""
+        total = 0.0
+
+        def moments_about(centre: Array | None) -> Array:
+            nonlocal total
+            parts = shards.of_blocks(self.check, _sums, self.targets, k, centre)
+            total, moments = functools.reduce(
+                lambda a, b: (a[0] + b[0], joint_moments(a[1], b[1])), parts
+            )
+            moments = np.array(moments)
+            moments[[MEAN, SQUARE]] /= check_total(total)
+            return moments
+
+        table = describe(moments_about, self.matrix.n, bool(self.objective.fit_intercept))
+        return total, table
 
 
 def _same(X: Any) -> Any:
@@ -221,9 +238,9 @@ def _check(
 def _summary(block: Block | None) -> tuple[Any, ...] | None:
     if block is None:
         return None
-    return Outline.of(block.matrix), block.y.shape[1:], block.classes, block.totals()
+    return MatrixSummary.of(block.matrix), block.y.shape[1:], block.classes, block.totals()
 
 
-def _sums(block: Block, targets: Targets) -> tuple[Array, Array]:
-    weights = targets.weights(block)
-    return np.sum(weights, axis=1), np.array([block.matrix.moments(own) for own in weights])
+def _sums(block: Block, targets: Targets, k: int, centre: Array | None) -> tuple[float, Array]:
+    weights, centre = targets.weights(block)[k], None if centre is None else np.array(centre)
+    return float(weights.sum()), block.matrix.moments(weights, centre)

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sagafit.distributed.sharded import ShardedProblem
-from sagafit.glm.linear import LinearProblem, Point
+from sagafit.glm.problem import Point, Problem
 from sagafit.jit import Array
-from sagafit.penalties import Penalty
+from sagafit.penalties import Regulariser
 from sagafit.runs.ledger import Ledger
 from sagafit.theory.versions import Versions
 
@@ -31,7 +30,7 @@ class Epoch:
     """
 
     def __init__(
-        self, problem: ShardedProblem, ledger: Ledger, point: Point, work: Any, *settings: Any
+        self, problem: Any, ledger: Ledger, point: Point, work: Any, *settings: Any
     ) -> None:
         self.problem, self.ledger, self.shards = problem, ledger, problem.design.shards
         self.task = problem.penalty, work, point, *settings
@@ -44,22 +43,18 @@ class Epoch:
         self.ahead: dict[int, Array] = {}
 
     def run(self, x: Array) -> Array:
-        versions, first, workers = (
-            Versions(self.tau, [x]),
-            len(self.ledger.reads),
-            self.shards.workers,
-        )
+        versions, first = Versions(self.tau, [x]), len(self.ledger.reads)
+        workers = self.shards.workers
         while self.waiting or not all(flight.extra for flight in self.flying.values()):
             self._dispatch(versions)
             # An idle shard should not wait longer than its own pass before it is offered more.
-            for future in workers.wait(
-                self.flying, min(filter(None, self.shards.seconds), default=None)
-            ):
+            patience = min(filter(None, self.shards.seconds), default=None)
+            for future in workers.wait(self.flying, patience):
                 self._commit(versions, future, first)
         for flight in self.flying.values():  # their replies are dropped
             workers.traffic.unused += 1
             self.ledger.bill["unused"] += self.shards.rows[flight.shard]
-        return self.problem.moved(versions.current, np.zeros_like(x))
+        return self.problem.penalty.project(versions.current)
 
     def _dispatch(self, versions: Versions) -> None:
         shards, now = self.shards, time.perf_counter()
@@ -83,13 +78,11 @@ class Epoch:
             if len(chosen) < room and shard not in taken and not crowded:
                 chosen.append(shard)
         together = min(max(len(self.places), 1), len(shards.parts), self.tau + 1)
-        overlap, seed = (
-            (together - 1) / max(len(shards.parts) - 1, 1),
-            int(self.ledger.rng.integers(2**62)),
-        )
-        where, starts = (self.problem.target, self.problem.design.kept), self.ahead
+        overlap = (together - 1) / max(len(shards.parts) - 1, 1)
+        seed = int(self.ledger.rng.integers(2**62))
+        place, starts = self.problem.place, self.ahead
         calls = {
-            s: (*where, _pass, overlap, versions.current + starts.get(s, 0), seed, *self.task)
+            s: (place, _pass, overlap, versions.current + starts.get(s, 0), seed, *self.task)
             for s in chosen
         }
         for shard, future in zip(chosen, shards.submit(calls), strict=True):
@@ -113,11 +106,11 @@ class Epoch:
 
 
 def _pass(
-    rows: LinearProblem,
+    rows: Problem,
     overlap: float,
     x: Array,
     seed: int,
-    penalty: Penalty,
+    penalty: Regulariser,
     work: Any,
     point: Point,
     *settings: Any,
@@ -131,7 +124,7 @@ def _pass(
     change *= np.reshape(weight, (-1, 1))
     change[-1] -= centre @ change[:-1]
     if not penalty.smooth:
-        w, rests = end[:-1], np.full(x.shape, np.nan)
-        resting = ~penalty.face(w)[0] & (penalty.residual(w, point.gradient[:-1]) == 0)
-        rests[:-1][resting] = w[resting]
+        left, right = penalty.subgradients(end, point.gradient)
+        resting = (left < right) & (left <= -point.gradient) & (-point.gradient <= right)
+        rests = np.where(resting, end, np.nan)
     return change, end - x - change, rests, steps

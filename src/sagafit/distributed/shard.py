@@ -3,18 +3,17 @@
 That part is only a cache. A worker that lacks it builds it again, and reports the refill.
 """
 
-import functools
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sagafit.glm.linear import LinearProblem, Point
+from sagafit.glm.problem import Problem
+from sagafit.glm.rows import EVALUATE
 from sagafit.jit import Array, Team
 
-_POINTS_KEPT = 3
+_SUBSETS_KEPT = 2  # of the columns
 
 
 class Reply(NamedTuple):
@@ -24,39 +23,29 @@ class Reply(NamedTuple):
     rebuilt: bool = False  # whether it had to build the shard again
 
 
-@dataclass(frozen=True)
-class ShardProblem(LinearProblem):
+class Place(NamedTuple):
+    """Which of a shard's problems a task is for, and where the whole was last evaluated."""
+
+    target: int
+    kept: Array | None  # the columns, unless it has them all
+    x: Array | None
+
+
+class ShardProblem(Problem):
     """Some rows of a problem. Its weights and column statistics are those of the whole."""
 
-    def columns(self, kept: Array) -> "ShardProblem":
-        return replace(self, design=self.design.columns(kept))
+    x: Array | None = None  # of the last evaluation
+    unrestricted: Problem  # with all columns
 
-    def penalty_value(self, x: Array) -> float:
-        return 0.0  # the client adds it, once
-
-    @functools.cached_property
-    def _points(self) -> dict[bytes, Point]:
-        return {}
-
-    @functools.cached_property
-    def refills(self) -> list[int]:
-        return []
-
-    def evaluate(self, x: Array) -> Point:
-        point = self._points[x.tobytes()] = super().evaluate(x)
-        for key in list(self._points)[:-_POINTS_KEPT]:
-            del self._points[key]
-        return point
-
-    def here(self, point: Point) -> Point:
-        if point.z is not None:
-            return point
-        key = point.x.tobytes()
-        if key not in self._points:
-            self.refills.append(self.n)
-            return self.evaluate(np.array(point.x))
-        self._points[key] = found = self._points.pop(key)
-        return found
+    def serve(self, request: dict[str, Any], by: Array, size: int) -> tuple[Array, Array]:
+        """These rows' part of a pass."""
+        rows, out = self.rows, np.empty(size)
+        for name, value in request.items():
+            setattr(rows, name, value)
+        rows.gather(np.array(by), out)
+        if rows.task == EVALUATE:
+            self.x = by.reshape(self.shape)
+        return out, np.array(rows.tally if rows.task else rows.sums)
 
 
 class Shard:
@@ -67,7 +56,7 @@ class Shard:
         self.plan, self.columns, self.lock = plan, columns, threading.Lock()
         self.block: Any = None
         self.problems: list[ShardProblem] = []
-        self.restricted: tuple[Any, ShardProblem] | None = None
+        self.restricted: dict[Any, ShardProblem] = {}  # the latest is last
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Shard, (self.plan, *self.columns)
@@ -82,10 +71,14 @@ class Shard:
         if kept is None:
             return self.problems[target]
         key = target, kept.tobytes()
-        if self.restricted is None or self.restricted[0] != key:
-            self.restricted = None  # before its successor takes memory
-            self.restricted = key, self.problems[target].columns(kept)
-        return self.restricted[1]
+        found = self.restricted.pop(key, None)
+        if len(self.restricted) == _SUBSETS_KEPT:
+            del self.restricted[next(iter(self.restricted))]  # before its successor takes memory
+        if found is None:
+            found = self.problems[target].columns(kept)
+            found.x, found.unrestricted = None, self.problems[target]
+        self.restricted[key] = found
+        return found
 
 
 def beside(X: Any, *columns: Any) -> Shard:
@@ -108,12 +101,15 @@ def on_block(
         return Reply(function(shard.checked(X, check), *arguments), 0, _home())
 
 
-def on_rows(X: Any, shard: Shard, target: int, kept: Any, function: Any, *arguments: Any) -> Reply:
-    """A task: function(the shard's problem, *arguments)."""
+def on_rows(X: Any, shard: Shard, place: Place, function: Any, *arguments: Any) -> Reply:
+    """A task: function(the shard's problem, *arguments), once its rows hold the last evaluation."""
     with shard.lock, Team(1), np.errstate(over="ignore", invalid="ignore"):
-        rebuilt, rows = shard.block is None, shard.problem(X, target, kept)
-        rows.refills.clear()
-        return Reply(function(rows, *arguments), sum(rows.refills), _home(), rebuilt)
+        rebuilt, rows = shard.block is None, shard.problem(X, place.target, place.kept)
+        stale = place.x is not None and not np.array_equal(rows.x, place.x)
+        if stale:
+            rows.rows.run(EVALUATE, place.x)
+            rows.x = place.x
+        return Reply(function(rows, *arguments), rows.n * stale, _home(), rebuilt)
 
 
 def _home() -> str:

@@ -1,114 +1,110 @@
-"""SAGA on a cluster. Shards run the local methods' own steps, and share their curvature.
+"""SAGA on a cluster. Shards run the local solvers' own steps, and share their curvature.
 
-An epoch ends with an evaluation at one version. That refills every shard's table, shows whether
-the epoch was good, and is what the duality gap is computed from.
+An epoch ends with an evaluation at one version. That refills every shard's table, and shows whether
+the epoch was good.
 """
 
-from dataclasses import dataclass, field, replace
+import copy
 from typing import Any
 
 import numpy as np
 
 from sagafit.distributed.commits import Epoch
-from sagafit.distributed.reshuffle import deal_if_unlike
-from sagafit.glm.linear import LinearProblem, Point
-from sagafit.glm.solvers import anderson, batch_saga, column_steps, row_saga
-from sagafit.glm.solvers.base import State
-from sagafit.glm.solvers.line_search import shorten
+from sagafit.distributed.reshuffle import shuffle_if_unlike
+from sagafit.glm.problem import Point, Problem
+from sagafit.glm.solvers import column_steps
+from sagafit.glm.solvers.base import Solver
+from sagafit.glm.solvers.batch_saga import BatchSAGA, take_batches
+from sagafit.glm.solvers.quadratic import Quadratic
+from sagafit.glm.solvers.row_steps import RowSteps
 from sagafit.jit import Array
 from sagafit.runs.ledger import Ledger
 
 _LARGEST_RATE, _SMALLEST_RATE = 0.4, 1e-4
+_MEMORY = 8  # past points in a mix
 
 
-class ShardBatchSAGA(batch_saga.BatchSAGA):
+class ShardBatchSAGA(BatchSAGA):
     """For narrow data. The Hessian is sampled from all shards."""
 
-    def start(self, problem: Any, point: Point, ledger: Ledger) -> batch_saga.BatchState:
-        deal_if_unlike(problem, point, ledger.rng)
-        return super().start(problem, point, ledger)
+    def __init__(self, problem: Problem, point: Point, ledger: Ledger) -> None:
+        super().__init__(problem, point, ledger)
+        shuffle_if_unlike(problem, point, ledger.rng)
 
-    def visit_rows(self, problem: Any, state: batch_saga.BatchState, x: Array) -> Array:
-        hessian = problem.design.shards.shared(state.hessian)
-        return Epoch(problem, state.ledger, state.point, _batches, hessian, state.length).run(x)
+    def epoch(self, x: Array) -> Array:
+        problem: Any = self.problem
+        if self.age == 0:
+            self.blocks = problem.design.shards.shared([b.fields() for b in self.model.blocks])
+        return Epoch(problem, self.ledger, self.point, _batches, self.blocks, self.length).run(x)
 
 
 def _batches(
-    rows: LinearProblem, point: Point, x: Array, seed: int, hessian: Any, length: float
+    rows: Problem, point: Point, x: Array, seed: int, blocks: list[dict[str, Any]], length: float
 ) -> Any:
-    start = replace(rows.here(point), gradient=point.gradient)
-    end, steps = batch_saga.take_batches(
-        rows, start, x, hessian, length, np.random.default_rng(seed)
-    )
-    return end, steps, np.float64(rows.n / rows.design.rows)
+    model = Quadratic(rows, by_class=len(blocks) > 1)
+    for block, fields in zip(model.blocks, blocks, strict=True):
+        for name, value in fields.items():  # tasks share them, and a step writes to all but one
+            setattr(block, name, value if name == "matrix" else copy.copy(value))
+    model.prepare(rows)  # the client's kernels are at other addresses
+    end, steps = take_batches(rows, point, x, model, length, np.random.default_rng(seed))
+    return end, steps, np.float64(rows.n / rows.design.n)
 
 
-@dataclass(kw_only=True)
-class ShardRowState(State):
-    point: Point
-    scales: Array
-    bends: Array = field(init=False)  # set by the first epoch
-    rate: float = _LARGEST_RATE
-    epochs: int = 0
-    past: list[tuple[Array, ...]] = field(default_factory=list)  # x and its gradient
-
-
-class ShardRowSAGA:
+class ShardRowSAGA(Solver):
     """For wide sparse data. The columns' steps come from all shards."""
 
-    def start(self, problem: Any, point: Point, ledger: Ledger) -> ShardRowState:
-        deal_if_unlike(problem, point, ledger.rng)
-        return ShardRowState(
-            ledger=ledger, x=point.x, point=point, scales=column_steps.column_scales(problem)
-        )
+    def __init__(self, problem: Problem, point: Point, ledger: Ledger) -> None:
+        super().__init__(problem, point, ledger)
+        shuffle_if_unlike(problem, point, ledger.rng)
+        self.point, self.scales = point, column_steps.column_scales(problem)
+        self.rate, self.epochs = _LARGEST_RATE, 0
+        self.past: list[Point] = []
 
-    def carry(self, problem: Any, before: Any, old: ShardRowState, ledger: Ledger) -> ShardRowState:
-        point = old.repriced(before, problem)
-        return ShardRowState(ledger=ledger, x=point.x, point=point, scales=old.scales)
-
-    def advance(self, problem: Any, state: ShardRowState) -> None:
-        start, ledger = state.point, state.ledger
-        if column_steps.curvature_is_due(problem, state.epochs):
-            state.bends = problem.total(_curvatures, start)
-        steps = state.rate * column_steps.unit_steps(problem, state.bends, state.scales)
-        state.past = [*state.past[-anderson.MEMORY :], (start.x, start.gradient)]
-        x = Epoch(problem, ledger, start, _rows, steps).run(_best_mix(problem, state.past))
-        end = problem.evaluate(x)
-        ledger.bill["table"] += problem.n
+    def advance(self) -> None:
+        problem, start = self.problem, self.point
+        if column_steps.curvature_is_due(problem, self.epochs):
+            diagonal = problem.total(_curvatures)
+            self.unit_steps = column_steps.unit_steps(problem, diagonal, self.scales)
+        self.past = [*self.past[-_MEMORY:], start]
+        epoch = Epoch(problem, self.ledger, start, _rows, self.rate * self.unit_steps)
+        end = self.evaluate(x := epoch.run(_best_mix(problem, self.past)))
         if end.objective <= start.objective + start.rounding:
-            state.rate = min(1.1 * state.rate, _LARGEST_RATE)
+            self.rate = min(1.1 * self.rate, _LARGEST_RATE)
         else:
-            end = shorten(problem, start, end)
-            ledger.bill["table"] += problem.n * (end is not start)
-            state.rate, state.past = state.rate * (0.5 if end is start else 0.8), []
-        state.excess = max(start.objective - end.objective, 0.0) or state.excess
-        state.point, state.x, state.epochs = end, end.x, state.epochs + 1
-        state.stalled = state.rate < _SMALLEST_RATE or np.array_equal(x, start.x)
+            end = self.backtrack(start, end)
+            self.rate, self.past = self.rate * (0.5 if end.x is start.x else 0.8), []
+        self.point, self.x, self.epochs = end, end.x, self.epochs + 1
+        if end.x is not start.x:
+            self.excess = abs(start.objective - end.objective) + self.scaling_gap(end.gradient)
+        self.stalled = self.rate < _SMALLEST_RATE or np.array_equal(x, start.x)
 
 
-def _best_mix(problem: LinearProblem, past: list[tuple[Array, ...]]) -> Array:
-    """The minimum of the quadratic through the past points, on the face of the latest."""
-    (x, gradient), penalty = past[-1], problem.penalty
-    if len(past) < 2:
+def _best_mix(problem: Problem, past: list[Point]) -> Array:
+    """Anderson's acceleration: the least of the quadratic through the past points.
+
+    Coefficients that are at a kink or a bound stay there.
+    """
+    *earlier, (x, gradient, _, _) = past
+    if not earlier:
         return x
-    moves, turns = anderson.differences(past)
-    bends, scale = anderson.bends(moves, turns, penalty.l2, x.shape[1])
-    slope = np.concatenate([penalty.residual(x[:-1], gradient[:-1]), gradient[-1:]])
-    curvature = bends @ moves.T
-    mix = anderson.solve_scaled((curvature + curvature.T) / 2, -moves @ slope.ravel(), scale)
-    mixed = x + (mix @ moves).reshape(x.shape)
-    if not penalty.smooth:
-        mixed[:-1] = np.where(penalty.face(x[:-1])[0], penalty.stop(x[:-1], mixed[:-1]), x[:-1])
+    penalty, l2 = problem.penalty, column_steps.ridge(problem)[:, None]
+    moves = np.array([(point.x - x).ravel() for point in earlier])
+    turns = np.array([(p.gradient - gradient + l2 * (p.x - x)).ravel() for p in earlier])
+    slope, curvature = penalty.residual(x, gradient), turns @ moves.T
+    scale = 1 / np.sqrt(abs(curvature.diagonal()) + 1e-290)
+    curvature = scale[:, None] * (curvature + curvature.T) / 2 * scale
+    mix = scale * np.linalg.lstsq(curvature, -scale * (moves @ slope.ravel()), rcond=1e-12)[0]
+    left, right = penalty.subgradients(x, gradient)
+    mixed = penalty.confined(x, x + (left == right) * (mix @ moves).reshape(x.shape))
     return mixed if np.vdot(slope, mixed - x) < 0 else x
 
 
-def _curvatures(rows: LinearProblem, point: Point) -> Array:
-    return column_steps.column_curvatures(
-        rows, column_steps.row_curvatures(rows, rows.here(point).z)
-    )
+def _curvatures(rows: Problem) -> Array:
+    return column_steps.column_curvatures(rows, column_steps.row_curvatures(rows))
 
 
-def _rows(rows: LinearProblem, point: Point, x: Array, seed: int, steps: Array) -> Any:
-    start = replace(rows.here(point), x=x, gradient=point.gradient)
-    end = row_saga.one_pass(rows, start, steps, np.random.default_rng(seed))
-    return end, rows.n, rows.design.shares
+def _rows(rows: Problem, point: Point, x: Array, seed: int, sizes: Array) -> Any:
+    steps = RowSteps(rows, x, point.gradient)
+    steps.set_steps(np.array(sizes))
+    steps.epoch(np.random.default_rng(seed))
+    return steps.point(), rows.n, rows.design.shares

@@ -3,40 +3,42 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
 from sagafit.glm.matrix.base import Matrix
 from sagafit.jit import Array
 
 
 @dataclass(frozen=True)
-class Outline:
-    shape: tuple[int, int]
+class MatrixSummary:
+    n: int
+    d: int
+    dense: bool
     stored: int
     nonzeros: float
-    costs: tuple[float, float]  # of a pass with one column of coefficients, and with two
+    costs: Array  # of a pass with one column of coefficients, and of each further one
 
-    @staticmethod
-    def of(matrix: Matrix) -> "Outline":
-        costs = matrix.pass_cost(1), matrix.pass_cost(2)
-        return Outline(matrix.shape, matrix.stored, matrix.row_nonzeros * matrix.shape[0], costs)
+    @classmethod
+    def of(cls, matrix: Matrix) -> Self:
+        costs = np.diff([0, matrix.pass_cost(1), matrix.pass_cost(2)])
+        return cls(
+            *matrix.shape, matrix.dense, matrix.stored, matrix.row_nonzeros * matrix.n, costs
+        )
 
-    def __add__(self, below: "Outline") -> "Outline":
-        if self.shape[1] != below.shape[1]:
-            raise ValueError(f"Blocks of X have {self.shape[1]} and {below.shape[1]} columns.")
-        costs = self.costs[0] + below.costs[0], self.costs[1] + below.costs[1]
-        shape = self.shape[0] + below.shape[0], self.shape[1]
-        return Outline(shape, self.stored + below.stored, self.nonzeros + below.nonzeros, costs)
+    def __add__(self, below: Self) -> Self:
+        if self.d != below.d:
+            raise ValueError(f"Blocks of X have {self.d} and {below.d} columns.")
+        sizes = ("n", "stored", "nonzeros", "costs")
+        return replace(self, **{name: vars(self)[name] + vars(below)[name] for name in sizes})
 
     @property
     def row_nonzeros(self) -> float:
-        return self.nonzeros / self.shape[0]
+        return self.nonzeros / self.n
 
     def pass_cost(self, width: int) -> float:
-        return self.costs[0] + (width - 1) * (self.costs[1] - self.costs[0])
+        return float(self.costs[0] + (width - 1) * self.costs[1])
 
-    def of_columns(self, counts: Array) -> Self:
-        """The outline of some columns, which store so many entries each."""
-        share = counts.sum() / max(self.stored, 1)
-        costs, shape = (share * self.costs[0], share * self.costs[1]), (self.shape[0], len(counts))
-        return replace(
-            self, shape=shape, stored=int(counts.sum()), nonzeros=share * self.nonzeros, costs=costs
-        )
+    def columns(self, kept: Array, entries: int) -> Self:
+        share = entries / max(self.stored, 1)
+        nonzeros, costs = share * self.nonzeros, share * self.costs
+        return replace(self, d=len(kept), stored=entries, nonzeros=nonzeros, costs=costs)

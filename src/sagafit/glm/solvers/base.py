@@ -3,6 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 
+import numpy as np
+
 from sagafit.glm.problem import Point, Problem
 from sagafit.jit import Array
 from sagafit.runs.ledger import Ledger
@@ -25,8 +27,21 @@ class Solver(ABC):
         self.ledger.bill["table"] += self.problem.n
         return self.problem.evaluate(x)
 
+    def backtrack(self, start: Point, end: Point) -> Point:
+        """A point on the way that is better than the start, or the start. It is evaluated last."""
+        penalty, step, length = self.problem.penalty, end.x - start.x, 1.0
+        gain = penalty.value(start.x) - penalty.value(end.x) - np.vdot(start.gradient, step)
+        while start.rounding < length * gain < math.inf:
+            # The bottom of the parabola through what is known, within safe limits.
+            bottom = length * gain / (2 * (end.objective - start.objective + length * gain))
+            length *= min(bottom, 0.5) if bottom > 0.1 else 0.1
+            end = self.evaluate(penalty.project(start.x + length * step))
+            if end.objective < start.objective - start.rounding:
+                return end
+        return self.evaluate(start.x)
+
     def scaling_gap(self, gradient: Array) -> float:
-        """Without an l2 term, the slopes are scaled into the l1 term's ball. About what that costs."""
+        """About what it costs to scale the slopes into the l1 term's ball, if there is no l2."""
         penalty = self.problem.penalty
         if penalty.has_l2 or penalty.own or not penalty.selects:
             return 0.0

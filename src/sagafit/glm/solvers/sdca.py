@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numba import uint64
 
-from sagafit.glm.problem import Point, Problem
 from sagafit.glm.matrix.shuffle import permutation
+from sagafit.glm.problem import Point, Problem
 from sagafit.glm.solvers import row_table
 from sagafit.glm.solvers.base import Solver
 from sagafit.glm.solvers.row_table import GROUP, SLOPES, TARGET

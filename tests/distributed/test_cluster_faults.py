@@ -11,12 +11,11 @@ import dask.array as da
 import numpy as np
 import pytest
 from reference import assert_solved, make, make_text
+from waiting import wait_for_restarts
 
 import sagafit
 from sagafit.distributed.commits import Epoch
 from sagafit.distributed.dask import DaskWorkers
-
-from .conftest import wait_for_restarts
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="signals worker processes")
 CASES = {

@@ -154,7 +154,7 @@ def test_delayed_descent_on_any_function_replays_to_the_same_bits(client):
     assert_array_equal(replayed.x, result.x)
 
 
-def test_shards_that_differ_are_dealt_out_afresh(client):
+def test_shards_that_differ_are_shuffled(client):
     """Each of 40 days has its own column and its own shard."""
     case = make_text("logistic", 0, 1e-5)
     days = scipy.sparse.csr_array(np.eye(40).repeat(150, axis=0))

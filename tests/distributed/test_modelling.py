@@ -97,7 +97,7 @@ def test_cross_validation(model, kind, client):
     assert_allclose(remote.coef_, local.coef_, atol=1e-5)
 
 
-def test_folds_whose_rows_are_dealt_out_afresh(client):
+def test_folds_whose_rows_are_shuffled(client):
     case = make_text("logistic", 0, 1e-4, n=2000)
     order = np.argsort(case.y, kind="stable")
     X, y = case.X[order], case.y[order]
