@@ -25,9 +25,11 @@ LOOSE = 0.03  # the tolerance of a working set that is probably not the last
 
 # Newton's method.
 MEMORY = 8  # of L-BFGS
-DAMPING = 1e-14  # of a Cholesky factor's diagonal
+DAMPING = 1e-10  # of a Cholesky factor's diagonal
 GOOD_RATE = 1e-4  # by which a step with a new Hessian reduces the decrement
 FORCING = 0.1  # the relative residual at which conjugate gradients end
+MOST_PRODUCTS = 250  # in one run of conjugate gradients
+SWEEPS = 8  # over sparse columns, before conjugate gradients are tried
 PATIENCE = 3  # steps without progress
 
 # Stopping.

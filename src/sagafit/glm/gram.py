@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from sagafit.glm.matrix.precise import room_for_a_row
-from sagafit.glm.rows import SHIFT, Rows
-from sagafit.jit import inline, kernel
+from sagafit.glm.rows import GRAM, SHIFT, Rows
+from sagafit.jit import Array, inline, kernel, routine
 from sagafit.jit.blas import LOWER, N, dsyrk, fill
 from sagafit.jit.intrinsics import at, flat
-from sagafit.jit.struct import Vector, invoke
+from sagafit.jit.struct import Pointer, Table, Vector, invoke
 from sagafit.losses.multinomial import probability
 
 _BLOCK = 256  # rows
@@ -108,3 +108,48 @@ def gram() -> Any:
         return 0.0
 
     return loop
+
+
+@routine
+def complete(matrix: Pointer, size: int, K: int) -> None:
+    """Turn the sums of a pass into the Hessian. Over the classes, each of its rows adds up to 0."""
+    for first in range(0, size, 8):  # a cache line at a time
+        for b in range(first + 1, size):
+            for a in range(first, min(first + 8, b)):
+                both = matrix[a * size + b] + matrix[b * size + a]
+                matrix[a * size + b] = matrix[b * size + a] = both
+    for a in range(size if K > 1 else 0):
+        own = a % K
+        for first in range(a * size, a * size + size, K):
+            others = matrix[first + own] = 0.0
+            for cell in range(first, first + K):
+                others += matrix[cell]
+                matrix[cell] = -matrix[cell]
+            matrix[first + own] = others
+
+
+@kernel
+def _complete() -> Any:
+    def loop(matrix: Table, K: int) -> None:
+        complete(flat(matrix), len(matrix), K)
+
+    return loop
+
+
+def hessian(rows: Rows, columns: Array) -> Array:
+    """Of all rows at their last evaluation, in some columns less their shift, and the intercept."""
+    places = np.full(rows.d * (len(columns) < rows.d), -1.0)
+    if len(places):
+        places[columns] = np.arange(len(columns))
+    rows.task, rows.width, rows.only, rows.share = GRAM, len(columns), -1, 1.0
+    matrix = np.empty(((len(columns) + 1) * rows.K,) * 2)
+    rows.gather(places, matrix.ravel())
+    _complete()(matrix, rows.K)
+    return matrix
+
+
+def gram_matrix(problem: Any, weights: Array | None = None) -> Array:
+    """Σ weight·v·vᵀ over a local problem's rows, for v = (row − shift, 1)."""
+    weights = problem.design.weights if weights is None else np.require(weights, np.float64, "CW")
+    rows = problem.rows.but(K=1, weights=weights, curvatures=np.ones((problem.n, 1)), slots=0)
+    return hessian(rows, np.arange(rows.d))

@@ -32,7 +32,7 @@ from sagafit.glm.rows import (
 )
 from sagafit.jit import EPSILON, Array, inline, kernel
 from sagafit.jit.blas import axpy, copy, dot, fill
-from sagafit.jit.intrinsics import at, flat
+from sagafit.jit.intrinsics import at, flat, keep
 from sagafit.jit.struct import Pointer, Vector, address, invoke
 from sagafit.losses.multinomial import respond
 from numba import carray
@@ -114,6 +114,7 @@ def sweep() -> Any:
             totals[ERRORS + a] = 2 * EPSILON * (abs(product[a]) + 8 * abs(tail))
         if rows.slots and task >= CORRECT:
             rows.duals[rows.n, rows.slot * K] = rows.serial
+        keep(room)
         return 0.0
 
     return loop

@@ -33,6 +33,8 @@ class Point(NamedTuple):
 class Problem:
     """Code that may run on a cluster reaches the rows only through `each`, `total` and `rows`."""
 
+    local = True
+
     def __init__(
         self, design: Design, y: Array, offset: Array, loss: Loss, penalty: Regulariser
     ) -> None:
@@ -128,6 +130,16 @@ class Problem:
         rows.leverage, rows.duals = _NO_NUMBERS, _NO_ROWS
         rows.direct = 2 * WORTH_THREADS
         return rows
+
+    def dual_products(self, part: "Problem", slots: int, serial: int) -> Array | None:
+        """Xᵀ times the dual points that some of the columns have kept. None if they are lost."""
+        return self.design.matrix.transposed_times(part.rows.duals[:-1])
+
+    def saga_solver(self, by_rows: bool) -> Any:
+        """The class that takes SAGA's steps on single rows, or on minibatches."""
+        from sagafit.glm.solvers import batch_saga, row_saga
+
+        return row_saga.RowSAGA if by_rows else batch_saga.BatchSAGA
 
     def evaluate(self, x: Array) -> Point:
         rows = self.rows

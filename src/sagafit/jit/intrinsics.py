@@ -63,6 +63,12 @@ def at(typing: Any, entries: Any, index: Any) -> Any:
 
 
 @intrinsic
+def keep(typing: Any, array: Any) -> Any:
+    """numba frees an array after its last use, which pointers into it do not count as."""
+    return types.void(array), lambda *_: None
+
+
+@intrinsic
 def borrow(typing: Any, value: Any) -> Any:
     """The same nested tuples, with arrays that are not reference-counted. The caller keeps them.
 

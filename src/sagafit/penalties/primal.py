@@ -27,7 +27,7 @@ from sagafit.penalties.terms import (
 
 
 @exact
-def _difference(a: float, b: float) -> float:
+def difference(a: float, b: float) -> float:
     """It is rounded before it joins a sum that may be reordered."""
     return a - b
 
@@ -42,7 +42,7 @@ def change(penalty: Terms, K: int, old: Pointer, new: Pointer) -> float:
             before, after = old[a], new[a]
             total += 0.5 * terms[L2] * (after - before) * (after + before)
             if not is_own(penalty, terms):
-                total += terms[L1] * _difference(abs(after), abs(before))
+                total += terms[L1] * difference(abs(after), abs(before))
             elif before != after:
                 total += terms[L1] * _own_change(penalty, terms[SCALE] * before, terms[SCALE] * after)
     for group in range(len(penalty.ends)):
@@ -51,7 +51,7 @@ def change(penalty: Terms, K: int, old: Pointer, new: Pointer) -> float:
         for position in range(first, last):
             a, j = member(penalty, position, K)
             metric = column(penalty, j)[METRIC]
-            squares += metric * metric * _difference(new[a], old[a]) * (new[a] + old[a])
+            squares += metric * metric * difference(new[a], old[a]) * (new[a] + old[a])
         total += squares / (both + 1e-300)
     return total
 
@@ -171,3 +171,10 @@ def confine(penalty: Terms, K: int, w: Pointer, moved: Pointer) -> None:
             a, j = member(penalty, position, K)
             terms = column(penalty, j)
             moved[a] = clip(0.0, terms[LOWER], terms[UPPER])
+
+
+@inline
+def is_symmetric(penalty: Terms, j: int) -> bool:
+    """Whether a column's classes cost least when they add up to zero."""
+    terms = column(penalty, j)
+    return terms[L1] == 0 and terms[LOWER] == -math.inf and terms[UPPER] == math.inf

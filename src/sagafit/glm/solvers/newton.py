@@ -1,0 +1,265 @@
+"""Proximal Newton steps with a line search.
+
+A Hessian serves until the steps that a new one would have saved cost as much as building it. Until
+then, L-BFGS corrects it for its age, for its sample of rows, and for the blocks that it lacks.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sagafit.glm.constants import FORCING, GOOD_RATE, MEMORY, SAMPLE_GROWTH
+from sagafit.glm.problem import Problem
+from sagafit.glm.rows import EVALUATE, LENGTH, LOSS, Rows, sweep
+from sagafit.glm.solvers import quadratic
+from sagafit.glm.solvers.hessian import MATRIX, times
+from sagafit.glm.solvers.quadratic import Quadratic
+from sagafit.jit import EPSILON, inline, kernel, routine
+from sagafit.jit.blas import axpy, copy, dot
+from sagafit.jit.intrinsics import at
+from sagafit.jit.struct import Code, Pointer, Struct, address, struct
+from sagafit.penalties import primal
+from sagafit.penalties.terms import Terms
+
+
+@struct
+class Iterate(Struct):
+    """A point, and what its last evaluation found."""
+
+    x: Pointer
+    gradient: Pointer
+    left: Pointer  # the penalty's slopes
+    right: Pointer
+    end: Pointer  # of the next step
+    zeros: Pointer
+    size: int
+    rows: Rows
+    penalty: Terms
+    loss: float
+    objective: float
+    decrement: float  # twice what the next step is expected to gain
+
+
+@routine
+def evaluate(point: Iterate) -> None:
+    sweep(point.rows, EVALUATE, point.x, point.gradient)
+    point.loss = point.rows.sums[LOSS]
+
+
+@inline
+def reprice(point: Iterate) -> None:
+    penalty, K = point.penalty, point.rows.K
+    point.objective = point.loss + primal.change(penalty, K, point.zeros, point.x)
+    primal.subgradients(penalty, K, point.x, point.gradient, point.left, point.right)
+
+
+@struct
+class Newton(Struct):
+    start: Pointer  # of the last step
+    before: Pointer  # the gradient there
+    step: Pointer
+    aim: Pointer
+    bend: Pointer
+    radial: Pointer
+    model: Quadratic
+    propose: Code
+    advance: Code
+    share: float  # of the rows, for the next Hessian
+    regret: float
+    slack: float  # the relative error that the loss may have if a Gram matrix stands in for a pass
+    fresh: bool  # the Hessian belongs to the current point
+    planned: float  # the decrement of the last step, or 0
+    work: float  # when that step was proposed
+    moves: Pointer  # L-BFGS's pairs, of x and of the loss's gradient
+    turns: Pointer
+    bent: Pointer  # the turns with the penalty's, in the free coefficients
+    weights: Pointer
+    pairs: int
+
+    def __init__(self, problem: Problem, model: Quadratic, share: float, slack: float) -> None:
+        size, codes = math.prod(problem.shape), (address(propose()), address(advance()))
+        super().__init__(*np.zeros((6, size)), model, *codes, share, 0.0, slack)
+        memory = MEMORY * (model.form == MATRIX or model.by_class)
+        self.moves, self.turns, self.bent = np.empty((3, memory * size))
+        self.weights = np.empty(2 * MEMORY)
+
+
+@inline
+def is_exact(newton: Newton, rows: Rows) -> bool:
+    """Whether the model's matrix is the Hessian at the current point."""
+    model = newton.model
+    whole = model.form == MATRIX and model.share == 1 and not model.by_class
+    return whole and (newton.fresh or rows.quadratic)
+
+
+@kernel
+def propose() -> Any:
+    def loop(newton: Newton, point: Iterate) -> float:
+        """Set the end of the next step, and its decrement."""
+        rows, model, size = point.rows, newton.model, point.size
+        cost = 0.0
+        if model.form == MATRIX:
+            cost = quadratic.matrix_cost(rows, model.by_class, newton.share)
+        final = model.share == 1 and (rows.quadratic or newton.fresh)
+        if not final and (newton.regret >= cost or model.share == 0):
+            if not rows.current:
+                evaluate(point)
+            quadratic.rebuild(model, rows, newton.share)
+            grown = newton.share * SAMPLE_GROWTH
+            newton.share, newton.regret, newton.fresh = grown if grown < 0.6 else 1.0, 0.0, True
+            newton.pairs *= model.by_class
+        newton.work, accuracy = rows.work, FORCING / (10 if rows.quadratic else 1)
+        if model.form == MATRIX:
+            accuracy = 1e-9 if rows.quadratic and model.share == 1 else 1e-3
+        for _ in range(2):
+            count = min(newton.pairs, MEMORY)
+            copy(size, point.gradient, newton.aim)
+            if count:
+                _first_loop(newton, point, count)
+            quadratic.step(model, rows, point.penalty, point.x, newton.aim, accuracy, point.end)
+            if count:
+                _second_loop(newton, point, count)
+            point.decrement = decrement(point)
+            if point.decrement > 0 or not count:
+                break
+            newton.pairs = 0
+        return 0.0
+
+    return loop
+
+
+@routine
+def decrement(point: Iterate) -> float:
+    rise = primal.change(point.penalty, point.rows.K, point.x, point.end)
+    for a in range(point.size):
+        rise += point.gradient[a] * primal.difference(point.end[a], point.x[a])
+    return -rise
+
+
+@inline
+def _first_loop(newton: Newton, point: Iterate, count: int) -> None:
+    size, K, residual = point.size, point.rows.K, newton.step
+    primal.hessian(point.penalty, K, point.x, newton.bend, newton.radial)
+    for a in range(size):
+        residual[a] = point.gradient[a] + point.left[a] if point.left[a] == point.right[a] else 0.0
+    for age in range(count):
+        slot = (newton.pairs - 1 - age) % MEMORY
+        move, bent = at(newton.moves, slot * size), at(newton.bent, slot * size)
+        copy(size, at(newton.turns, slot * size), bent)
+        primal.add_hessian_times(point.penalty, K, newton.bend, newton.radial, move, bent)
+        whole = dot(size, move, bent)
+        for a in range(size):
+            bent[a] = bent[a] if point.left[a] == point.right[a] else 0.0
+        curvature = dot(size, move, bent)
+        inverse = 1 / curvature if abs(curvature - whole) < whole / 10 else 0.0
+        weight = inverse * dot(size, move, residual)
+        newton.weights[2 * slot], newton.weights[2 * slot + 1] = weight, inverse
+        axpy(size, -weight, bent, residual)
+        axpy(size, -weight, bent, newton.aim)
+
+
+@inline
+def _second_loop(newton: Newton, point: Iterate, count: int) -> None:
+    """The step keeps to the face on which the plain one ended."""
+    size, K, step, end = point.size, point.rows.K, newton.step, point.end
+    for a in range(size):
+        step[a] = end[a] - point.x[a]
+    for age in range(count - 1, -1, -1):
+        slot = (newton.pairs - 1 - age) % MEMORY
+        along = newton.weights[2 * slot + 1] * dot(size, at(newton.bent, slot * size), step)
+        axpy(size, -newton.weights[2 * slot] - along, at(newton.moves, slot * size), step)
+    primal.subgradients(point.penalty, K, end, point.gradient, newton.bend, newton.radial)
+    for a in range(size):
+        newton.aim[a] = point.x[a] + step[a] if newton.bend[a] == newton.radial[a] else end[a]
+    primal.confine(point.penalty, K, end, newton.aim)
+    copy(size, newton.aim, end)
+    for k in range(K):  # the intercept makes up for what was held back
+        block = newton.model.blocks[k * newton.model.by_class]
+        for j in range(point.rows.d):
+            a = j * K + k
+            held = primal.difference(point.x[a] + step[a], end[a])
+            end[size - K + k] += block.centre[j if newton.model.by_class else a] * held
+
+
+@kernel
+def advance() -> Any:
+    def loop(newton: Newton, point: Iterate) -> float:
+        """Move towards the end of the step, and evaluate. Returns the share of it that was taken."""
+        rows, size, model = point.rows, point.size, newton.model
+        for a in range(size):
+            newton.start[a], newton.before[a] = point.x[a], point.gradient[a]
+            newton.step[a] = point.end[a] - point.x[a]
+        exact = rows.quadratic and is_exact(newton, rows)
+        length = 1.0 if exact and _follow_matrix(newton, point) else _search(newton, point)
+        if (model.form == MATRIX or model.by_class) and not exact and length:
+            first = newton.pairs % MEMORY * size
+            for a in range(size):
+                newton.moves[first + a] = point.x[a] - newton.start[a]
+                newton.turns[first + a] = point.gradient[a] - newton.before[a]
+            newton.pairs += 1
+        rate = point.decrement / newton.planned if newton.planned > 0 else GOOD_RATE**0.5
+        wasted = 1 - min(max(math.log(rate) / math.log(GOOD_RATE), 0.0), 1.0) if rate > 0 else 1.0
+        newton.regret += (rows.work - newton.work + 100 * size) * (wasted if length == 1 else 2)
+        newton.planned, newton.fresh = point.decrement, newton.fresh and not length
+        return length
+
+    return loop
+
+
+@inline
+def _follow_matrix(newton: Newton, point: Iterate) -> bool:
+    """Update a squared loss without a pass, unless that would lose too many digits."""
+    rows, H, last = point.rows, newton.model.blocks[0], point.size - 1
+    step, image, magnitude = newton.aim, newton.bend, rows.magnitude
+    for j in range(last + 1):
+        step[j] = newton.step[j]
+        magnitude += rows.columns[LENGTH, j] * abs(step[j])
+    if not rows.rounding * magnitude * magnitude < newton.slack * point.loss or rows.precise:
+        return False
+    step[last] += dot(last, H.centre, step)
+    times(H, rows, step, image, False)
+    loss = point.loss + dot(last + 1, point.gradient, newton.step) + dot(last + 1, step, image) / 2
+    if not rows.rounding * magnitude * magnitude < newton.slack * loss:
+        return False
+    axpy(last, image[last], H.centre, image)
+    axpy(last + 1, 1.0, image, point.gradient)
+    copy(last + 1, point.end, point.x)
+    point.loss, rows.magnitude, rows.current = loss, magnitude, False
+    return True
+
+
+@inline
+def _search(newton: Newton, point: Iterate) -> float:
+    """Slopes decide where rounding hides the objective's change.
+
+    A loss that straightens has nearly kinks, so its search goes on to the bottom of the line.
+    """
+    rows, size, K, x, expected = point.rows, point.size, point.rows.K, point.x, point.decrement
+    loss, objective, damping = point.loss, point.objective, rows.damping
+    of_penalty = primal.change(point.penalty, K, newton.start, point.end)
+    low, high, below, above, length = 0.0, 1.0, -expected, 0.0, 1.0
+    tiny = expected <= 1e-20 * objective
+    for trial in range(2 if tiny else 50):
+        for a in range(size):
+            x[a] = point.end[a] if length == 1 else newton.start[a] + length * newton.step[a]
+        rows.damping = min(damping * (min(1 / length, 10) if trial else 0.1), 1.0)
+        evaluate(point)
+        slope = dot(size, point.gradient, newton.step) + of_penalty
+        rise = point.loss - loss + primal.change(point.penalty, K, newton.start, x)
+        good = rise <= -1e-4 * length * expected - 8 * EPSILON * objective
+        good |= slope <= 0 and rise < math.inf and expected > 0
+        good |= rise <= 1e-12 * objective and (slope <= expected / 2 or tiny)
+        if good and rows.straightens and not (tiny or trial > 40):
+            good = slope <= expected / 10 and (trial == 0 or slope >= -expected / 10)
+        if good:
+            return length
+        if slope <= 0 and rise < math.inf:
+            low, below = length, slope
+        else:
+            high, above = length, slope
+        share = below / (below - above)
+        length = low + (high - low) * (min(share, 0.5 if trial % 2 == 0 else 0.9) if share > 0.1 else 0.1)
+    copy(size, newton.start, x)
+    evaluate(point)
+    return 0.0

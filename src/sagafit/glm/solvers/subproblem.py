@@ -1,0 +1,324 @@
+"""Minimises a quadratic plus the penalty.
+
+Coordinate descent finds which coefficients are free: those at no kink and no bound. Conjugate
+gradients solve for them, in one iteration if the Hessian is a matrix and has been factored.
+"""
+
+import math
+from typing import Any
+
+from numba import uint64
+
+from sagafit.glm.constants import MOST_PRODUCTS, SWEEPS
+from sagafit.glm.rows import LARGEST, LENGTH, Rows, spend
+from sagafit.glm.solvers import cholesky
+from sagafit.glm.solvers.hessian import (
+    COLUMNS,
+    MATRIX,
+    PRODUCTS,
+    Hessian,
+    centre,
+    pull,
+    push,
+    times,
+    uncentre,
+)
+from sagafit.jit import EPSILON, inline, kernel, routine
+from sagafit.jit.blas import axpy, copy, dot, fill
+from sagafit.jit.intrinsics import at
+from sagafit.jit.struct import Pointer, invoke
+from sagafit.penalties import primal
+from sagafit.penalties.groups import group_prox, member, span
+from sagafit.penalties.terms import METRIC, Terms, column, edges, prox
+
+
+@kernel
+def minimise() -> Any:
+    def loop(
+        H: Hessian,
+        rows: Rows,
+        penalty: Terms,
+        x: Pointer,
+        gradient: Pointer,
+        accuracy: float,
+        end: Pointer,
+    ) -> float:
+        """Write the Hessian's class of `end`. `accuracy` is the share of the residual to leave."""
+        size, first = H.size, max(H.only, 0)
+        stride, last = rows.K // H.K, size - H.K
+        for a in range(size):
+            H.w[a], H.slope[a] = x[first + a * stride] * (a < last), gradient[first + a * stride]
+        centre(H, H.slope)
+        target, swept, stepped = _prepare(H, rows), 0.0, False
+        for turn in range(30 + size if H.form == MATRIX else 12):
+            free, held, count = _measure(H, penalty)
+            if turn == 0:
+                target = min(max(target, accuracy * accuracy * (free + held)), (free + held) / 4)
+            if not free + held > target:
+                break
+            if H.form == MATRIX:
+                steps = free > held / 100 and (
+                    penalty.smooth or cholesky.update_cost(H, count) < 2 * (swept + H.cost) + 2000
+                )
+            else:
+                steps = free > held and (H.form == PRODUCTS or (turn > 0 and not stepped))
+            if steps or penalty.smooth:
+                if not invoke(H.face_step, H, rows, penalty, count, target) and stepped:
+                    break
+                swept = 0.0
+                if penalty.smooth:
+                    break
+            else:
+                swept += invoke(H.sweep, H, rows, penalty, target, stepped and free < held / 100)
+            stepped = steps
+        for a in range(size):
+            H.move[a] = H.w[a] - x[first + a * stride] * (a < last)
+        uncentre(H, H.move)
+        for a in range(size):
+            end[first + a * stride] = H.w[a] if a < last else x[first + a * stride] + H.move[a]
+        return 0.0
+
+    return loop
+
+
+@inline
+def _prepare(H: Hessian, rows: Rows) -> float:
+    """Returns the residual that rounding alone would leave."""
+    floor, unit = 0.0, EPSILON * rows.magnitude
+    for j in range(rows.d + 1):
+        noise = 0.0 if rows.precise else unit * rows.columns[LENGTH, j]
+        for a in range(j * H.K, j * H.K + H.K):
+            H.noise[a], H.extra[a] = noise + EPSILON * abs(H.slope[a]), 0.0
+            if H.diagonal[a]:
+                floor += H.noise[a] * H.noise[a] / H.diagonal[a]
+            else:  # a step that moves no prediction by more than 10
+                H.slope[a] *= abs(H.slope[a]) > 2 * rows.rounding / EPSILON * unit * rows.columns[LENGTH, j]
+                H.extra[a] = abs(H.slope[a]) * rows.columns[LARGEST, j] / 10 + 1e-150
+            H.steps[a] = 1 / (H.diagonal[a] + H.extra[a])
+    return floor
+
+
+@inline
+def _measure(H: Hessian, penalty: Terms) -> tuple[float, float, int]:
+    """The squared residuals of the free and of the held coefficients, and how many are free."""
+    primal.subgradients(penalty, H.K, H.w, H.slope, H.left, H.right)
+    primal.hessian(penalty, H.K, H.w, H.bend, H.radial)
+    free, held, count = 0.0, 0.0, 0
+    for a in range(H.size):
+        residual = primal.residual(H.slope[a], H.left[a], H.right[a])
+        square = residual * residual / (H.diagonal[a] + H.extra[a] + H.bend[a])
+        is_free = H.left[a] == H.right[a]
+        H.remaining[a], H.order[count] = -residual, a
+        free, held, count = free + square * is_free, held + square * (not is_free), count + is_free
+    return free, held, count
+
+
+@kernel
+def face_step() -> Any:
+    def loop(H: Hessian, rows: Rows, penalty: Terms, count: int, target: float) -> float:
+        """Newton's step in the free coefficients, up to their kinks. Returns whether it gained."""
+        size, K, w, move, trial, change = H.size, H.K, H.w, H.move, H.solved, H.direction
+        if H.form == MATRIX:
+            cholesky.update(H, penalty, count)
+            spend(rows, H.cost)
+        _conjugate_gradients(H, rows, penalty, count, target)
+        if penalty.smooth:
+            axpy(size, 1.0, move, w)
+            return 1.0
+        nearest, length = math.inf, 1.0
+        for m in range(count):
+            a = H.order[m]
+            lower, upper = edges(penalty, column(penalty, a // K), w[a])
+            if move[a]:
+                nearest = min(nearest, ((upper if move[a] > 0 else lower) - w[a]) / move[a])
+        for attempt in range(20):
+            for a in range(size):
+                change[a] = trial[a] = w[a] + length * move[a]
+            primal.confine(penalty, K, w, trial)
+            bent = H.form == COLUMNS
+            for a in range(size):
+                bent |= trial[a] != change[a]
+                change[a], H.image[a] = trial[a] - w[a], length * H.response[a]
+            if bent:
+                times(H, rows, change, H.image, False)
+            rise = dot(size, change, H.slope) + dot(size, change, H.image) / 2
+            if rise + primal.change(penalty, K, w, trial) < 0:
+                copy(size, trial, w)
+                axpy(size, 1.0, H.image, H.slope)
+                return 1.0
+            first = nearest * (1 + 1e-12)
+            length = first if first < length and (attempt > 1 or length < 4 * first) else length / 4
+            if attempt > 3 and H.form != MATRIX:
+                break
+        return 0.0
+
+    return loop
+
+
+@inline
+def _conjugate_gradients(H: Hessian, rows: Rows, penalty: Terms, count: int, target: float) -> None:
+    size, remaining, solved, direction, image = H.size, H.remaining, H.solved, H.direction, H.image
+    for a in range(size):
+        remaining[a] *= H.left[a] == H.right[a]
+        H.move[a] = H.response[a] = direction[a] = solved[a] = 0.0
+    before = 1.0
+    for turn in range(min(MOST_PRODUCTS, 2 * count + 5)):
+        if H.form == MATRIX:
+            cholesky.solve(H, remaining, solved)
+            H.regret += (turn > 0) * (H.cost + count * count / 3)
+        else:
+            for a in range(size):
+                solved[a] = remaining[a] / (H.diagonal[a] + H.extra[a] + H.bend[a])
+        gain = dot(size, remaining, solved)
+        ratio, noise, squares = gain / before, 0.0, 0.0
+        for a in range(size):
+            direction[a] = solved[a] + ratio * direction[a]
+            noise += H.noise[a] * abs(direction[a])
+            squares += H.diagonal[a] * direction[a] * direction[a]
+        # Where columns depend on each other, rounding alone would drive long steps.
+        if not gain > noise * (turn > 0 and H.form == MATRIX):
+            break
+        times(H, rows, direction, image, True)
+        copy(size, image, solved)
+        primal.add_hessian_times(penalty, H.K, H.bend, H.radial, direction, solved)
+        length = gain / max(dot(size, direction, solved), 1e-15 * squares)
+        before, residual = gain, 0.0
+        for a in range(size):
+            H.move[a] += length * direction[a]
+            H.response[a] += length * image[a]
+            remaining[a] -= length * solved[a] * (H.left[a] == H.right[a])
+            solved[a] = 0.0
+            residual += remaining[a] * remaining[a] / (H.diagonal[a] + H.extra[a] + H.bend[a])
+        if residual <= target / 2:
+            break
+
+
+@kernel
+def sweep() -> Any:
+    def loop(H: Hessian, rows: Rows, penalty: Terms, target: float, held_only: bool) -> float:
+        """Coordinate descent on the coefficients that have a residual. Returns its work."""
+        if H.form == PRODUCTS:
+            _proximal_gradient(H, rows, penalty)
+            return H.cost
+        count = 0
+        for j in range(rows.d + 1):
+            in_group = penalty.own == 0 and column(penalty, j)[METRIC] > 0
+            for a in range(j * H.K, j * H.K + (0 if in_group else H.K)):
+                H.order[count] = a
+                count += (not held_only) if H.left[a] == H.right[a] else H.remaining[a] != 0
+        if H.form == COLUMNS:
+            work = _sweep_columns(H, rows, penalty, count, target)
+        else:
+            work = _sweep_matrix(H, penalty, count) + _sweep_groups(H, penalty, held_only)
+        spend(rows, work)
+        return work
+
+    return loop
+
+
+@inline
+def _shuffle(H: Hessian, count: int) -> None:
+    """In a fixed order, correlated columns can be slower by a factor of their number."""
+    state, order = uint64(H.state), H.order
+    for m in range(count - 1, 0, -1):
+        state = state * uint64(6364136223846793005) + uint64(1442695040888963407)
+        other = ((state >> uint64(32)) * uint64(m + 1)) >> uint64(32)
+        order[m], order[other] = order[other], order[m]
+    H.state = state
+
+
+@inline
+def _set(H: Hessian, a: int, value: float) -> float:
+    change = value - H.w[a]
+    if change:
+        axpy(H.size, change, at(H.matrix, a * H.size), H.slope)
+        H.w[a], H.slope[a] = value, H.slope[a] + H.extra[a] * change
+    return 20 + H.size / 6 * (change != 0)
+
+
+@inline
+def _sweep_matrix(H: Hessian, penalty: Terms, count: int) -> float:
+    _shuffle(H, count)
+    work = 10.0 * H.size
+    for m in range(count):
+        a = H.order[m]
+        terms, step = column(penalty, a // H.K), H.steps[a]
+        work += _set(H, a, prox(penalty, terms, H.w[a] - step * H.slope[a], step))
+    return work
+
+
+@inline
+def _sweep_groups(H: Hessian, penalty: Terms, held_only: bool) -> float:
+    """A group's steps come from Gershgorin's bound on its block."""
+    K, steps, aim, out, work = H.K, H.direction, H.solved, H.image, 0.0
+    for group in range(len(penalty.ends)):
+        first, last = span(penalty, group, K)
+        wanted = False
+        for position in range(first, last):
+            a, _ = member(penalty, position, K)
+            wanted |= H.remaining[a] != 0 and not (held_only and H.left[a] == H.right[a])
+        if not wanted:
+            continue
+        for position in range(first, last):
+            a, _ = member(penalty, position, K)
+            overlap = 0.0
+            for other in range(first, last):
+                b, _ = member(penalty, other, K)
+                overlap += abs(H.matrix[a * H.size + b]) * math.sqrt(H.steps[b])
+            steps[a] = H.steps[a] / max(overlap * math.sqrt(H.steps[a]), 1.0)
+            aim[a] = H.w[a] - steps[a] * H.slope[a]
+        group_prox(penalty, group, K, aim, steps, out)
+        for position in range(first, last):
+            a, _ = member(penalty, position, K)
+            work += 50 + _set(H, a, out[a])
+    return work
+
+
+@inline
+def _sweep_columns(H: Hessian, rows: Rows, penalty: Terms, count: int, target: float) -> float:
+    """The slopes are brought up to date only at the end, so it takes several sweeps."""
+    w, last, moved, work = H.w, H.size - 1, 0.0, H.cost / 2
+    fill(rows.n, 0.0, H.predictions)
+    for _ in range(SWEEPS):
+        _shuffle(H, count)
+        gain = 0.0
+        for m in range(count):
+            j = H.order[m]
+            step, reads = H.steps[j], j < last and H.diagonal[j] > 0
+            slope = H.slope[j] + (pull(H, j, moved) if reads else 0.0)
+            value = prox(penalty, column(penalty, j), w[j] - step * slope, step)
+            change, w[j] = value - w[j], value
+            gain += change * change / step
+            if not reads:
+                H.slope[j] += change / step
+            elif change:
+                push(H, j, change)
+                moved += H.mean[j] * change
+        work += H.cost
+        if gain <= target:
+            break
+    for j in range(last):
+        H.slope[j] += pull(H, j, moved) if H.diagonal[j] else 0.0
+    return work
+
+
+@inline
+def _proximal_gradient(H: Hessian, rows: Rows, penalty: Terms) -> None:
+    """One step in all coefficients at once, as long as their overlap allows."""
+    size, steps, aim, trial, change, length = H.size, H.response, H.move, H.solved, H.direction, 1.0
+    for _ in range(20):
+        for a in range(size):
+            steps[a] = length * H.steps[a]
+            aim[a] = H.w[a] - steps[a] * H.slope[a]
+        primal.whole_prox(penalty, H.K, aim, steps, trial)
+        assumed = 0.0
+        for a in range(size):
+            change[a] = trial[a] - H.w[a]
+            assumed += change[a] * change[a] / steps[a]
+        times(H, rows, change, H.image, False)
+        found = dot(size, change, H.image)
+        if found <= 1.5 * assumed:
+            copy(size, trial, H.w)
+            axpy(size, 1.0, H.image, H.slope)
+            return
+        length *= assumed / found
