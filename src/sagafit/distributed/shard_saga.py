@@ -15,6 +15,7 @@ from sagafit.glm.problem import Point, Problem
 from sagafit.glm.solvers import column_steps
 from sagafit.glm.solvers.base import Solver
 from sagafit.glm.solvers.batch_saga import BatchSAGA, take_batches
+from sagafit.glm.solvers.hessian import Hessian
 from sagafit.glm.solvers.quadratic import Quadratic
 from sagafit.glm.solvers.row_steps import RowSteps
 from sagafit.jit import Array
@@ -34,8 +35,14 @@ class ShardBatchSAGA(BatchSAGA):
     def epoch(self, x: Array) -> Array:
         problem: Any = self.problem
         if self.age == 0:
-            self.blocks = problem.design.shards.shared([b.fields() for b in self.model.blocks])
+            self.blocks = problem.design.shards.shared(list(map(_factored, self.model.blocks)))
         return Epoch(problem, self.ledger, self.point, _batches, self.blocks, self.length).run(x)
+
+
+def _factored(block: Hessian) -> dict[str, Any]:
+    """Its arrays, with the factor. The addresses of its kernels hold only in this process."""
+    arrays = {name: v for name, v in block.fields().items() if isinstance(v, np.ndarray)}
+    return arrays | {"rank": block.rank}
 
 
 def _batches(
@@ -45,7 +52,6 @@ def _batches(
     for block, fields in zip(model.blocks, blocks, strict=True):
         for name, value in fields.items():  # tasks share them, and a step writes to all but one
             setattr(block, name, value if name == "matrix" else copy.copy(value))
-    model.prepare(rows)  # the client's kernels are at other addresses
     end, steps = take_batches(rows, point, x, model, length, np.random.default_rng(seed))
     return end, steps, np.float64(rows.n / rows.design.n)
 

@@ -84,7 +84,7 @@ def _steps(equation: Formulas, penalty: Formulas) -> Any:
         rows, values, indices, starts = chunk
         z, changes, slopes, _, y, _, stiffness, _ = work
         K, one = uint64(width or z.shape[1]), uint64(1)
-        stride, state, row = K + K + uint64(2), flat(columns), scratch(width, slopes)
+        stride, state, row = K + K + uint64(2), flat(columns), scratch(width, flat(slopes))
         intercept, energy = uint64(len(columns) - 1) * stride, 0.0
         for first in range(0, len(rows), GROUP):
             group, bounds = rows[first : first + GROUP], flat(starts[first:])

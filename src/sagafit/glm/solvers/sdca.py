@@ -131,7 +131,7 @@ def _steps(rows: Formulas, group: Formulas, penalty: Formulas) -> Any:
         share, of_intercept, relaxation, of_penalty = numbers
         z, changes, slopes, _, y, _, stiffness, _ = work
         K, last = uint64(width or z.shape[1]), len(order) - 1
-        aim, row = flat(aims), scratch(width, slopes)
+        aim, row = flat(aims), scratch(width, flat(slopes))
         intercept = uint64(len(aims) - 1) * K
         for first in range(0, len(order), GROUP):
             some = order[first : first + GROUP]
