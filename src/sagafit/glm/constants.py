@@ -8,7 +8,10 @@ POLL = 5e7  # the work between returns to Python
 WORTH_THREADS = 3e5  # the work of a pass that is worth waking a thread for
 
 # The plan.
-SAGA_EPOCHS = 16  # that a fit usually takes
+OVERHEAD = 2e4  # the work of an iteration, beside its pass
+FEW_COLUMNS = 100  # whose Hessian is always a matrix
+SPARSE_PASSES = 8  # the most passes that a Hessian matrix may cost where single rows are cheap
+SAGA_EPOCHS = 25  # at least, before SAGA hands over
 DUAL_EPOCHS = 40  # before dual ascent hands over
 SPARSE = 0.2  # the share of stored entries below which steps on single rows can pay
 HESSIAN_PASSES = 60  # the most passes that a Hessian matrix may cost, for one fit

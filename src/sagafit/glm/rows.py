@@ -7,13 +7,14 @@ import ctypes
 from typing import Any
 
 import numpy as np
-from numba import carray
 
 from sagafit.glm.constants import POLL
 from sagafit.glm.matrix import Matrix
 from sagafit.glm.matrix.precise import product
 from sagafit.jit import EPSILON, Array, inline, routine
 from sagafit.jit.blas import fill
+from sagafit.jit.intrinsics import vector
+from sagafit.jit.intrinsics import vector
 from sagafit.jit.struct import (
     Code,
     Pointer,
@@ -135,7 +136,7 @@ def total(
 ) -> None:
     rows.task = task
     rows.passes += task < KEEP
-    given, result = carray(by, by_size), carray(out, out_size)
+    given, result = vector(by, by_size), vector(out, out_size)
     if cost >= rows.direct or (task == GRAM and rows.share < 1):
         rows.by, rows.by_size = given.ctypes.data, by_size
         rows.out, rows.out_size = result.ctypes.data, out_size

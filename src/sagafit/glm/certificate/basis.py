@@ -1,0 +1,105 @@
+"""Directions in some coefficients that are orthonormal under the Hessian.
+
+A Gram matrix resolves singular values down to the square root of its rounding. Directions below
+that are orthogonalised against the rows themselves, or shown to move no row at all.
+"""
+
+import math
+
+import numpy as np
+from scipy.linalg import lapack
+
+from sagafit.glm.constants import RESOLVED
+from sagafit.glm.rows import ENERGY, FAILURES, MULTIPLY, Rows
+from sagafit.jit import Array
+
+
+class Basis:
+    """Every vector has an entry for each of `entries`, which are indices into a flat x.
+
+    Attributes:
+        vectors: The directions, as columns.
+        doubtful: The places among `entries` that the matrix could not tell from the others.
+    """
+
+    def __init__(
+        self, entries: Array, K: int, matrix: Array, raw: Array, centre: Array, ridge: Array
+    ) -> None:
+        """`matrix` is for columns less their `centre`. `raw` is the scale of its rounding."""
+        self.entries, self.ridge, self.K, self._centre = entries, ridge, K, centre
+        self.sizes = np.sqrt(raw + centre**2 * raw[-1])
+        self.implied = _implied(entries, K, raw, ridge)
+        scales = 1 / np.sqrt(raw + ridge + 1e-300)
+        scales[self.implied] = 0.0
+        scaled = matrix * scales
+        scaled *= scales[:, None]
+        scaled.flat[:: len(scales) + 1] += ridge * scales**2
+        root, order, rank, _ = lapack.dpstrf(scaled.T, tol=1 / RESOLVED, overwrite_a=True)
+        rank, order = rank * (root[0, 0] ** 2 > 1 / RESOLVED), order - 1
+        self.vectors = np.zeros((len(entries), rank))
+        if rank:
+            self.vectors[order[:rank]] = lapack.dtrtri(np.triu(root[:rank, :rank]))[0]
+        self.vectors *= scales[:, None]
+        self._uncentre(self.vectors)
+        self.doubtful = order[rank:][scales[order[rank:]] > 0]
+        self.refined = False
+
+    def _uncentre(self, vectors: Array) -> None:
+        K = self.K
+        for k in range(K if self._centre.any() else 0):
+            vectors[k - K] -= (self._centre * (self.entries % K == k)) @ vectors
+
+    def refine(self, rows: Rows) -> list[Array] | None:
+        """Add the doubtful directions that move some row, with precise passes.
+
+        Returns a random mix of the others, or each of them. None if one cannot be resolved.
+        """
+        mix = np.zeros(len(self.entries))
+        sizes = self.sizes[self.doubtful]
+        mix[self.doubtful] = np.random.default_rng(0).normal(size=len(sizes))
+        mix[self.doubtful] /= np.where(sizes > 0, sizes, 1)
+        direction, energy = self.orthogonal(rows, mix)
+        if energy == 0:
+            return [direction]
+        null = []
+        for place in self.doubtful:
+            direction, energy = self.orthogonal(rows, 1.0 * (np.arange(len(mix)) == place))
+            if energy == math.inf:
+                return None
+            if energy == 0:
+                null.append(direction)
+            else:
+                self.vectors = np.column_stack([self.vectors, direction / math.sqrt(energy)])
+                self.refined = True
+        self.doubtful = np.array([np.argmax(abs(v) * self.sizes) for v in null], int)
+        return null
+
+    def orthogonal(self, rows: Rows, direction: Array) -> tuple[Array, float]:
+        """What the basis lacks of a direction, and its squared length: 0 if it moves no row."""
+        for turn in range(8):
+            overlap, energy = self._overlap(rows, direction)
+            parts = abs(direction) * self.sizes
+            if energy < (1e-12 * parts.max()) ** 2:  # entries that should be zero keep some noise
+                snapped = direction * ((parts > 1e-14 * parts.max()) | (self.sizes == 0))
+                if (snapped != direction).any() and self._overlap(rows, snapped)[1] == 0:
+                    return snapped, 0.0
+            if energy == 0 or overlap @ overlap < energy * (1e-8 if turn < 4 else 0.05):
+                return direction, energy
+            direction = direction - self.vectors @ overlap
+        return direction, math.inf
+
+    def _overlap(self, rows: Rows, direction: Array) -> tuple[Array, float]:
+        whole = np.zeros((rows.d + 1) * rows.K)
+        whole[self.entries] = direction
+        product, sums = rows.run(MULTIPLY, whole)
+        energy = sums[ENERGY] * (sums[FAILURES] > 0) + self.ridge @ direction**2
+        return (product[self.entries] + self.ridge * direction) @ self.vectors, float(energy)
+
+
+def _implied(entries: Array, K: int, raw: Array, ridge: Array) -> Array:
+    """A column's slopes add up to zero over the classes, so one class follows from the others."""
+    if K == 1:
+        return entries[:0]
+    _, first, counts = np.unique(entries // K, return_index=True, return_counts=True)
+    first = first[(counts == K) & (ridge[first] == 0)]
+    return first + raw[first[:, None] + np.arange(K)].argmax(axis=1)

@@ -1,0 +1,188 @@
+"""Runs the plan on all of a problem's columns: the Python side of the compiled driver."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sagafit.glm import driver as compiled
+from sagafit.glm.certificate.gap import Certificate
+from sagafit.glm.constants import CHEAP, PATIENCE, POLISHED, SETTLED
+from sagafit.glm.driver import ENDINGS, FACTS, Driver
+from sagafit.glm.fits import Fits
+from sagafit.glm.plan import Curvature, plan
+from sagafit.glm.problem import Problem
+from sagafit.glm.rows import SPREAD
+from sagafit.glm.solvers.hessian import MATRIX
+from sagafit.glm.solvers.newton import Iterate, Newton
+from sagafit.glm.solvers.quadratic import Quadratic, first_share
+from sagafit.jit import Array
+from sagafit.runs.ledger import Ledger
+from sagafit.runs.result import Record
+from sagafit.theory.status import Halt
+
+_LOG = 64  # checks between returns to Python
+
+
+@dataclass
+class Job:
+    """What one call of `solve` asks for, and its account. The history is of the current point."""
+
+    tol: float
+    solver: str
+    max_iter: int
+    on_path: bool
+    cap: float
+    ledger: Ledger
+    callback: Callable[[Array, Record], Any] | None
+    history: list[Record] = field(default_factory=list)
+    started: float = field(default_factory=time.perf_counter)
+    shown: int = -1  # the last iteration that the callback saw
+
+
+class Descent:
+    def __init__(
+        self, problem: Problem, x: Array, job: Job, lift: Callable[[Array], Array] = np.copy
+    ) -> None:
+        """`lift` turns x into what the callback is shown."""
+        self.problem, self.job, self.lift, rows = problem, job, lift, problem.rows
+        penalty, rows.slots = problem.penalty, 0
+        point = Iterate(*np.zeros((6, x.size)), x.size, rows, penalty.at(penalty.strength))
+        self.x, self.plan = point.x.reshape(x.shape), plan(problem, job.solver, job.on_path)
+        self.x[:], self.solver, self.passes = x, None, rows.passes
+        self.driver = driver = Driver(point, Certificate(problem, point))
+        driver.unit, driver.cap, driver.max_iter = penalty.strength, job.cap, job.max_iter
+        driver.watched, driver.log, driver.moved = job.callback is not None, np.empty((_LOG, 5)), True
+        self._take(0)
+
+    def _take(self, place: int) -> None:
+        """Change to a solver of the plan."""
+        driver, problem, rows = self.driver, self.problem, self.problem.rows
+        (chosen, budget), self.place, self.solver = self.plan[place], place, None
+        driver.steps, driver.budget = isinstance(chosen, Curvature), rows.work + budget
+        driver.proof.eager, driver.idle = not (driver.steps and chosen.form == MATRIX), 0
+        driver.proof.has_step = False
+        if not driver.steps:
+            return
+        design, share, slack = problem.design, 1.0, 0.0
+        shared = rows.quadratic and chosen.form == MATRIX
+        if chosen.form == MATRIX and not (shared and (self.job.on_path or not driver.proof.simple)):
+            share = first_share(rows, chosen.by_class)
+        if shared and design.hessian is not None:
+            model = design.hessian
+            model.prepare(problem)
+        else:
+            model = Quadratic(problem, *chosen)
+        if shared:
+            design.hessian = model
+            if self.job.on_path or problem.penalty.selects:
+                slack = min(1e-10, self.job.tol / 100)
+        driver.newton, driver.proof.corrector.matrix = Newton(problem, model, share, slack), model.blocks[0]
+
+    def begin(self, strengths: Array, tol: float, iteration: int = 0) -> None:
+        driver, job = self.driver, self.job
+        driver.strengths, driver.index, driver.iteration, driver.tol = strengths, 0, iteration, tol
+        driver.found = np.empty((len(strengths), FACTS + self.x.shape[1] + self.x.size))
+        polished = self.problem.rows.cost < CHEAP and not job.on_path and tol == job.tol
+        driver.settled = SETTLED * math.sqrt(tol) * (POLISHED if polished else 1)
+
+    def advance(self) -> Array:
+        """Until some more strengths have ended. Returns their rows of the driver's table."""
+        driver, first = self.driver, self.driver.index
+        try:
+            while driver.index == first:
+                if not (driver.begun or driver.iteration):
+                    self.job.history, self.solver = [], None
+                    driver.budget = self.problem.rows.work + self.plan[self.place][1]
+                compiled.run()(driver)
+                self._account()
+                if driver.index == first and driver.checked:
+                    self._go_on()
+        except Halt as halt:
+            halt.x = self.lift(self.x)
+            raise
+        return driver.found[first : driver.index]
+
+    def _account(self) -> None:
+        driver, job, rows = self.driver, self.job, self.problem.rows
+        ledger, history, now = job.ledger, job.history, time.perf_counter() - job.started
+        if driver.taken:
+            ledger.record("newton", driver.taken)
+        spent, passes = ledger.bill.total(), rows.passes - self.passes
+        ledger.bill["steps" if driver.steps else "certificates"] += int(passes * rows.n)
+        before, lines = history[-1].seconds if history else 0.0, driver.log[: driver.logged].tolist()
+        for iteration, done, objective, gap, estimate in lines:
+            done, steps = max(done - self.passes, 0), ledger.steps - int(lines[-1][0] - iteration)
+            if history and history[-1].iteration == iteration:
+                history.pop()
+            seconds = before + (now - before) * (done / passes if passes else 1.0)
+            proved = gap if gap == gap else None
+            history.append(
+                Record(int(iteration), steps, spent + int(done * rows.n), seconds, objective, proved, estimate)
+            )
+        driver.taken, driver.logged, self.passes = 0, 0, rows.passes
+        if lines:
+            self._show()
+
+    def _show(self) -> None:
+        driver, job, record = self.driver, self.job, self.job.history[-1]
+        wanted = job.callback and (record.iteration or not driver.begun) and record.iteration != job.shown
+        if wanted and job.callback(self.lift(self.x), record) and driver.begun:
+            driver.ending, driver.checked = compiled.STOPPED, False
+        job.shown = record.iteration if driver.begun else -1
+
+    def _go_on(self) -> None:
+        driver, rows = self.driver, self.problem.rows
+        stalled = self.solver is not None and self.solver.stalled
+        if (rows.work > driver.budget or stalled) and self.place + 1 < len(self.plan):
+            self._take(self.place + 1)
+            driver.checked = not driver.steps
+        elif not driver.steps:
+            self._epochs()
+
+    def _epochs(self) -> None:
+        """Step another solver until its own guess says that a certificate may pass."""
+        driver, job, rows = self.driver, self.job, self.problem.rows
+        if self.solver is None:
+            problem = self.problem.under(driver.point.penalty.at(driver.point.penalty.strength))
+            self.solver = self.plan[self.place][0](problem, problem.evaluate(self.x.copy()), job.ledger)
+            hoped = driver.goal
+        else:
+            shortfall = driver.goal / (min(driver.proof.gap, 4 * driver.proof.estimate) + 1e-300)
+            hoped = self.solver.excess * min(max(shortfall, 1e-3), 0.7)
+        solver, overdue = self.solver, min(1.3 * driver.iteration + 20, job.max_iter)
+        while True:
+            with np.errstate(over="ignore", invalid="ignore"):  # such a step is seen, and undone
+                solver.advance()
+            driver.iteration, rows.work, self.x[:] = driver.iteration + 1, rows.work + rows.cost, solver.x
+            due = solver.excess <= hoped or driver.iteration >= overdue or rows.work > driver.budget
+            if due or solver.stalled:
+                break
+            spent = job.ledger.steps, job.ledger.bill.total(), time.perf_counter() - job.started
+            job.history.append(Record(driver.iteration, *spent, None, None, solver.excess))
+            self._show()
+            if driver.ending:
+                break
+        last = self.place + 1 == len(self.plan)
+        driver.moved, driver.checked, driver.idle = True, False, PATIENCE * (solver.stalled and last)
+        self.passes = rows.passes
+
+    def fits(self, found: Array, size: int, used: Array | None = None) -> Fits:
+        K, job = self.x.shape[1], self.job
+        x = found[:, FACTS + K :].reshape(len(found), -1, K)
+        statuses: Any = [ENDINGS[int(code)] for code in found[:, compiled.ENDING].tolist()]
+        objectives, losses, gaps, iterations = found[:, :4].T
+        cause, stationarity = self.driver.proof.corrector.cause, None
+        if self.driver.proof.unprovable or cause:
+            gaps[found[:, compiled.ENDING] >= compiled.NO_OPTIMUM] = math.nan
+        if found[-1, compiled.ENDING] == compiled.STATIONARY:
+            point, design = self.driver.point, self.problem.design
+            residual = point.penalty.residual(self.x, design.centred(point.gradient.reshape(-1, K)))
+            stationarity = float((abs(residual) / (design.table[SPREAD, :, None] + 1e-145)).max())
+        counts = iterations.astype(int)
+        return Fits(
+            size, used, x, objectives, losses, gaps, counts, statuses, job.ledger, job.history, cause, stationarity
+        )

@@ -1,0 +1,161 @@
+"""With a penalty that selects columns, solves on those that are in the model or about to enter.
+
+A dual point of that part is one of the whole, with the same gap, unless it pulls some other column
+away from zero. So one product with all of X both ends the proofs of several strengths and chooses
+the columns for the next.
+"""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sagafit.glm import constants as limits
+from sagafit.glm.descent import Descent, Job
+from sagafit.glm.driver import DRIFT, ENDING, FACTS, ITERATIONS, ROUNDING, SCALE, STALLED
+from sagafit.glm.fits import Fits
+from sagafit.glm.problem import Problem
+from sagafit.glm.rows import CENTRE, LENGTH, SPREAD
+from sagafit.glm.solvers.quadratic import first_share, matrix_cost
+from sagafit.jit import Array, kernel
+from sagafit.jit.intrinsics import at, flat
+from sagafit.jit.struct import Table
+from sagafit.penalties.dual import gauge
+from sagafit.penalties.terms import Terms
+
+_serials = itertools.count(1)
+
+
+def suits(problem: Problem, on_path: bool) -> bool:
+    """Whether a Hessian of all columns would cost more than the passes that screen them."""
+    rows, penalty = problem.rows, problem.penalty
+    if not (penalty.selects and rows.d > limits.FIRST_COLUMNS) or 2 * len(penalty.unpenalised) > rows.d:
+        return False
+    split = rows.K > 1 and not len(penalty.ends)
+    cost = matrix_cost(rows, split, first_share(rows, split))
+    passes = limits.HESSIAN_PASSES * (limits.PATH_REUSES if on_path and rows.quadratic else 1)
+    return rows.d > rows.n or rows.d > limits.LARGEST_MATRIX or cost > passes * rows.cost
+
+
+class Screening:
+    """`entries` holds, for each column, about the strength below which it enters the model."""
+
+    def __init__(self, problem: Problem, x: Array, job: Job) -> None:
+        self.problem, self.x, self.job, self.iteration = problem, x, job, 0
+        gradient = problem.design.centred(problem.evaluate(x).gradient)
+        job.ledger.bill["working sets"] += problem.n
+        self.entries, self.trend = problem.penalty.gauge(x, gradient), np.zeros(len(x) - 1)
+        self.at: float | None = None  # the strength that `entries` were found at
+        self.descent: Any = None
+        self.kept = np.empty(0, int)
+        self.ending = 0  # of a point that no working set can finish
+
+    def advance(self, strengths: Array) -> Fits | None:
+        """Some of the first strengths, if their columns were enough."""
+        problem, job = self.problem, self.job
+        count, loose = self._choose(strengths)
+        descent, serial = self.descent, next(_serials)
+        if descent is None:
+            return None
+        rows = descent.problem.rows
+        rows.slots, rows.slot, rows.serial = count, 0, serial
+        rows.prepare()
+        descent.begin(strengths[:count], max(limits.LOOSE * loose, job.tol), self.iteration)
+        while descent.driver.index < count and (descent.advance()[:, ENDING] <= STALLED).all():
+            pass
+        found = descent.driver.found[: descent.driver.index]
+        products = problem.dual_products(descent.problem, count, serial)
+        job.ledger.bill["working sets"] += problem.n
+        K, good = problem.shape[1], 0
+        if products is not None:
+            entries = np.empty((2, len(self.entries)))
+            room = np.zeros((3, self.x.size))
+            arguments = problem.design.table, found, products, self.kept, strengths, room, entries
+            good = _verify()(problem.penalty, *arguments)
+            last = min(good, len(found) - 1)
+            self.entries, self.at = entries[last % 2], float(strengths[last])
+            if last and strengths[last - 1] > self.at:
+                self.trend = (self.entries - entries[1 - last % 2]) / (strengths[last - 1] - self.at)
+        last = min(good, len(found) - 1)
+        self.x = self._lift(found[last, FACTS + K :].reshape(-1, K))
+        good = 0 if loose and descent.driver.tol > job.tol else good
+        self.iteration = 0 if good == len(found) else int(found[last, ITERATIONS]) or 1
+        if good < len(found):
+            descent.x[:], descent.driver.moved = self.x[self.kept], True
+            self.ending = int(found[last, ENDING]) * (found[last, ENDING] > STALLED)
+        return descent.fits(found[:good], len(self.x), self.kept) if good else None
+
+    def _choose(self, strengths: Array) -> tuple[int, bool]:
+        """The working set. Returns how many strengths it is for, and whether it is a wild guess."""
+        problem, matrix, penalty = self.problem, self.problem.design.matrix, self.problem.penalty
+        used = self.x[:-1].any(axis=1)
+        used[penalty.unpenalised] = True
+        size, at = np.count_nonzero(used), self.at or strengths[0]
+        first = limits.FIRST_COLUMNS * (1 if matrix.stored > limits.SPARSE * problem.n * len(used) else 10)
+        room, count = max(first, 2 * size), min(len(strengths), limits.SCREENED_TOGETHER)
+        while True:
+            strength = strengths[count - 1]
+            ratios = self.entries + np.maximum(self.trend, -self.entries / at / 2) * (at - strength)
+            ratios = np.where(used, np.inf, np.maximum(ratios / strength, self.entries / at))
+            needed = np.count_nonzero(ratios > 1)
+            if needed <= room or count == 1:
+                break
+            count //= 2
+        loose = count == 1 and needed > 1.1 * size + 5 and strength >= at
+        outside = np.ones(len(used), bool)
+        outside[self.kept[:-1]] = False
+        if self.descent is not None and not (ratios[outside] > limits.IMMINENT).any():
+            return count, False
+        columns = np.flatnonzero(ratios > limits.LIKELY)
+        if len(columns) > room:
+            spread = problem.design.table[SPREAD, columns] + 1e-290
+            urgency = (ratios[columns] - limits.LIKELY) / spread
+            urgency = np.where(ratios[columns] > 1, urgency, -1 / urgency)
+            columns = np.sort(columns[np.argpartition(-urgency, room)[:room]])
+        columns = penalty.completed(columns if len(columns) else np.array([ratios.argmax()]))
+        self.descent, self.kept = None, np.append(columns, len(used))  # frees the last part first
+        if 2 * len(columns) < len(used):
+            self.descent = Descent(problem.columns(columns), self.x[self.kept], self.job, self._lift)
+        return count, loose
+
+    def _lift(self, part: Array) -> Array:
+        x = np.zeros(self.problem.shape)
+        x[self.kept] = part
+        return x
+
+
+@kernel
+def _verify() -> Any:
+    def loop(
+        penalty: Terms,
+        columns: Table,
+        found: Table,
+        products: Table,
+        kept: Array,
+        strengths: Array,
+        room: Table,
+        entries: Table,
+    ) -> int:
+        """How many of the points hold for all columns. `entries` alternates between its rows."""
+        d = penalty.d
+        K, zeros, gradient, error = room.shape[1] // (d + 1), room[0], room[1], room[2]
+        for slot in range(len(found)):
+            facts, out = found[slot], entries[slot % 2]
+            for j in range(d):
+                bound = facts[ROUNDING] * columns[LENGTH, j] + facts[DRIFT] * columns[SPREAD, j]
+                for k in range(K):
+                    shift = columns[CENTRE, j] * facts[FACTS + k]
+                    gradient[j * K + k], error[j * K + k] = products[j, slot * K + k] - shift, bound
+            gauge(penalty, K, flat(zeros), flat(gradient), flat(error), False, at(out, 0))
+            place, holds = 0, facts[ENDING] <= STALLED
+            for j in range(d):
+                if j == kept[place]:
+                    place += 1
+                else:
+                    holds &= facts[SCALE] * out[j] <= strengths[slot]
+            if not holds:
+                return slot
+        return len(found)
+
+    return loop
