@@ -79,7 +79,7 @@ class DaskData(Data):
         self.check = functools.partial(_check, objective)
         self.shards = Shards(workers, self.blocks, self.others, tau)
         summaries = list(self.shards.of_blocks(self.check, _summary))
-        self.lengths = [summary[0].shape[0] if summary else 0 for summary in summaries]
+        self.lengths = [summary[0].n if summary else 0 for summary in summaries]
         if not any(self.lengths):
             raise ValueError("X has 0 samples: every block is empty.")
         self.shards.replace(self.shards.parts, self.lengths)

@@ -105,11 +105,11 @@ def on_rows(X: Any, shard: Shard, place: Place, function: Any, *arguments: Any) 
     """A task: function(the shard's problem, *arguments), once its rows hold the last evaluation."""
     with shard.lock, Team(1), np.errstate(over="ignore", invalid="ignore"):
         rebuilt, rows = shard.block is None, shard.problem(X, place.target, place.kept)
-        stale = place.x is not None and not np.array_equal(rows.x, place.x)
-        if stale:
+        refilled = 0
+        if place.x is not None and (rows.x is None or (rows.x != place.x).any()):
             rows.rows.run(EVALUATE, place.x)
-            rows.x = place.x
-        return Reply(function(rows, *arguments), rows.n * stale, _home(), rebuilt)
+            rows.x, refilled = place.x, rows.n
+        return Reply(function(rows, *arguments), refilled, _home(), rebuilt)
 
 
 def _home() -> str:

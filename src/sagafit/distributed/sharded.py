@@ -36,8 +36,8 @@ class ShardedDesign(Design):
 class RemoteRows(Rows):
     """Each pass is a round."""
 
-    shards: Shards
-    place: Place
+    def __init__(self, shards: Shards, place: Place) -> None:
+        self.shards, self.place, self.direct = shards, place, 0.0
 
     def added_up(self, by: Array, out: Array) -> Array:
         by, place = by.copy(), self.place  # a task may outlive the kernel's memory
@@ -76,9 +76,7 @@ class ShardedProblem(Problem):
         return ShardRowSAGA if by_rows else ShardBatchSAGA
 
     def _new_rows(self) -> Rows:
-        rows = RemoteRows(direct=0.0)
-        rows.shards, rows.place = self.design.shards, Place(self.target, self.design.kept, None)
-        return rows
+        return RemoteRows(self.design.shards, Place(self.target, self.design.kept, None))
 
 
 def _dual_products(part: ShardProblem, slots: int, serial: int) -> Any:

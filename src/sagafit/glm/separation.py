@@ -103,7 +103,7 @@ def _count_rows(rows: Problem, direction: Array, tolerance: float) -> tuple[int,
     changes, sizes = _changes(rows, direction)
     signs = np.sign(changes) * (abs(changes) > tolerance * sizes)
     falling = _rates(rows, signs, _TAIL + abs(rows.y[:, None])) < 0
-    return np.count_nonzero(_rises(rows, signs)), np.count_nonzero(falling)
+    return int(_rises(rows, signs).sum()), int(falling.sum())
 
 
 def _normal_product(rows: Problem, direction: Array, by: Array) -> Array:
