@@ -1,18 +1,40 @@
 """Dual coordinate ascent is chosen where the l2 term is strong, and reaches the optimum."""
 
+import convex
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from reference import LOSSES, assert_solved, coefficients, make_text
+from solving import assert_optimal, run
+
+from sagafit.glm.solvers.sdca import SDCA
+from sagafit.losses import Logistic, Multinomial
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:cvxpy")
+@pytest.mark.parametrize("loss", [Logistic(), Multinomial(3)], ids=str)
+def test_an_l1_term_and_bounds(loss):
+    X = make_text("squared", 0, 0, n=400, d=150).X
+    case = convex.make(loss, convex.penalties(150)["box"], X, 0.01)
+    assert SDCA.suits(problem := case.problem())
+    assert_optimal(case, run(SDCA, problem).x)
+
+
+@pytest.mark.parametrize("kind", ["ridge factors", "everything", "factors"])
+def test_every_column_needs_an_l2_term_of_its_own(kind):
+    case = convex.make(Logistic(), convex.penalties(9)[kind], convex.correlated(50, 9), 1e3)
+    assert not SDCA.suits(case.problem())
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-@pytest.mark.parametrize("l1", [0, 1e-4])
-def test_dual_ascent(loss, l1):
+@pytest.mark.parametrize("intercept", [True, False])
+def test_dual_ascent(loss, intercept):
     rng = np.random.default_rng(0)
-    case = make_text(loss, l1, 1e-3)
+    case = make_text(loss, 0, 1e-3)
     offset = 0.3 * rng.normal(size=(6000, case.shape[1])).squeeze()
-    case = case.but(weights=rng.integers(0, 3, 6000).astype(float), offset=offset, intercept=not l1)
+    case = case.but(
+        weights=rng.integers(0, 3, 6000).astype(float), offset=offset, intercept=intercept
+    )
     assert_solved(case, model := case.fit())
     assert model.result_.method == "sdca"
 

@@ -23,28 +23,36 @@ class Reply(NamedTuple):
     rebuilt: bool = False  # whether it had to build the shard again
 
 
+class Request(NamedTuple):
+    """A pass over the rows."""
+
+    fields: dict[str, Any]  # of `Rows`. No two passes have the same serial number.
+    by: Array
+    size: int  # of its product
+
+
 class Place(NamedTuple):
-    """Which of a shard's problems a task is for, and where the whole was last evaluated."""
+    """Which of a shard's problems a task is for."""
 
     target: int
     kept: Array | None  # the columns, unless it has them all
-    x: Array | None
+    evaluation: Request | None  # the last, whose slopes the task may need
 
 
 class ShardProblem(Problem):
     """Some rows of a problem. Its weights and column statistics are those of the whole."""
 
-    x: Array | None = None  # of the last evaluation
+    evaluated = -1  # the serial number of the last evaluation
     unrestricted: Problem  # with all columns
 
-    def serve(self, request: dict[str, Any], by: Array, size: int) -> tuple[Array, Array]:
-        """These rows' part of a pass."""
-        rows, out = self.rows, np.empty(size)
-        for name, value in request.items():
+    def serve(self, request: Request) -> tuple[Array, Array]:
+        """These rows' part of the product, and of the sums."""
+        rows, out = self.rows, np.empty(request.size)
+        for name, value in request.fields.items():
             setattr(rows, name, value)
-        rows.gather(np.array(by), out)
+        rows.gather(np.array(request.by), out)
         if rows.task == EVALUATE:
-            self.x = by.reshape(self.shape)
+            self.evaluated = rows.serial
         return out, np.array(rows.tally if rows.task else rows.sums)
 
 
@@ -76,7 +84,7 @@ class Shard:
             del self.restricted[next(iter(self.restricted))]  # before its successor takes memory
         if found is None:
             found = self.problems[target].columns(kept)
-            found.x, found.unrestricted = None, self.problems[target]
+            found.evaluated, found.unrestricted = -1, self.problems[target]
         self.restricted[key] = found
         return found
 
@@ -105,10 +113,10 @@ def on_rows(X: Any, shard: Shard, place: Place, function: Any, *arguments: Any) 
     """A task: function(the shard's problem, *arguments), once its rows hold the last evaluation."""
     with shard.lock, Team(1), np.errstate(over="ignore", invalid="ignore"):
         rebuilt, rows = shard.block is None, shard.problem(X, place.target, place.kept)
-        refilled = 0
-        if place.x is not None and (rows.x is None or (rows.x != place.x).any()):
-            rows.rows.run(EVALUATE, place.x)
-            rows.x, refilled = place.x, rows.n
+        last, refilled = place.evaluation, 0
+        if last and last.fields["serial"] != rows.evaluated:
+            rows.serve(last)
+            refilled = rows.n
         return Reply(function(rows, *arguments), refilled, _home(), rebuilt)
 
 

@@ -5,12 +5,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from sagafit.distributed.shard import Place, ShardProblem
+from sagafit.distributed.shard import Place, Request, ShardProblem
 from sagafit.distributed.shard_saga import ShardBatchSAGA, ShardRowSAGA
 from sagafit.distributed.shards import Shards
 from sagafit.glm.design import COUNT, Design
 from sagafit.glm.problem import Problem, add_up
-from sagafit.glm.rows import EVALUATE, REQUEST, Rows
+from sagafit.glm.rows import CORRECT, EVALUATE, KEEP, REQUEST, Rows
 from sagafit.glm.solvers.base import Solver
 from sagafit.jit import Array
 
@@ -38,13 +38,17 @@ class RemoteRows(Rows):
 
     def __init__(self, shards: Shards, place: Place) -> None:
         self.shards, self.place, self.direct = shards, place, 0.0
+        self.serials: dict[int, int] = {}  # of the pass that last wrote each slot of the duals
 
     def added_up(self, by: Array, out: Array) -> Array:
-        by, place = by.copy(), self.place  # a task may outlive the kernel's memory
+        self.serial, place = self.shards.workers.traffic.rounds, self.place
+        fields = {name: getattr(self, name) for name in REQUEST}
+        request = Request(fields, by.copy(), len(out))  # it may outlive the kernel's memory
         if self.task == EVALUATE:
-            self.place, place = place._replace(x=by.reshape(-1, self.K)), place._replace(x=None)
-        request = {name: getattr(self, name) for name in REQUEST}
-        out[:], sums = add_up(self.shards.of_rows(place, ShardProblem.serve, request, by, len(out)))
+            self.place, place = place._replace(evaluation=request), place._replace(evaluation=None)
+        elif self.task in (CORRECT, KEEP):
+            self.serials[self.slot] = self.serial
+        out[:], sums = add_up(self.shards.of_rows(place, ShardProblem.serve, request))
         return sums
 
 
@@ -67,7 +71,8 @@ class ShardedProblem(Problem):
         return self.design.shards.of_rows(self.place, function, *arguments)
 
     def dual_products(self, part: Problem, slots: int, serial: int) -> Array | None:
-        products = part.total(_dual_products, slots, serial)
+        rows = cast(RemoteRows, part.rows)
+        products = part.total(_dual_products, [rows.serials[slot] for slot in range(rows.slot)])
         if np.isnan(products).any():
             return None
         return products if self.design.kept is None else products[self.design.kept]
@@ -79,9 +84,9 @@ class ShardedProblem(Problem):
         return RemoteRows(self.design.shards, Place(self.target, self.design.kept, None))
 
 
-def _dual_products(part: ShardProblem, slots: int, serial: int) -> Any:
-    """NaN if the shard was built after a dual point was kept."""
-    duals, whole = part.rows.duals, getattr(part, "unrestricted", part)
-    if not len(duals) or (duals[-1, :: part.shape[1]][:slots] != serial).any():
+def _dual_products(part: ShardProblem, serials: list[int]) -> Any:
+    """NaN if this copy of the shard missed a pass that kept a dual point."""
+    duals = part.rows.duals
+    if not len(duals) or duals[-1, :: part.shape[1]][: len(serials)].tolist() != serials:
         return np.nan
-    return whole.dual_products(part, slots, serial)
+    return part.unrestricted.design.matrix.transposed_times(duals[:-1])
