@@ -70,7 +70,7 @@ class ShardedProblem(Problem):
     def each(self, function: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
         return self.design.shards.of_rows(self.place, function, *arguments)
 
-    def dual_products(self, part: Problem, slots: int, serial: int) -> Array | None:
+    def dual_products(self, part: Problem) -> Array | None:
         rows = cast(RemoteRows, part.rows)
         products = part.total(_dual_products, [rows.serials[slot] for slot in range(rows.slot)])
         if np.isnan(products).any():

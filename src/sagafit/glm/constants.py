@@ -24,7 +24,7 @@ SAMPLE_GROWTH = 1.6
 FIRST_COLUMNS = 100
 SCREENED_TOGETHER = 8  # strengths whose dual points are multiplied with all of X at once
 LIKELY, IMMINENT = 0.8, 0.95  # gradients, against the kink: to join a set, and to renew it
-LOOSE = 0.03  # the tolerance of a working set that is probably not the last
+LOOSE = 0.1  # the share of the objective that a step must gain, on a set that is not the last
 
 # Newton's method.
 MEMORY = 8  # of L-BFGS
@@ -33,6 +33,7 @@ GOOD_RATE = 1e-4  # by which a step with a new Hessian reduces the decrement
 FORCING = 0.1  # the relative residual at which conjugate gradients end
 MOST_PRODUCTS = 250  # in one run of conjugate gradients
 SWEEPS = 8  # over sparse columns, before conjugate gradients are tried
+REACH = 0.2  # 1 / how far a damped step of one coefficient may move a prediction
 PATIENCE = 3  # steps without progress
 
 # Stopping.

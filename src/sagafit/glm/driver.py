@@ -48,6 +48,7 @@ class Driver(Struct):
     strengths: Vector
     unit: float  # the penalty's strength that they multiply
     tol: float
+    rough: float  # if positive, a step that gains less than this share of the objective is the last
     cap: float  # on the objective that `tol` is relative to
     settled: float  # how far a coefficient's next step may move a prediction
     max_iter: int
@@ -142,13 +143,15 @@ def _check(driver: Driver) -> None:
     ahead, rounding = _plans_ahead(driver), 8 * EPSILON * size
     if ahead:
         invoke(driver.newton.propose, driver.newton, point)
+    rough = driver.rough > 0 and driver.least - point.objective < driver.rough * point.objective
     if driver.steps:
         _watch_progress(driver)
     hopeless = driver.tol * size < 2 * rounding
     stuck = driver.idle >= PATIENCE and (rows.precise or hopeless)
     ending = driver.ending or (MAX_ITER if driver.iteration >= driver.max_iter else STALLED * stuck)
+    ending = ending or STALLED * rough
     driver.goal = goal = max(driver.tol * size - rounding, 0.0)
-    hope = math.inf if ending else goal
+    hope = math.inf if ending and not rough else goal
     settled = not driver.steps or driver.idle > 0 or _is_settled(driver, ahead)
     if not (ending or proof.simple):  # a correction is costly, and an objective may fall to zero
         near = point.decrement <= driver.tol * max(size, 1e-3 * min(driver.first, driver.cap))
@@ -207,6 +210,7 @@ def _watch_progress(driver: Driver) -> None:
         whole = newton.model.share == 1 and not newton.model.by_class
         driver.idle += whole or driver.iteration % 4 == 0
         newton.share, newton.regret = 1.0, math.inf
+        newton.damping *= not point.decrement < 1e-9 * point.objective
 
 
 @inline

@@ -57,7 +57,7 @@ def plan(problem: Problem, solver: str, on_path: bool) -> Plan:
                 epochs = min(max(cost / passes, limits.SAGA_EPOCHS), 6 * limits.SAGA_EPOCHS)
                 steps.append((problem.saga_solver(True), epochs * rows.cost))
             steps.append((Curvature(PRODUCTS, False), math.inf))
-        steps[-1] = steps[-1][0], 3 * cost
+        steps[-1] = steps[-1][0], 10 * cost
     if by_class and cost < math.inf:
         steps.append((Curvature(MATRIX, True), 10 * whole_cost))
     if whole:

@@ -131,7 +131,7 @@ class Problem:
         rows.direct = 2 * WORTH_THREADS
         return rows
 
-    def dual_products(self, part: "Problem", slots: int, serial: int) -> Array | None:
+    def dual_products(self, part: "Problem") -> Array | None:
         """Xᵀ times the dual points that some of the columns have kept. None if they are lost."""
         return self.design.matrix.transposed_times(part.rows.duals[:-1])
 
@@ -148,10 +148,6 @@ class Problem:
         objective = float(sums[LOSS]) + self.penalty.value(x)
         size = rows.magnitude * float((rows.columns[LENGTH] @ abs(x)).max())
         return Point(x, gradient, objective, 8 * EPSILON * (objective + size * (not rows.precise)))
-
-    def here(self, x: Array) -> Rows:
-        """On a part of the rows: those rows, whose last evaluation was at x."""
-        return self.rows
 
     def predictions(self, x: Array) -> Array:
         z = self.design.predict(x)

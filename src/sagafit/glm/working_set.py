@@ -5,8 +5,6 @@ away from zero. So one product with all of X both ends the proofs of several str
 the columns for the next.
 """
 
-import itertools
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -24,7 +22,6 @@ from sagafit.jit.struct import Table
 from sagafit.penalties.dual import gauge
 from sagafit.penalties.terms import Terms
 
-_serials = itertools.count(1)
 
 
 def suits(problem: Problem, on_path: bool) -> bool:
@@ -55,17 +52,18 @@ class Screening:
         """Some of the first strengths, if their columns were enough."""
         problem, job = self.problem, self.job
         count, loose = self._choose(strengths)
-        descent, serial = self.descent, next(_serials)
+        descent = self.descent
         if descent is None:
             return None
         rows = descent.problem.rows
-        rows.slots, rows.slot, rows.serial = count, 0, serial
+        rows.slots, rows.slot = count, 0
         rows.prepare()
-        descent.begin(strengths[:count], max(limits.LOOSE * loose, job.tol), self.iteration)
+        descent.begin(strengths[:count], job.tol, self.iteration)
+        descent.driver.rough = limits.LOOSE * loose
         while descent.driver.index < count and (descent.advance()[:, ENDING] <= STALLED).all():
             pass
         found = descent.driver.found[: descent.driver.index]
-        products = problem.dual_products(descent.problem, count, serial)
+        products = problem.dual_products(descent.problem)
         job.ledger.bill["working sets"] += problem.n
         K, good = problem.shape[1], 0
         if products is not None:
@@ -79,7 +77,7 @@ class Screening:
                 self.trend = (self.entries - entries[1 - last % 2]) / (strengths[last - 1] - self.at)
         last = min(good, len(found) - 1)
         self.x = self._lift(found[last, FACTS + K :].reshape(-1, K))
-        good = 0 if loose and descent.driver.tol > job.tol else good
+        good = 0 if loose and found[0, ENDING] == STALLED else good
         self.iteration = 0 if good == len(found) else int(found[last, ITERATIONS]) or 1
         if good < len(found):
             descent.x[:], descent.driver.moved = self.x[self.kept], True
@@ -102,7 +100,7 @@ class Screening:
             if needed <= room or count == 1:
                 break
             count //= 2
-        loose = count == 1 and needed > 1.1 * size + 5 and strength >= at
+        loose = count == 1 and needed > 1.05 * size + 5 and strength >= at
         outside = np.ones(len(used), bool)
         outside[self.kept[:-1]] = False
         if self.descent is not None and not (ratios[outside] > limits.IMMINENT).any():

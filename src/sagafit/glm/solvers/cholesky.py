@@ -27,7 +27,7 @@ def update_cost(H: Hessian, count: int) -> float:
     for m in range(count):
         a = H.order[m]
         kept += H.places[a] > 0
-        stale |= H.places[a] > 0 and H.factored[a] != H.bend[a]
+        stale |= H.places[a] > 0 and H.factored[a] != H.bend[a] + H.extra[a]
     changes = count + H.rank - 2 * kept
     return (changes / 5 + stale) * count * (count + 20.0) + H.regret * stale
 
@@ -65,7 +65,7 @@ def _line(H: Hessian, penalty: Terms, a: int, damping: float, first: int, out: P
         out[m] = line[H.members[m]]
     added = H.extra[a] + (0.0 if len(penalty.ends) else H.bend[a])
     out[H.places[a] - 1] += added + damping * (H.diagonal[a] + H.bend[a])
-    H.factored[a] = H.bend[a]
+    H.factored[a] = H.bend[a] + H.extra[a]
 
 
 @inline

@@ -31,7 +31,7 @@ class Hessian(Struct):
     raw: Pointer  # the diagonal about the shift
     centre: Pointer
     mean: Pointer  # the centre less the shift
-    extra: Pointer  # stands in for a diagonal of 0
+    extra: Pointer  # added to it, where it is too small
     steps: Pointer  # the inverse of the diagonal
     noise: Pointer  # about the rounding of the gradient
     w: Pointer  # the subproblem's point
@@ -57,6 +57,11 @@ class Hessian(Struct):
     only: int  # the class that it belongs to, or -1
     intercept: bool
     cost: float  # of a product
+    damping: float  # 1 / how far one coefficient's step may move a prediction
+    p0: float
+    p1: float
+    p2: float
+    p3: float
     matrix: Pointer
     factor: Pointer  # upper Cholesky, of the free coefficients
     rank: int
@@ -92,6 +97,7 @@ def hessians(problem: Problem, form: int, by_class: bool) -> tuple[Hessian, ...]
         for j in np.flatnonzero(shift):
             values[starts[j] : starts[j + 1]] -= shift[j]
     for one in made:
+        import os; one.p0, one.p1, one.p2, one.p3 = eval(os.environ.get('PP', '8,1,0,0'))
         if form == MATRIX:
             one.matrix, one.factor, one.cost = np.empty(size**2), np.empty(size**2), size**2 / 8
         elif form == COLUMNS:
@@ -220,7 +226,7 @@ def times(H: Hessian, rows: Rows, v: Pointer, out: Pointer, free_only: bool) -> 
         sweep(rows, MULTIPLY, H.spare, out)
         centre(H, out)
     for a in range(size):
-        out[a] = out[a] if diagonal[a] else H.extra[a] * v[a]
+        out[a] = (out[a] if diagonal[a] else 0.0) + H.extra[a] * v[a]
     spend(rows, H.cost * (H.form != PRODUCTS))
 
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from sagafit.glm.constants import FORCING, GOOD_RATE, MEMORY, SAMPLE_GROWTH
+from sagafit.glm.constants import FORCING, GOOD_RATE, MEMORY, REACH, SAMPLE_GROWTH
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import EVALUATE, LENGTH, LOSS, Rows, sweep
 from sagafit.glm.solvers import quadratic
-from sagafit.glm.solvers.hessian import MATRIX, times
+from sagafit.glm.solvers.hessian import COLUMNS, MATRIX, times
 from sagafit.glm.solvers.quadratic import Quadratic
 from sagafit.jit import EPSILON, inline, kernel, routine
 from sagafit.jit.blas import axpy, copy, dot
@@ -68,6 +68,7 @@ class Newton(Struct):
     share: float  # of the rows, for the next Hessian
     regret: float
     slack: float  # the relative error that the loss may have if a Gram matrix stands in for a pass
+    damping: float  # see `Hessian`
     fresh: bool  # the Hessian belongs to the current point
     planned: float  # the decrement of the last step, or 0
     work: float  # when that step was proposed
@@ -80,6 +81,7 @@ class Newton(Struct):
     def __init__(self, problem: Problem, model: Quadratic, share: float, slack: float) -> None:
         size, codes = math.prod(problem.shape), (address(propose()), address(advance()))
         super().__init__(*np.zeros((6, size)), model, *codes, share, 0.0, slack)
+        self.damping = REACH * (model.form == COLUMNS and not problem.loss.quadratic)
         memory = MEMORY * (model.form == MATRIX or model.by_class)
         self.moves, self.turns, self.bent = np.empty((3, memory * size))
         self.weights = np.empty(2 * MEMORY)
@@ -109,9 +111,11 @@ def propose() -> Any:
             grown = newton.share * SAMPLE_GROWTH
             newton.share, newton.regret, newton.fresh = grown if grown < 0.6 else 1.0, 0.0, True
             newton.pairs *= model.by_class
-        newton.work, accuracy = rows.work, FORCING / (10 if rows.quadratic else 1)
+        newton.work, accuracy = rows.work, FORCING / (10 if rows.quadratic and model.form != COLUMNS else 1)
         if model.form == MATRIX:
             accuracy = 1e-9 if rows.quadratic and model.share == 1 else 1e-3
+        for k in range(len(model.blocks)):
+            model.blocks[k].damping = newton.damping
         for _ in range(2):
             count = min(newton.pairs, MEMORY)
             copy(size, point.gradient, newton.aim)
@@ -201,6 +205,10 @@ def advance() -> Any:
         rate = point.decrement / newton.planned if newton.planned > 0 else GOOD_RATE**0.5
         wasted = 1 - min(max(math.log(rate) / math.log(GOOD_RATE), 0.0), 1.0) if rate > 0 else 1.0
         newton.regret += (rows.work - newton.work + 100 * size) * (wasted if length == 1 else 2)
+        if length < 0.3 and not rows.quadratic and point.decrement > 1e-9 * point.objective:
+            newton.damping = max(3 * newton.damping, REACH)
+        elif newton.damping > REACH or model.form != COLUMNS:
+            newton.damping *= (newton.damping > REACH / 30) / 2
         newton.planned, newton.fresh = point.decrement, newton.fresh and not length
         return length
 
@@ -240,7 +248,7 @@ def _search(newton: Newton, point: Iterate) -> float:
     of_penalty = primal.change(point.penalty, K, newton.start, point.end)
     low, high, below, above, length = 0.0, 1.0, -expected, 0.0, 1.0
     tiny = expected <= 1e-20 * objective
-    for trial in range(2 if tiny else 50):
+    for trial in range(2 if tiny else 50 if rows.straightens or newton.damping > 1 else 8):
         for a in range(size):
             x[a] = point.end[a] if length == 1 else newton.start[a] + length * newton.step[a]
         rows.damping = min(damping * (min(1 / length, 10) if trial else 0.1), 1.0)

@@ -9,7 +9,7 @@ from typing import Any
 
 from numba import uint64
 
-from sagafit.glm.constants import MOST_PRODUCTS, SWEEPS
+from sagafit.glm.constants import FORCING, MOST_PRODUCTS, SWEEPS
 from sagafit.glm.rows import LARGEST, LENGTH, Rows, spend
 from sagafit.glm.solvers import cholesky
 from sagafit.glm.solvers.hessian import (
@@ -49,19 +49,22 @@ def minimise() -> Any:
         for a in range(size):
             H.w[a], H.slope[a] = x[first + a * stride] * (a < last), gradient[first + a * stride]
         centre(H, H.slope)
-        target, swept, stepped = _prepare(H, rows), 0.0, False
+        _prepare(H, rows, penalty)
+        target, enough, swept, stepped, until = 0.0, 0.0, 0.0, False, rows.work + 2 * rows.cost
         for turn in range(30 + size if H.form == MATRIX else 12):
             free, held, count = _measure(H, penalty)
             if turn == 0:
-                target = min(max(target, accuracy * accuracy * (free + held)), (free + held) / 4)
-            if not free + held > target:
+                floor, enough = _rounding(H), FORCING * FORCING * (free + held)
+                target = min(max(floor, accuracy * accuracy * (free + held)), (free + held) / 4)
+            # Beyond the cost of a pass, a new gradient is worth more than an exact step.
+            if not free + held > (enough if rows.work > until and not rows.quadratic else target):
                 break
             if H.form == MATRIX:
                 steps = free > held / 100 and (
                     penalty.smooth or cholesky.update_cost(H, count) < 2 * (swept + H.cost) + 2000
                 )
             else:
-                steps = free > held and (H.form == PRODUCTS or (turn > 0 and not stepped))
+                steps = free > held and (H.form == PRODUCTS or (turn > H.p2 and not stepped))
             if steps or penalty.smooth:
                 if not invoke(H.face_step, H, rows, penalty, count, target) and stepped:
                     break
@@ -71,6 +74,8 @@ def minimise() -> Any:
             else:
                 swept += invoke(H.sweep, H, rows, penalty, target, stepped and free < held / 100)
             stepped = steps
+            if H.p3:
+                print(turn, steps, count, free, held, target, rows.work / H.cost)
         for a in range(size):
             H.move[a] = H.w[a] - x[first + a * stride] * (a < last)
         uncentre(H, H.move)
@@ -82,19 +87,30 @@ def minimise() -> Any:
 
 
 @inline
-def _prepare(H: Hessian, rows: Rows) -> float:
-    """Returns the residual that rounding alone would leave."""
-    floor, unit = 0.0, EPSILON * rows.magnitude
+def _prepare(H: Hessian, rows: Rows, penalty: Terms) -> None:
+    """Add curvature where a coefficient's own step would move a prediction too far."""
+    if H.damping:
+        primal.subgradients(penalty, H.K, H.w, H.slope, H.left, H.right)
     for j in range(rows.d + 1):
-        noise = 0.0 if rows.precise else unit * rows.columns[LENGTH, j]
+        noise = 0.0 if rows.precise else rows.magnitude * rows.columns[LENGTH, j]
         for a in range(j * H.K, j * H.K + H.K):
-            H.noise[a], H.extra[a] = noise + EPSILON * abs(H.slope[a]), 0.0
-            if H.diagonal[a]:
-                floor += H.noise[a] * H.noise[a] / H.diagonal[a]
-            else:  # a step that moves no prediction by more than 10
-                H.slope[a] *= abs(H.slope[a]) > 2 * rows.rounding / EPSILON * unit * rows.columns[LENGTH, j]
-                H.extra[a] = abs(H.slope[a]) * rows.columns[LARGEST, j] / 10 + 1e-150
+            H.noise[a], least = EPSILON * (noise + abs(H.slope[a])), 0.0
+            if not H.diagonal[a]:
+                H.slope[a] *= abs(H.slope[a]) > 2 * rows.rounding * noise
+                least = abs(H.slope[a]) * rows.columns[LARGEST, j] / 10 + 1e-150
+            if H.damping:
+                residual = primal.residual(H.slope[a], H.left[a], H.right[a])
+                least = max(least, H.damping * abs(residual) * rows.columns[LARGEST, j])
+            H.extra[a] = max(least - H.diagonal[a], 0.0)
             H.steps[a] = 1 / (H.diagonal[a] + H.extra[a])
+
+
+@inline
+def _rounding(H: Hessian) -> float:
+    """The residual that it alone would leave."""
+    floor = 0.0
+    for a in range(H.size):
+        floor += H.noise[a] * H.noise[a] * H.steps[a] if H.diagonal[a] else 0.0
     return floor
 
 
@@ -131,13 +147,16 @@ def face_step() -> Any:
             lower, upper = edges(penalty, column(penalty, a // K), w[a])
             if move[a]:
                 nearest = min(nearest, ((upper if move[a] > 0 else lower) - w[a]) / move[a])
+        first = nearest * (1 + 1e-12)
+        if first < 1e-4 and H.form == MATRIX:  # the free columns depend on each other
+            length = first
         for attempt in range(20):
             for a in range(size):
                 change[a] = trial[a] = w[a] + length * move[a]
             primal.confine(penalty, K, w, trial)
             bent = H.form == COLUMNS
             for a in range(size):
-                bent |= trial[a] != change[a]
+                bent |= trial[a] != change[a] and (length > first or len(penalty.ends) > 0)
                 change[a], H.image[a] = trial[a] - w[a], length * H.response[a]
             if bent:
                 times(H, rows, change, H.image, False)
@@ -146,7 +165,6 @@ def face_step() -> Any:
                 copy(size, trial, w)
                 axpy(size, 1.0, H.image, H.slope)
                 return 1.0
-            first = nearest * (1 + 1e-12)
             length = first if first < length and (attempt > 1 or length < 4 * first) else length / 4
             if attempt > 3 and H.form != MATRIX:
                 break
@@ -279,24 +297,31 @@ def _sweep_columns(H: Hessian, rows: Rows, penalty: Terms, count: int, target: f
     """The slopes are brought up to date only at the end, so it takes several sweeps."""
     w, last, moved, work = H.w, H.size - 1, 0.0, H.cost / 2
     fill(rows.n, 0.0, H.predictions)
-    for _ in range(SWEEPS):
-        _shuffle(H, count)
-        gain = 0.0
-        for m in range(count):
+    gains, busy, until, bar, whole = H.solved, count, H.cost * H.p0, 0.0, 0.0
+    while True:
+        _shuffle(H, busy)
+        gain, spent, kept = 0.0, 0.0, 0
+        for m in range(busy):
             j = H.order[m]
             step, reads = H.steps[j], j < last and H.diagonal[j] > 0
             slope = H.slope[j] + (pull(H, j, moved) if reads else 0.0)
             value = prox(penalty, column(penalty, j), w[j] - step * slope, step)
-            change, w[j] = value - w[j], value
-            gain += change * change / step
-            if not reads:
-                H.slope[j] += change / step
-            elif change:
+            change, w[j], cost = value - w[j], value, 20.0 + reads * (H.starts[j + 1] - H.starts[j])
+            gain, spent = gain + change * change / step, spent + cost
+            gains[j] = change * change / (step * cost)
+            H.slope[j] += change * (H.extra[j] if reads else 1 / step)
+            if reads and change:
                 push(H, j, change)
                 moved += H.mean[j] * change
-        work += H.cost
-        if gain <= target:
-            break
+        work += spent
+        if busy == count:
+            bar, whole = H.p1 * gain / spent, work + spent
+            if gain <= target or work > until:
+                break
+        for m in range(busy):
+            if gains[H.order[m]] > bar:
+                H.order[m], H.order[kept], kept = H.order[kept], H.order[m], kept + 1
+        busy = kept if kept and work < whole else count
     for j in range(last):
         H.slope[j] += pull(H, j, moved) if H.diagonal[j] else 0.0
     return work
