@@ -16,6 +16,8 @@ from waiting import wait_for_restarts
 import sagafit
 from sagafit.distributed.commits import Epoch
 from sagafit.distributed.dask import DaskWorkers
+from sagafit.distributed.sharded import ShardedProblem
+from sagafit.distributed.shards import Shards
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="signals worker processes")
 CASES = {
@@ -57,11 +59,33 @@ def pids(client):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_killed_worker(name, client, at_wait):
-    at_wait(5, lambda: os.kill(pids(client)[0], signal.SIGKILL))
+def test_a_killed_worker(name, client, monkeypatch):
+    of_rows, rounds = Shards.of_rows, itertools.count()
+
+    def kill_once_there_are_slopes(shards, place, *task):
+        if place.evaluation and next(rounds) == 0:
+            os.kill(client.run(os.getpid)[shards.homes[0]], signal.SIGKILL)
+        return of_rows(shards, place, *task)
+
+    monkeypatch.setattr(Shards, "of_rows", kill_once_there_are_slopes)
     model = fit(client, name)
     assert_solved(CASES[name][0], model)
     assert model.result_.bill["refills"] >= 1500 and model.result_.traffic.rebuilt >= 1
+
+
+def test_dual_points_that_are_lost_with_a_worker_prove_nothing(client, monkeypatch):
+    dual_products, lost = ShardedProblem.dual_products, []
+
+    def kill_before_the_first(problem, *arguments):
+        if not lost:
+            os.kill(client.run(os.getpid)[problem.design.shards.homes[0]], signal.SIGKILL)
+        lost.append((products := dual_products(problem, *arguments)) is None)
+        return products
+
+    monkeypatch.setattr(ShardedProblem, "dual_products", kill_before_the_first)
+    case = make("logistic", "l1", n=120, d=900).but(l1=0.05)
+    assert_solved(case, case.fit(backend=sagafit.Dask(client)))
+    assert lost[0] and not lost[-1]
 
 
 def test_a_paused_worker_does_not_stall_the_other_and_its_late_reply_counts(client, monkeypatch):

@@ -104,10 +104,11 @@ def test_prediction_is_lazy_and_the_model_can_be_stored(client):
     with dask.config.set(scheduler=lambda *graph, **options: pytest.fail("computed")):
         lazy = model.predict_proba(X, offset=case.offset)
     assert_allclose(lazy.compute(scheduler=client), model.predict_proba(case.X, case.offset))
-    assert model.score(X, da.from_array(case.y)) == model.score(case.X, case.y)
+    score = model.score(X, da.from_array(case.y), offset=case.offset)
+    assert score == model.score(case.X, case.y, offset=case.offset)
     with client.as_current():
         assert sagafit.certify(case.fit(), X, case.y, offset=case.offset).status == "certified"
-        assert sagafit.certify(case.fit(), X, case.y).status == "not_certified"
+        assert sagafit.certify(case.fit(), X, case.y, offset=0).status == "not_certified"
 
 
 def test_what_reaches_the_client_does_not_grow_with_the_rows(client):

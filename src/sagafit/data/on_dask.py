@@ -242,5 +242,6 @@ def _summary(block: Block | None) -> tuple[Any, ...] | None:
 
 
 def _sums(block: Block, targets: Targets, k: int, centre: Array | None) -> tuple[float, Array]:
-    weights, centre = targets.weights(block)[k], None if centre is None else np.array(centre)
+    weights = np.ascontiguousarray(targets.weights(block)[k])
+    centre = None if centre is None else np.array(centre)  # Dask's copy may be read-only
     return float(weights.sum()), block.matrix.moments(weights, centre)
