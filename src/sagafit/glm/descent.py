@@ -104,6 +104,7 @@ class Descent:
         except Halt as halt:
             halt.x = self.lift(self.x)
             raise
+        self.solver = None  # it belongs to one strength
         return driver.found[first : driver.index]
 
     def _account(self) -> None:
