@@ -118,7 +118,8 @@ class LocalData(Data):
         self.objective, self.encoding, self.team = objective, encoding, team
         weights = inputs.check_weights(sample_weight, self.X.shape[0])
         self.block = block = Block.of(objective, self.X, y, weights, offset, team)
-        self.targets = Targets.of(objective, block.y.shape[1:], block.classes, block.totals())
+        totals = block.totals() if objective.classifies else None
+        self.targets = Targets.of(objective, block.y.shape[1:], block.classes, totals)
 
     @functools.cached_property
     def whole(self) -> list[Posed]:

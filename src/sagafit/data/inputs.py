@@ -33,8 +33,10 @@ def check_features(X: Any, team: Team = ALONE, names: Sequence[str] = (), scan: 
             X, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False, input_name="X"
         )
         sparse = scipy.sparse.issparse(X)
+    if not scan:
+        return X
     values = X.data[: X.indptr[-1]] if sparse else X.ravel(order="K")
-    if scan and _may_overflow(values, team):
+    if _may_overflow(values, team):
         for number, name in enumerate(names):
             check_column(name, X.data[X.indices == number] if sparse else X[:, number])
         _check_finite(values, "X")
@@ -188,7 +190,7 @@ def _check_length(values: Array, name: str, n: int) -> None:
 def _may_overflow(values: Array, team: Team) -> bool:
     """One quick pass. It can be true of sound values too, if their squares add up to overflow."""
     if team is ALONE:
-        return not np.vdot(values, values) < _LARGEST**2
+        return not float(np.vdot(values, values)) < _LARGEST**2
 
     def squares(start: int, stop: int) -> float:
         return float(np.vdot(values[start:stop], values[start:stop]))

@@ -69,7 +69,8 @@ class Targets:
     factors: Array | None = None  # on each class's weights: a row for all problems, or for each
 
     @staticmethod
-    def of(objective: Objective, shape: Any, classes: Array | None, totals: Array) -> "Targets":
+    def of(objective: Objective, shape: Any, classes: Array | None, totals: Any) -> "Targets":
+        """Only classes need their `totals`."""
         if classes is None:
             return Targets(objective.loss, shape)
         if type(objective.loss) is not Logistic:
