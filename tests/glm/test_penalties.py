@@ -1,5 +1,7 @@
 """Every loss with every kind of penalty, against an independent convex solver."""
 
+from types import SimpleNamespace
+
 import convex
 import numpy as np
 import pytest
@@ -8,9 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import make_text
 
-from sagafit import Checkpoint
-from sagafit.glm.solve.fit import certify_point, solve
-from sagafit.glm.solve.path import largest_strength, trace
+from sagafit.glm.solve import certify_point, largest_strength, solve
 from sagafit.losses import Huber, Logistic, Multinomial, Squared, SquaredHinge
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:cvxpy")
@@ -23,7 +23,15 @@ def case_of(loss, kind, X, strength=0.01, seed=0):
 
 
 def fit(case, **settings):
-    return solve([case.problem()], [None], **SETTINGS | settings)[0]
+    (fits,) = solve(case.problem(), [1.0], **SETTINGS | settings)
+    return fits.result()
+
+
+def trace(problem, strengths, **settings):
+    for fits in solve(problem, strengths, **settings):
+        for k, status in enumerate(fits.statuses):
+            x, objective, gap = fits.whole(k), fits.objectives[k], fits.gaps[k]
+            yield SimpleNamespace(x=x, status=status, objective=objective, gap=gap)
 
 
 def assert_solved(case, result):
@@ -97,13 +105,6 @@ def test_an_unpenalised_column_can_leave_no_optimum():
     assert "column 1" in fit(case).cause
 
 
-@pytest.mark.parametrize("kind", ["everything", "own", "lasso box"])
-def test_a_fit_resumes_bit_for_bit(kind, tmp_path):
-    case, saved = case_of(Logistic(), kind, convex.correlated(100, 9)), tmp_path / "fit"
-    fit(case, max_iter=2, checkpoint=Checkpoint(saved, every=0))
-    np.testing.assert_array_equal(fit(case, checkpoint=saved).x, fit(case).x)
-
-
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("loss", [Squared(), Logistic()], ids=str)
 def test_every_point_of_a_path(loss, kind):
@@ -122,7 +123,7 @@ def test_a_path_starts_where_the_model_is_just_empty(kind):
     first, second = trace(
         problem, largest_strength(problem) * np.array([1, 0.999]), **SETTINGS | {"tol": 1e-10}
     )
-    penalised = ~problem.penalty.unpenalised
+    penalised = np.setdiff1d(np.arange(9), problem.penalty.unpenalised)
     assert not first.x[:-1][penalised].any() and second.x[:-1][penalised].any()
 
 

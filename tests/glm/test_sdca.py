@@ -16,8 +16,8 @@ from sagafit.losses import Logistic, Multinomial
 def test_an_l1_term_and_bounds(loss):
     X = make_text("squared", 0, 0, n=400, d=150).X
     case = convex.make(loss, convex.penalties(150)["box"], X, 0.02)
-    assert SDCA.suits(problem := case.problem())
-    assert_optimal(case, run(SDCA, problem).x)
+    assert SDCA.suits(case.problem())
+    assert_optimal(case, run(SDCA, case.problem()).x)
 
 
 @pytest.mark.parametrize("kind", ["ridge factors", "everything", "factors"])

@@ -16,7 +16,6 @@ from sagafit.runs.ledger import Ledger
 _FIRST_RATE = 0.4
 _LARGEST_RATE = 0.7
 _SMALLEST_RATE = 1e-4
-_FEW_ROWS = 4  # without l2 to damp it, momentum sets a column that rare swinging
 _SUSPECT = 10  # times the least excess so far
 _PATIENCE = 60  # epochs without a lesser one
 
@@ -69,8 +68,9 @@ class RowSAGA(Solver):
         # A move that is less than the momentum put into it has overshot.
         self.momentum = min(persistence, 0.99) if persistence > max(self.momentum, 0.1) else 0.0
         if self.momentum:
-            counts, selects = self.problem.design.counts, self.problem.penalty.selects
-            _extrapolate()(self.steps.columns, self.move, counts, self.momentum, selects)
+            _extrapolate()(
+                self.steps.columns, self.move, self.momentum, self.problem.penalty.selects
+            )
         factor = 0.75 if cosine < -0.35 else 1.25 if cosine > 0.4 else 1.0
         rate = min(max(self.rate * factor, self.ceiling / 8), self.ceiling)
         if rate != self.rate:
@@ -113,11 +113,9 @@ def _record_move() -> Any:
 
 @kernel
 def _extrapolate() -> Any:
-    def loop(columns: Array, move: Array, counts: Array, momentum: float, selects: bool) -> None:
+    def loop(columns: Array, move: Array, momentum: float, selects: bool) -> None:
         for j in range(len(move)):
-            kinked = selects and j < len(counts)
-            if kinked and counts[j] < _FEW_ROWS:
-                continue
+            kinked = selects and j < len(move) - 1
             for k in range(move.shape[1]):
                 w = columns[j, k]
                 moved = w + momentum * move[j, k]
