@@ -198,9 +198,10 @@ def _watch_progress(driver: Driver) -> None:
     point, newton, residual = driver.point, driver.newton, 0.0
     for a in range(point.size):
         residual += abs(primal.residual(point.gradient[a], point.left[a], point.right[a]))
-    gained = point.objective < driver.least * (1 - 1e-13) or residual < driver.least_residual / 2
+    rate = 0.5 if newton.model.form == MATRIX and not newton.model.by_class else 0.97
+    gained = point.objective < driver.least * (1 - 1e-13) or residual < rate * driver.least_residual
     if driver.iteration or _plans_ahead(driver):
-        gained |= 0 < point.decrement < driver.least_decrement / 2
+        gained |= 0 < point.decrement < rate * driver.least_decrement
     if gained:
         driver.least, driver.idle = min(point.objective, driver.least), 0
         driver.least_residual = min(residual, driver.least_residual)

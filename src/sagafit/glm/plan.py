@@ -49,6 +49,8 @@ def plan(problem: Problem, solver: str, on_path: bool) -> Plan:
     steps: Plan = []
     if not affordable:
         if sparse and problem.local and not (penalty.smooth or grouped):
+            import os
+            if os.environ.get('SAGA'): steps.append((problem.saga_solver(True), 300*rows.cost))
             steps.append((Curvature(COLUMNS, K > 1), math.inf))
         else:
             if sparse and penalty.by_column and not free:

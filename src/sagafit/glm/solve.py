@@ -58,7 +58,7 @@ def _follow(
     problem: Problem, strengths: Array, x: Array, iteration: int, job: Job
 ) -> Iterator[Fits]:
     if job.solver == "auto" and RowSpace.suits(problem):
-        yield from _in_row_space(problem, strengths, job)
+        yield from _in_row_space(problem, strengths, x, iteration, job)
         return
     ending = 0
     if working_set.suits(problem, job.on_path):
@@ -80,12 +80,14 @@ def _follow(
             yield descent.fits(descent.advance(), len(x))
 
 
-def _in_row_space(problem: Problem, strengths: Array, job: Job) -> Iterator[Fits]:
+def _in_row_space(
+    problem: Problem, strengths: Array, x: Array, iteration: int, job: Job
+) -> Iterator[Fits]:
     """The proof is of the whole, which also goes on if the rows' inner products lost digits."""
     space = RowSpace(problem)
-    part, whole = Descent(space.part, space.part.null_model, job, space.lifted), None
+    part, whole = Descent(space.part, space.projected(x), job, space.lifted), None
     for strength in strengths[:, None]:
-        part.begin(strength, job.tol / 100)
+        part.begin(strength, job.tol / 100, 0 if whole else iteration)
         fits = part.fits(part.advance(), len(part.x))
         whole = whole or Descent(problem, problem.null_model, job)
         whole.x[:], whole.driver.moved = space.lifted(fits.x[0]), True

@@ -46,6 +46,7 @@ class Screening:
         self.at: float | None = None  # the strength that `entries` were found at
         self.descent: Any = None
         self.kept = np.empty(0, int)
+        self.loose = 0.0
         self.ending = 0  # of a point that no working set can finish
 
     def advance(self, strengths: Array) -> Fits | None:
@@ -59,7 +60,7 @@ class Screening:
         rows.slots, rows.slot = count, 0
         rows.prepare()
         descent.begin(strengths[:count], job.tol, self.iteration)
-        descent.driver.rough = limits.LOOSE * loose
+        descent.driver.rough = loose
         while descent.driver.index < count and (descent.advance()[:, ENDING] <= STALLED).all():
             pass
         found = descent.driver.found[: descent.driver.index]
@@ -100,11 +101,14 @@ class Screening:
             if needed <= room or count == 1:
                 break
             count //= 2
-        loose = count == 1 and needed > 1.05 * size + 5 and strength >= at
+        # The more columns are missing, the less it is worth to finish with those at hand.
+        missing = np.count_nonzero(ratios[~used] > 1 + self.loose**0.5) / (size + 1)
+        guessing = count == 1 and strength >= at and (missing > 0.002 or self.loose > 0.01)
+        loose = self.loose = (limits.LOOSE if missing > 0.05 else 1e-5) * guessing
         outside = np.ones(len(used), bool)
         outside[self.kept[:-1]] = False
         if self.descent is not None and not (ratios[outside] > limits.IMMINENT).any():
-            return count, False
+            return count, loose * (loose < 0.01 and self.descent.driver.rough > 0.01)
         columns = np.flatnonzero(ratios > limits.LIKELY)
         if len(columns) > room:
             spread = problem.design.table[SPREAD, columns] + 1e-290

@@ -47,6 +47,8 @@ class Hessian(Struct):
     image: Pointer
     move: Pointer
     response: Pointer  # the Hessian times `move`
+    below: Pointer  # how far it can go before a kink or a bound
+    above: Pointer
     spare: Pointer
     order: Integers  # the coefficients that a step or a sweep moves
     members: Integers  # those in the factor
@@ -62,6 +64,7 @@ class Hessian(Struct):
     p1: float
     p2: float
     p3: float
+    p4: float
     matrix: Pointer
     factor: Pointer  # upper Cholesky, of the free coefficients
     rank: int
@@ -88,7 +91,7 @@ def hessians(problem: Problem, form: int, by_class: bool) -> tuple[Hessian, ...]
     K = 1 if by_class else classes
     size, intercept = length * K, problem.design.fit_intercept
     made = tuple(
-        Hessian(*np.zeros((21, size)), *np.zeros((3, size), np.int64), form, size, K, k, intercept)
+        Hessian(*np.zeros((23, size)), *np.zeros((3, size), np.int64), form, size, K, k, intercept)
         for k in (range(classes) if by_class else [-1])
     )
     if form == COLUMNS:
@@ -97,7 +100,7 @@ def hessians(problem: Problem, form: int, by_class: bool) -> tuple[Hessian, ...]
         for j in np.flatnonzero(shift):
             values[starts[j] : starts[j + 1]] -= shift[j]
     for one in made:
-        import os; one.p0, one.p1, one.p2, one.p3 = eval(os.environ.get('PP', '8,1,0,0'))
+        import os; one.p0, one.p1, one.p2, one.p3, one.p4 = eval(os.environ.get('PP', '4,1,0,0,.05'))
         if form == MATRIX:
             one.matrix, one.factor, one.cost = np.empty(size**2), np.empty(size**2), size**2 / 8
         elif form == COLUMNS:

@@ -81,7 +81,7 @@ class Newton(Struct):
     def __init__(self, problem: Problem, model: Quadratic, share: float, slack: float) -> None:
         size, codes = math.prod(problem.shape), (address(propose()), address(advance()))
         super().__init__(*np.zeros((6, size)), model, *codes, share, 0.0, slack)
-        self.damping = REACH * (model.form == COLUMNS and not problem.loss.quadratic)
+        self.damping = REACH / 2 * (model.form == COLUMNS and not problem.loss.quadratic)
         memory = MEMORY * (model.form == MATRIX or model.by_class)
         self.moves, self.turns, self.bent = np.empty((3, memory * size))
         self.weights = np.empty(2 * MEMORY)
@@ -115,7 +115,7 @@ def propose() -> Any:
         if model.form == MATRIX:
             accuracy = 1e-9 if rows.quadratic and model.share == 1 else 1e-3
         for k in range(len(model.blocks)):
-            model.blocks[k].damping = newton.damping
+            model.blocks[k].damping = max(newton.damping, REACH / 10 * (model.share < 1))
         for _ in range(2):
             count = min(newton.pairs, MEMORY)
             copy(size, point.gradient, newton.aim)
@@ -207,7 +207,7 @@ def advance() -> Any:
         newton.regret += (rows.work - newton.work + 100 * size) * (wasted if length == 1 else 2)
         if length < 0.3 and not rows.quadratic and point.decrement > 1e-9 * point.objective:
             newton.damping = max(3 * newton.damping, REACH)
-        elif newton.damping > REACH or model.form != COLUMNS:
+        elif newton.damping > REACH / 2 or model.form != COLUMNS:
             newton.damping *= (newton.damping > REACH / 30) / 2
         newton.planned, newton.fresh = point.decrement, newton.fresh and not length
         return length

@@ -48,6 +48,16 @@ class RowSpace:
             part, whole.y, whole.offset, whole.loss, penalty.at(whole.penalty.strength)
         )
 
+    def projected(self, x: Array) -> Array:
+        """A model with the same predictions, in the part's columns."""
+        rank, w = len(self._factor), x[:-1].copy()
+        if not w.any():
+            return np.vstack([np.zeros((self.part.shape[0] - 1, x.shape[1])), x[-1]])
+        w[self._copied] = 0.0
+        z = self.whole.design.matrix.times(w) - self._centre @ w
+        mix = scipy.linalg.solve_triangular(self._factor[:, :rank], z[self._pivots[:rank]], "T")
+        return np.vstack([x[self._copied], mix, x[-1] + self._centre @ w])
+
     def lifted(self, x: Array) -> Array:
         """The same model, in the whole's columns."""
         whole, rank = self.whole, len(self._factor)

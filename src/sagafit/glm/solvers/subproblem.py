@@ -29,7 +29,7 @@ from sagafit.jit.intrinsics import at
 from sagafit.jit.struct import Pointer, invoke
 from sagafit.penalties import primal
 from sagafit.penalties.groups import group_prox, member, span
-from sagafit.penalties.terms import METRIC, Terms, column, edges, prox
+from sagafit.penalties.terms import METRIC, Terms, clip, column, edges, prox
 
 
 @kernel
@@ -100,8 +100,8 @@ def _prepare(H: Hessian, rows: Rows, penalty: Terms) -> None:
                 least = abs(H.slope[a]) * rows.columns[LARGEST, j] / 10 + 1e-150
             if H.damping:
                 residual = primal.residual(H.slope[a], H.left[a], H.right[a])
-                least = max(least, H.damping * abs(residual) * rows.columns[LARGEST, j])
-            H.extra[a] = max(least - H.diagonal[a], 0.0)
+                least += H.damping * abs(residual) * rows.columns[LARGEST, j]
+            H.extra[a] = least
             H.steps[a] = 1 / (H.diagonal[a] + H.extra[a])
 
 
@@ -137,6 +137,10 @@ def face_step() -> Any:
         if H.form == MATRIX:
             cholesky.update(H, penalty, count)
             spend(rows, H.cost)
+        for m in range(count):
+            a = H.order[m]
+            lower, upper = edges(penalty, column(penalty, a // K), w[a])
+            H.below[a], H.above[a] = lower - w[a], upper - w[a]
         _conjugate_gradients(H, rows, penalty, count, target)
         if penalty.smooth:
             axpy(size, 1.0, move, w)
@@ -144,9 +148,8 @@ def face_step() -> Any:
         nearest, length = math.inf, 1.0
         for m in range(count):
             a = H.order[m]
-            lower, upper = edges(penalty, column(penalty, a // K), w[a])
             if move[a]:
-                nearest = min(nearest, ((upper if move[a] > 0 else lower) - w[a]) / move[a])
+                nearest = min(nearest, (H.above[a] if move[a] > 0 else H.below[a]) / move[a])
         first = nearest * (1 + 1e-12)
         if first < 1e-4 and H.form == MATRIX:  # the free columns depend on each other
             length = first
@@ -179,7 +182,7 @@ def _conjugate_gradients(H: Hessian, rows: Rows, penalty: Terms, count: int, tar
     for a in range(size):
         remaining[a] *= H.left[a] == H.right[a]
         H.move[a] = H.response[a] = direction[a] = solved[a] = 0.0
-    before = 1.0
+    before, gained = 1.0, 0.0
     for turn in range(min(MOST_PRODUCTS, 2 * count + 5)):
         if H.form == MATRIX:
             cholesky.solve(H, remaining, solved)
@@ -200,14 +203,19 @@ def _conjugate_gradients(H: Hessian, rows: Rows, penalty: Terms, count: int, tar
         copy(size, image, solved)
         primal.add_hessian_times(penalty, H.K, H.bend, H.radial, direction, solved)
         length = gain / max(dot(size, direction, solved), 1e-15 * squares)
-        before, residual = gain, 0.0
+        before, gained, residual, beyond = gain, gained + length * gain, 0.0, 0.0
         for a in range(size):
             H.move[a] += length * direction[a]
             H.response[a] += length * image[a]
             remaining[a] -= length * solved[a] * (H.left[a] == H.right[a])
             solved[a] = 0.0
             residual += remaining[a] * remaining[a] / (H.diagonal[a] + H.extra[a] + H.bend[a])
-        if residual <= target / 2:
+        for m in range(0 if penalty.smooth else count):
+            a = H.order[m]
+            excess = H.move[a] - clip(H.move[a], H.below[a], H.above[a])
+            beyond += H.diagonal[a] * excess * excess
+        # Past the kinks this is another problem, which may have no minimum.
+        if residual <= target / 2 or beyond > gained * H.p4:
             break
 
 
