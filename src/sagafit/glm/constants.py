@@ -21,6 +21,10 @@ SAMPLE = 8  # rows for each column in the first Hessian
 SAMPLE_GROWTH = 1.6
 
 # Working sets.
+ROOM=2
+L2=.8
+L3=1
+L4=.5
 FIRST_COLUMNS = 100
 SCREENED_TOGETHER = 8  # strengths whose dual points are multiplied with all of X at once
 LIKELY, IMMINENT = 0.8, 0.95  # gradients, against the kink: to join a set, and to renew it

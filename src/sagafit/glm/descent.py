@@ -81,6 +81,8 @@ class Descent:
             if self.job.on_path or problem.penalty.selects:
                 slack = min(1e-10, self.job.tol / 100)
         driver.newton, driver.proof.corrector.matrix = Newton(problem, model, share, slack), model.blocks[0]
+        if shared:
+            driver.newton.accuracy = 1e-5 if self.job.on_path else 1e-9
 
     def begin(self, strengths: Array, tol: float, iteration: int = 0) -> None:
         driver, job = self.driver, self.job

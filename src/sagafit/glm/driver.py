@@ -16,7 +16,7 @@ from sagafit.glm.rows import (
     total,
 )
 from sagafit.glm.solvers.hessian import MATRIX
-from sagafit.glm.solvers.newton import Iterate, Newton, decrement, evaluate, is_exact, reprice
+from sagafit.glm.solvers.newton import Iterate, Newton, decrement, evaluate, is_exact, remember, reprice
 from sagafit.jit import EPSILON, inline, kernel, routine
 from sagafit.jit.blas import copy
 from sagafit.jit.intrinsics import at
@@ -256,6 +256,8 @@ def _keep(driver: Driver) -> None:
     line[ROUNDING], line[DRIFT] = 3 * rows.rounding * rows.magnitude, proof.drift
     copy(K, proof.total if proof.kept else at(point.gradient, point.size - K), at(line, FACTS))
     copy(point.size, point.x, at(line, FACTS + K))
+    if driver.steps:
+        remember(driver.newton, point)
     if rows.slots and not proof.kept:
         total(rows, KEEP, rows.n * K, point.x, point.size, point.end, point.size)
     driver.index, rows.slot = driver.index + 1, rows.slot + 1

@@ -21,6 +21,7 @@ from sagafit.glm.rows import (
     KEEP,
     LOSS,
     MULTIPLY,
+    PEARSON,
     PREDICTIONS,
     SHIFT,
     SIZES,
@@ -196,10 +197,11 @@ def _evaluate(
         slopes[m] = slopes[m] if each[m] > 0 else 0.0
     for m in range(count * K):
         curvatures[m] = curvatures[m] if each[m] > 0 else 0.0
-    squares = curvature = stiffest = predictions = 0.0
+    squares = curvature = stiffest = pearson = predictions = 0.0
     for m in range(count * K):
         u[m] = each[m] * slopes[m]
         squares += u[m] * slopes[m]
+        pearson += u[m] * slopes[m] / (curvatures[m] + 1e-300)
         curvature += each[m] * curvatures[m]
         stiffest += each[m] * curvatures[m] * curvatures[m]
         predictions += each[m] * curvatures[m] * z[m] * z[m]
@@ -211,6 +213,7 @@ def _evaluate(
     sums[SLOPES] += squares
     sums[CURVATURE] += curvature
     sums[STIFFEST] += stiffest
+    sums[PEARSON] += pearson
     sums[PREDICTIONS] += predictions
 
 

@@ -37,7 +37,10 @@ GRAM = 5  # the Hessian
 WAIT = 6  # nothing, but Python sees Ctrl-C
 
 # The sums of a pass. In a precise one, the error of each entry of the product follows.
-LOSS, SLOPES, CURVATURE, STIFFEST, PREDICTIONS, SIZES, ENERGY, FAILURES, ERRORS = range(9)
+LOSS, SLOPES, CURVATURE = range(3)  # Σ weight·loss, Σ weight·slope², Σ weight·curvature
+STIFFEST, PEARSON = 3, 4  # Σ weight·curvature², Σ weight·slope²/curvature
+PREDICTIONS, SIZES = 5, 6  # Σ weight·curvature·z², and the same of Σⱼ|xⱼwⱼ| in a precise pass
+ENERGY, FAILURES, ERRORS = 7, 8, 9  # see `passes._check`
 
 # The rows of the table of columns.
 CENTRE, SPREAD, LENGTH, LARGEST, SHIFT = range(5)

@@ -92,13 +92,13 @@ class Screening:
         used[penalty.unpenalised] = True
         size, at = np.count_nonzero(used), self.at or strengths[0]
         first = limits.FIRST_COLUMNS * (1 if matrix.stored > limits.SPARSE * problem.n * len(used) else 10)
-        room, count = max(first, 2 * size), min(len(strengths), limits.SCREENED_TOGETHER)
+        room, count = max(first, limits.ROOM * size), min(len(strengths), limits.SCREENED_TOGETHER)
         while True:
             strength = strengths[count - 1]
-            ratios = self.entries + np.maximum(self.trend, -self.entries / at / 2) * (at - strength)
+            ratios = self.entries + np.maximum(self.trend, -self.entries / at * limits.L4) * (at - strength)
             ratios = np.where(used, np.inf, np.maximum(ratios / strength, self.entries / at))
             needed = np.count_nonzero(ratios > 1)
-            if needed <= room or count == 1:
+            if needed <= limits.L3 * room or count == 1:
                 break
             count //= 2
         # The more columns are missing, the less it is worth to finish with those at hand.
@@ -109,11 +109,10 @@ class Screening:
         outside[self.kept[:-1]] = False
         if self.descent is not None and not (ratios[outside] > limits.IMMINENT).any():
             return count, loose * (loose < 0.01 and self.descent.driver.rough > 0.01)
-        columns = np.flatnonzero(ratios > limits.LIKELY)
+        columns = np.flatnonzero(ratios > (limits.LIKELY if count == 1 else limits.L2))
         if len(columns) > room:
             spread = problem.design.table[SPREAD, columns] + 1e-290
-            urgency = (ratios[columns] - limits.LIKELY) / spread
-            urgency = np.where(ratios[columns] > 1, urgency, -1 / urgency)
+            urgency = (ratios[columns] - 1) / spread
             columns = np.sort(columns[np.argpartition(-urgency, room)[:room]])
         columns = penalty.completed(columns if len(columns) else np.array([ratios.argmax()]))
         self.descent, self.kept = None, np.append(columns, len(used))  # frees the last part first

@@ -20,6 +20,7 @@ from sagafit.glm.rows import (
     GRAM,
     LARGEST,
     LENGTH,
+    PEARSON,
     PREDICTIONS,
     SPREAD,
     STIFFEST,
@@ -176,6 +177,8 @@ def _gap(proof: Certificate, point: Iterate) -> float:
         other = of_rows + (1 - less) * point.loss
         if rows.quadratic:
             other = ((1 - less) * math.sqrt(point.loss) + math.sqrt(of_rows)) ** 2
+        elif rows.concordant and not rows.straightens:  # χ² bounds a Kullback–Leibler divergence
+            other = min(other, 1.5 * (length + (1 - less) * math.sqrt(rows.sums[PEARSON])) ** 2)
         if other < gap:
             other += fenchel_gap(penalty, K, x, proof.gradient, proof.error, less, proof.spare)
         if other < gap:

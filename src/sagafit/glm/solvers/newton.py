@@ -69,6 +69,7 @@ class Newton(Struct):
     regret: float
     slack: float  # the relative error that the loss may have if a Gram matrix stands in for a pass
     damping: float  # see `Hessian`
+    accuracy: float  # of a step with a matrix from all rows
     fresh: bool  # the Hessian belongs to the current point
     planned: float  # the decrement of the last step, or 0
     work: float  # when that step was proposed
@@ -77,6 +78,8 @@ class Newton(Struct):
     bent: Pointer  # the turns with the penalty's, in the free coefficients
     weights: Pointer
     pairs: int
+    past: Pointer  # x and its gradient at the last three strengths
+    known: int  # how many have been there
 
     def __init__(self, problem: Problem, model: Quadratic, share: float, slack: float) -> None:
         size, codes = math.prod(problem.shape), (address(propose()), address(advance()))
@@ -84,7 +87,8 @@ class Newton(Struct):
         self.damping = REACH / 2 * (model.form == COLUMNS and not problem.loss.quadratic)
         memory = MEMORY * (model.form == MATRIX or model.by_class)
         self.moves, self.turns, self.bent = np.empty((3, memory * size))
-        self.weights = np.empty(2 * MEMORY)
+        self.weights, self.past = np.empty(2 * MEMORY), np.empty(6 * size * (memory > 0))
+        self.accuracy = 1e-3
 
 
 @inline
@@ -111,9 +115,11 @@ def propose() -> Any:
             grown = newton.share * SAMPLE_GROWTH
             newton.share, newton.regret, newton.fresh = grown if grown < 0.6 else 1.0, 0.0, True
             newton.pairs *= model.by_class
+        if newton.planned == 0 and newton.known >= 3:
+            _foresee(newton, size)
         newton.work, accuracy = rows.work, FORCING / (10 if rows.quadratic and model.form != COLUMNS else 1)
         if model.form == MATRIX:
-            accuracy = 1e-9 if rows.quadratic and model.share == 1 else 1e-3
+            accuracy = newton.accuracy if model.share == 1 else 1e-3
         for k in range(len(model.blocks)):
             model.blocks[k].damping = max(newton.damping, REACH / 10 * (model.share < 1))
         for _ in range(2):
@@ -131,6 +137,31 @@ def propose() -> Any:
         return 0.0
 
     return loop
+
+
+@inline
+def remember(newton: Newton, point: Iterate) -> None:
+    """The solution at one strength of a path."""
+    if newton.model.form == MATRIX and not point.rows.quadratic:
+        first = newton.known % 3 * 2 * point.size
+        copy(point.size, point.x, at(newton.past, first))
+        copy(point.size, point.gradient, at(newton.past, first + point.size))
+        newton.known += 1
+
+
+@inline
+def _foresee(newton: Newton, size: int) -> None:
+    """Extrapolate the path's last two moves, as one more pair for L-BFGS."""
+    oldest, middle, newest = (
+        at(newton.past, newton.known % 3 * 2 * size),
+        at(newton.past, (newton.known + 1) % 3 * 2 * size),
+        at(newton.past, (newton.known + 2) % 3 * 2 * size),
+    )
+    first, newton.pairs = newton.pairs % MEMORY * size, newton.pairs + 1
+    for a in range(size):
+        b = size + a
+        newton.moves[first + a] = 2 * newest[a] - 3 * middle[a] + oldest[a]
+        newton.turns[first + a] = 2 * newest[b] - 3 * middle[b] + oldest[b]
 
 
 @routine
