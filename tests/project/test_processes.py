@@ -57,6 +57,12 @@ def test_a_second_process_compiles_nothing():
     assert (second.stdout, second.stderr) == ("certified 0\n", "")
 
 
+def test_folds_on_threads_may_be_the_first_to_load_the_kernels():
+    search = "sagafit.LogisticRegressionCV(n_jobs=4).fit(X, X[:, 0] > X[:, 1] ** 2).result_.status"
+    data = "X = numpy.random.default_rng(0).normal(size=(20_000, 8))"
+    assert python(f"import numpy, sagafit; {data}; print({search})").stdout == "certified\n"
+
+
 def test_a_local_fit_loads_nothing_of_the_cluster():
     modules = python(f"{FIT}import sys; print(*sys.modules)").stdout.split()
     assert "sagafit.glm.solve" in modules and "sagafit.distributed" not in modules

@@ -163,11 +163,11 @@ class LocalData(Data):
 
 def product(X: Any, rows: Array, columns: Array, w: Array) -> Array:
     """X[rows][:, columns]·w, copying only a few rows at a time."""
-    out, length = np.empty((len(rows), w.shape[1])), _COPIED * X.shape[0] // (X.size + 1) + 1
-    for first in range(0, len(rows), length):
-        part = X[rows[first : first + length]]
-        out[first : first + length] = (part if len(columns) == X.shape[1] else part[:, columns]) @ w
-    return out
+    length = _COPIED * X.shape[0] // (X.size + 1) + 1
+    if len(rows) > length:
+        parts = np.split(rows, range(length, len(rows), length))
+        return np.concatenate([product(X, some, columns, w) for some in parts])
+    return (X[rows] if len(columns) == X.shape[1] else X[rows][:, columns]) @ w
 
 
 def with_cells(X: Any, cells: Cells) -> Any:

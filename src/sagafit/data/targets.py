@@ -55,7 +55,7 @@ class Rows(NamedTuple):
     weights: Array
     offset: Array  # a column for each target or class, or no rows
 
-    def take(self, indices: Array) -> "Rows":
+    def take(self, indices: Array | slice) -> "Rows":
         return Rows(*(column[indices] if len(column) else column for column in self))
 
 

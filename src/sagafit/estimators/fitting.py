@@ -27,7 +27,7 @@ from sagafit.jit import Array, Team
 from sagafit.runs.progress import Progress
 from sagafit.runs.result import Result, combine
 from sagafit.selection.paths import penalised
-from sagafit.selection.scores import quick_score
+from sagafit.selection.scores import neg_deviance
 from sagafit.selection.validation import Validation, grids, random_splits, validate
 from sagafit.theory.guarantee import Guarantee
 
@@ -70,7 +70,6 @@ def cross_validate(
 
     Without `eps`, the grid reaches a hundredth of the objective's own strength, or less.
     """
-    score: Any = quick_score("neg_deviance", objective.loss, objective.classifies)
     with prepared(penalised(objective), X, (y, sample_weight, offset), options) as data:
         own = objective.alpha(objective.strength, data.rows.weights.sum())
         validation = validate(
@@ -78,7 +77,7 @@ def cross_validate(
             [objective.l1_ratio],
             grids(data, [objective.l1_ratio], strengths, eps, own / 100 or math.inf),
             random_splits(data, folds, options.seed),
-            lambda held, points: score(held),
+            neg_deviance,
             options,
             progress,
             checkpoint,

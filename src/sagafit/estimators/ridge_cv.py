@@ -8,11 +8,13 @@ from sklearn.base import MultiOutputMixin
 
 from sagafit.data.dataset import Data
 from sagafit.data.objective import Options
+from sagafit.data.targets import Rows
 from sagafit.estimators.base import Regressor
 from sagafit.estimators.fitting import fit_data
 from sagafit.estimators.model import Model
 from sagafit.estimators.parameters import RIDGE_ALPHAS, RULES, Rule
 from sagafit.estimators.search import Search, floats
+from sagafit.jit import Array
 from sagafit.selection.leave_one_out import leave_one_out
 from sagafit.selection.scores import HeldOut
 from sagafit.selection.validation import Validation
@@ -78,10 +80,7 @@ class RidgeCV(MultiOutputMixin, Search, Regressor):
                 scores = -results[:, :, targets].mean(axis=2).T
             else:
                 own = rows._replace(y=rows.y[:, targets])
-                held = HeldOut(data.targets, np.arange(len(z)), own, z[:, :, targets])
-                # No one point made these predictions, so the scorer sees a model of zeros.
-                zeros = np.zeros((len(alphas), 1, own.y.shape[1]))
-                scores = self._scorer(data, X)(held, iter(zeros))[:, None]
+                scores = self._scorer(data, X)(_left_out(data, own, z[:, :, targets]))[:, None]
             exact = np.ones(scores[None].shape, bool)
             return Validation("alpha", [0.0], alphas[None], scores[None], exact, 0 * exact)
 
@@ -90,3 +89,10 @@ class RidgeCV(MultiOutputMixin, Search, Regressor):
 
     def _record(self, validation: Validation) -> None:
         validation.paths.clear()
+
+
+def _left_out(data: Data, rows: Rows, z: Array) -> HeldOut:
+    """No one point made these predictions, so a scorer sees a model of zeros."""
+    n, models, outputs = z.shape
+    zeros = np.zeros((1, outputs))
+    return HeldOut(data.targets, np.arange(n), rows, models, lambda k: zeros, lambda *at: z[at], n)

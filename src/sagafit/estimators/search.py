@@ -1,7 +1,9 @@
 """What the cross-validated estimators share: scikit-learn's splitters and scorers, on our folds."""
 
+import contextlib
 import copy
 import inspect
+import threading
 import warnings
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -24,8 +26,10 @@ from sagafit.estimators.model import Facts, Model
 from sagafit.jit import Array
 from sagafit.runs.progress import count_progress
 from sagafit.selection.paths import penalised
-from sagafit.selection.scores import HeldOut, quick_score
-from sagafit.selection.validation import Scorer, Split, Validation, grids, validate
+from sagafit.selection.scores import HeldOut, Score, quick_score
+from sagafit.selection.validation import Split, Validation, grids, validate
+
+_FEW_ROWS = 20_000  # on fewer, scorers on several threads only contend for the interpreter
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -126,11 +130,11 @@ class Search(LinearModel):
     def _scoring(self) -> Any:
         return self._candidates()[2] if self.scoring in (None, "warn") else self.scoring
 
-    def _scorer(self, data: Data, X: Any) -> Scorer:
+    def _scorer(self, data: Data, X: Any) -> Score:
         objective, scoring = data.objective, self._scoring()
         named = isinstance(scoring, str)
         if named and (quick := quick_score(scoring, objective.loss, objective.classifies)):
-            return lambda held, points: quick(held)
+            return quick
         weighted = (data.rows.weights != 1).any()
         classes, blank = data.targets.classes, copy.copy(self)
         if named and classes is not None:  # so that "f1" and its like take the second as positive
@@ -140,18 +144,20 @@ class Search(LinearModel):
             classes_=classes, encoding_=data.encoding, _solved=objective, _facts=facts
         )
         scorer = scorer_for(scoring, classes)
+        turn = threading.Lock() if len(data.rows.y) < _FEW_ROWS else contextlib.nullcontext()
 
-        def score(held: HeldOut, points: Any) -> Array:
+        def score(held: HeldOut) -> Array:
             # A scorer by name only passes X on, so it need not be copied.
             features = held.indices if named or is_lazy(X) else _safe_indexing(X, held.indices)
             y, scores = _given_y(classes, held.rows.y), []
             more = {"sample_weight": held.rows.weights} if weighted else {}
-            for k, x in enumerate(points):
-                fitted = copy.copy(blank)
+            for k, z in enumerate(held.each_model()):
+                x, fitted = held.x(k), copy.copy(blank)
                 coef = x[:-1, 0] if x.shape[1] == 1 and not objective.classifies else x[:-1].T
                 fitted.__dict__.update(coef_=coef, intercept_=x[-1])
-                fitted = knowing(fitted, features, held.z[:, k], held.rows.offset)
-                scores.append(scorer(fitted, features, y, **more))
+                fitted = knowing(fitted, features, z, held.rows.offset)
+                with turn:
+                    scores.append(scorer(fitted, features, y, **more))
             return np.array(scores)
 
         return score

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
@@ -18,13 +18,13 @@ from sagafit.runs.progress import Progress, counter
 from sagafit.selection.paths import follow, grid, strongest_first
 from sagafit.selection.points import Points, joined
 from sagafit.selection.resume import PathCheckpoint
-from sagafit.selection.scores import HeldOut
+from sagafit.selection.scores import HeldOut, Score
 
 Split = tuple[Array, Array]  # the rows to fit, and those to score
-Scorer = Callable[[HeldOut, Iterator[Array]], Array]  # it may read the x of each model
 
-_BATCH = 2**21  # numbers in the predictions, or the coefficients, that are scored at once
-_WORTH_THREADS = 100_000  # entries of X; below that, folds would only queue for the interpreter
+_IN_CACHE, _IN_MESSAGE = 2**16, 2**21  # predictions that are scored at once: here, and on a cluster
+_WORTH_THREADS = 250_000  # entries read; below that, folds would only queue for the interpreter
+_GRAM_PASSES = 10  # about what a whole path of least squares costs
 
 
 @dataclass(frozen=True, repr=False)
@@ -135,7 +135,9 @@ def grids(
     """The strengths for each l1 ratio: the given ones, or so many from the whole data."""
     if not isinstance(strengths, Integral):
         return np.tile(np.asarray(strengths, float), (len(l1_ratios), 1))
-    with data.fold(np.ones(len(data.rows.y)), data.team) as posed:
+    # On a cluster, a fit of the whole may reshuffle the blocks that the folds need.
+    local, ones = isinstance(data, LocalData), np.ones(len(data.rows.y))
+    with contextlib.nullcontext(data.whole) if local else data.fold(ones, data.team) as posed:
         objectives = (replace(data.objective, l1_ratio=ratio) for ratio in l1_ratios)
         return np.array(
             [grid(posed, o, data.encoding, int(strengths), eps, reach) for o in objectives]
@@ -147,7 +149,7 @@ def validate(
     l1_ratios: list[float],
     strengths: Array,
     splits: list[Split],
-    scorer: Scorer,
+    scorer: Score,
     options: Options,
     progress: Progress | None = None,
     checkpoint: Any = None,
@@ -161,9 +163,9 @@ def validate(
         term, l1_ratios, strengths, np.empty(shape), np.empty(shape, bool), np.empty(shape, int)
     )
     if data.objective.classifies:
-        y, weighted = data.rows.y, data.rows.weights > 0
-        counts = [len(np.unique(y[train[weighted[train]]])) for train, _ in splits]
-        lacking = np.flatnonzero(np.less(counts, len(np.unique(y[weighted]))))
+        y, weights = data.rows.y.astype(np.intp), data.rows.weights
+        counts = [np.count_nonzero(np.bincount(y[train], weights[train])) for train, _ in splits]
+        lacking = np.flatnonzero(np.less(counts, np.count_nonzero(np.bincount(y, weights))))
         found = replace(found, lacking=tuple(lacking.tolist()))
     count, file = counter(progress, found.scores.size * data.targets.count), None
     if checkpoint is not None:
@@ -171,7 +173,8 @@ def validate(
         rows = [train for train, _ in splits]
         file = PathCheckpoint(checkpoint, "folds", data, shape[1], splitting=rows, **settings)
     folds = _Folds(data, splits, scorer, options, count, file, found)
-    parallel = isinstance(data, LocalData) and data.block.matrix.stored >= _WORTH_THREADS
+    passes = min(strengths.size, _GRAM_PASSES) if data.targets.loss.quadratic else strengths.size
+    parallel = isinstance(data, LocalData) and passes * data.block.matrix.stored >= _WORTH_THREADS
     together = data.team.size if parallel else 1
     for first in range(0, len(splits), together):
         folds.side_by_side(range(len(splits))[first : first + together])
@@ -186,7 +189,7 @@ class _Folds:
 
     data: Data
     splits: list[Split]
-    scorer: Scorer
+    scorer: Score
     options: Options
     count: Callable[[int], None]
     file: PathCheckpoint | None
@@ -196,11 +199,12 @@ class _Folds:
     def side_by_side(self, folds: range) -> None:
         """They share the threads equally."""
         team = self.data.team
+        if len(folds) == 1:
+            return self._run(folds[0], team)
 
         def part(start: int, stop: int) -> None:
-            own = Team(team.size // len(folds)) if len(folds) > 1 else contextlib.nullcontext(team)
             try:
-                with own as threads:
+                with Team(team.size // len(folds)) as threads:
                     for fold in folds[start:stop]:
                         self._run(fold, threads)
             except _Abandoned:
@@ -232,28 +236,32 @@ class _Folds:
                 found.paths[ratio, fold] = points, order.argsort()
                 found.certified[at] = points.certified
                 found.iterations[at] = points.iterations
-                found.scores[at] = np.concatenate([*self._scores(data, points, test)])
-
-    def _scores(self, data: Data, points: Points, test: Array) -> Iterator[Array]:
-        """One product serves many points."""
-        (total, size, outputs), rows = points.x.shape, data.rows.take(test)
-        length = _BATCH // (max(size, len(test)) * outputs) + 1
-        for first in range(0, total, length):
-            xs = points.x[first : first + length]
-            w = xs[:, :-1].transpose(1, 0, 2).reshape(size - 1, len(xs) * outputs)
-            z = data.product(test, points.used[:-1], np.ascontiguousarray(w))
-            z = z.reshape(len(test), len(xs), outputs)
-            z += xs[:, -1]
-            if len(rows.offset):
-                z += rows.offset[:, None]
-            models = map(points.whole, range(first, first + len(xs)))
-            with np.errstate(over="ignore", invalid="ignore"):
-                scores = self.scorer(HeldOut(data.targets, test, rows, z), models)
-            yield scores
+                with np.errstate(over="ignore", invalid="ignore"):
+                    found.scores[at] = self.scorer(_held_out(data, points, test))
 
 
 class _Abandoned(Exception):
     """Another fold has failed."""
+
+
+def _held_out(data: Data, points: Points, test: Array) -> HeldOut:
+    """One product serves many points."""
+    rows, columns = data.rows.take(test), points.used[:-1]
+    x = np.ascontiguousarray(points.x.swapaxes(0, 1))
+
+    def predictions(some: slice, models: slice) -> Array:
+        own = x[:, models]
+        z = data.product(test[some], columns, own.reshape(len(own), -1)[:-1])
+        z = z.reshape(-1, *own.shape[1:])
+        z += own[-1]
+        if len(rows.offset):
+            z += rows.offset[some, None]
+        return z
+
+    # Each product also takes some work for every column of X.
+    room = _IN_CACHE if isinstance(data, LocalData) else _IN_MESSAGE
+    at_once = room // x[0].size + int(points.used[-1]) // 16 + 1
+    return HeldOut(data.targets, test, rows, len(points.x), points.whole, predictions, at_once)
 
 
 def _checked(split: Split, weights: Array) -> Split:
