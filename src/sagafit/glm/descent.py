@@ -162,6 +162,9 @@ class Descent:
                 solver.advance()
             driver.iteration, rows.work, self.x[:] = driver.iteration + 1, rows.work + rows.cost, solver.x
             due = solver.excess <= hoped or driver.iteration >= overdue or rows.work > driver.budget
+            # An l1 term's gap falls as the square root of the excess.
+            if solver.excess < math.sqrt(driver.rough) * driver.point.objective:
+                driver.least, due = 0.0, True  # so that the check finds no gain
             if due or solver.stalled:
                 break
             spent = job.ledger.steps, job.ledger.bill.total(), time.perf_counter() - job.started
