@@ -17,6 +17,7 @@ from typing import Annotated, Any, NamedTuple, Self, dataclass_transform
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, imputils
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing import templates
 from numba.extending import NativeValue, intrinsic, models, overload, register_model, typeof_impl, unbox
 from numba.np.arrayobj import populate_array
@@ -114,8 +115,10 @@ def address(kernel: Callable[..., Any]) -> Code:
     hints = list(inspect.get_annotations(inspect.unwrap(kernel)).values())[:-1]
     arguments = tuple(map(_numba_type, hints))
     dispatcher: Any = kernel
-    dispatcher.compile(arguments)
-    dispatcher.disable_compile()  # Python's calls then convert their arguments, or fail
+    with global_compiler_lock:
+        if arguments not in dispatcher.overloads:
+            dispatcher.compile(arguments)
+        dispatcher.disable_compile()  # Python's calls then convert their arguments, or fail
     compiled = dispatcher.overloads[arguments]
     return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
 

@@ -20,7 +20,7 @@ from sagafit.jit.blas import axpy, copy, dot
 from sagafit.jit.intrinsics import at
 from sagafit.jit.struct import Code, Pointer, Struct, address, struct
 from sagafit.penalties import primal
-from sagafit.penalties.terms import Terms
+from sagafit.penalties.terms import LOWER, UPPER, Terms, clip, column
 
 
 @struct
@@ -125,9 +125,10 @@ def propose() -> Any:
         for _ in range(2):
             count = min(newton.pairs, MEMORY)
             copy(size, point.gradient, newton.aim)
+            copy(size, point.x, newton.start)
             if count:
                 _first_loop(newton, point, count)
-            quadratic.step(model, rows, point.penalty, point.x, newton.aim, accuracy, point.end)
+            quadratic.step(model, rows, point.penalty, newton.start, newton.aim, accuracy, point.end)
             if count:
                 _second_loop(newton, point, count)
             point.decrement = decrement(point)
@@ -174,6 +175,7 @@ def decrement(point: Iterate) -> float:
 
 @inline
 def _first_loop(newton: Newton, point: Iterate, count: int) -> None:
+    """Move the start of the step along past moves, and its gradient with it."""
     size, K, residual = point.size, point.rows.K, newton.step
     primal.hessian(point.penalty, K, point.x, newton.bend, newton.radial)
     for a in range(size):
@@ -191,7 +193,12 @@ def _first_loop(newton: Newton, point: Iterate, count: int) -> None:
         weight = inverse * dot(size, move, residual)
         newton.weights[2 * slot], newton.weights[2 * slot + 1] = weight, inverse
         axpy(size, -weight, bent, residual)
-        axpy(size, -weight, bent, newton.aim)
+        axpy(size, -weight, at(newton.turns, slot * size), newton.aim)
+        axpy(size, -weight, move, newton.start)
+    for j in range(point.rows.d):
+        terms = column(point.penalty, j)
+        for a in range(j * K, j * K + K):
+            newton.start[a] = clip(newton.start[a], terms[LOWER], terms[UPPER])
 
 
 @inline
@@ -199,7 +206,7 @@ def _second_loop(newton: Newton, point: Iterate, count: int) -> None:
     """The step keeps to the face on which the plain one ended."""
     size, K, step, end = point.size, point.rows.K, newton.step, point.end
     for a in range(size):
-        step[a] = end[a] - point.x[a]
+        step[a] = end[a] - newton.start[a]
     for age in range(count - 1, -1, -1):
         slot = (newton.pairs - 1 - age) % MEMORY
         along = newton.weights[2 * slot + 1] * dot(size, at(newton.bent, slot * size), step)
