@@ -15,6 +15,7 @@ SAGA_EPOCHS = 25  # at least, before SAGA hands over
 DUAL_EPOCHS = 40  # before dual ascent hands over
 SPARSE = 0.2  # the share of stored entries below which steps on single rows can pay
 HESSIAN_PASSES = 60  # the most passes that a Hessian matrix may cost, for one fit
+GRAM_PASSES = 25  # below which the squared loss takes all rows at once
 PATH_REUSES = 10  # how many times as much it may cost on a path
 BY_CLASS_PASSES = 25  # the cost of a multinomial Hessian above which each class gets its own
 SAMPLE = 8  # rows for each column in the first Hessian

@@ -10,7 +10,7 @@ import numpy as np
 
 from sagafit.glm import driver as compiled
 from sagafit.glm.certificate.gap import Certificate
-from sagafit.glm.constants import CHEAP, PATIENCE, POLISHED, SETTLED
+from sagafit.glm.constants import CHEAP, GRAM_PASSES, PATIENCE, POLISHED, SETTLED
 from sagafit.glm.driver import ENDINGS, FACTS, Driver
 from sagafit.glm.fits import Fits
 from sagafit.glm.plan import Curvature, plan
@@ -18,7 +18,7 @@ from sagafit.glm.problem import Problem
 from sagafit.glm.rows import SPREAD
 from sagafit.glm.solvers.hessian import MATRIX
 from sagafit.glm.solvers.newton import Iterate, Newton
-from sagafit.glm.solvers.quadratic import Quadratic, first_share
+from sagafit.glm.solvers.quadratic import Quadratic, first_share, matrix_cost
 from sagafit.jit import Array
 from sagafit.runs.ledger import Ledger
 from sagafit.runs.result import Record
@@ -69,7 +69,9 @@ class Descent:
             return
         design, share, slack = problem.design, 1.0, 0.0
         shared = rows.quadratic and chosen.form == MATRIX
-        if chosen.form == MATRIX and not (shared and (self.job.on_path or not driver.proof.simple)):
+        # One Gram matrix of all rows ends a fit with the squared loss.
+        cheap = shared and matrix_cost(rows, False, 1.0) < GRAM_PASSES * rows.cost
+        if chosen.form == MATRIX and not (cheap or (shared and (self.job.on_path or not driver.proof.simple))):
             share = first_share(rows, chosen.by_class)
         if shared and design.hessian is not None:
             model = design.hessian

@@ -19,6 +19,7 @@ from numba.extending import is_jitted, register_jitable
 
 from sagafit.jit.cache import cached
 from sagafit.jit.digest import digest
+from sagafit.jit.pipeline import HelperCompiler
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -27,26 +28,27 @@ EPSILON = float(np.finfo(np.float64).eps)
 # Sums may be reordered. `nnan` and `ninf` stay off: they would delete tests for non-finite values.
 _REORDER = {"contract", "reassoc", "nsz"}
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_HELPER = {"pipeline_class": HelperCompiler, **_OPTIONS}
 
 
 def inline(function: Function) -> Function:
     """Let kernels call `function`. It stays callable from Python."""
-    return register_jitable(fastmath=_REORDER, forceinline=True, **_OPTIONS)(function)
+    return register_jitable(fastmath=_REORDER, forceinline=True, **_HELPER)(function)
 
 
 def routine(function: Function) -> Function:
     """Like `inline`, for a function that is long or has many callers. It cannot allocate."""
-    return register_jitable(fastmath=_REORDER, _nrt=False, **_OPTIONS)(function)
+    return register_jitable(fastmath=_REORDER, _nrt=False, **_HELPER)(function)
 
 
 def exact(function: Function) -> Function:
     """Like `inline`, for a formula whose accuracy depends on the order of its operations."""
-    return register_jitable(fastmath={"contract"}, forceinline=True, **_OPTIONS)(function)
+    return register_jitable(fastmath={"contract"}, forceinline=True, **_HELPER)(function)
 
 
 def strict(function: Function) -> Function:
     """Like `exact`, with every operation rounded as Python rounds it."""
-    return register_jitable(fastmath=False, forceinline=True, **_OPTIONS)(function)
+    return register_jitable(fastmath=False, forceinline=True, **_HELPER)(function)
 
 
 class Formulas(ModuleType):

@@ -184,19 +184,26 @@ def _at(builder: Any, base: Any, offset: Any, kind: Any = cgutils.voidptr_t) -> 
     return builder.bitcast(builder.gep(base, [offset]), kind.as_pointer())
 
 
+def _fixed(builder: Any, pointer: Any) -> Any:
+    """A load that loops may hoist. Python replaces no pointer or struct while a kernel runs."""
+    value = builder.load(pointer)
+    value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
+
+
 def _slot(context: Any, builder: Any, owner: Any, field: _Field) -> Any:
     number = isinstance(field.kind, types.Number | types.Boolean)
     kind = context.get_data_type(field.kind) if number else cgutils.voidptr_t
-    return _at(builder, builder.load(_at(builder, owner, _CONTENT)), field.offset, kind)
+    return _at(builder, _fixed(builder, _at(builder, owner, _CONTENT)), field.offset, kind)
 
 
 @imputils.lower_getattr_generic(_StructType)
 def _get(context: Any, builder: Any, owner_type: _StructType, owner: Any, name: str) -> Any:
     kind, slot = owner_type.fields[name].kind, _slot(context, builder, owner, owner_type.fields[name])
     if kind == types.voidptr or isinstance(kind, types.CPointer):
-        return builder.load(_at(builder, builder.load(slot), _CONTENT, context.get_value_type(kind)))
+        return _fixed(builder, _at(builder, _fixed(builder, slot), _CONTENT, context.get_value_type(kind)))
     if isinstance(kind, _StructType):
-        return builder.load(_at(builder, builder.load(slot), tuple.__basicsize__))
+        return _fixed(builder, _at(builder, _fixed(builder, slot), tuple.__basicsize__))
     if not isinstance(kind, types.Array):
         return context.unpack_value(builder, kind, slot)
     held, array = builder.load(slot), context.make_array(kind)(context, builder)
