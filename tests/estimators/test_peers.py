@@ -133,6 +133,20 @@ def test_a_warm_start_at_the_optimum_has_little_left_to_do(case, solver):
     assert warm.queries < cold.queries
 
 
+@pytest.mark.parametrize(
+    "model", [sagafit.Ridge(), sagafit.PoissonRegressor(l1_ratio=1, alpha=0.1, standardize=True)]
+)
+def test_plain_arrays_give_the_fit_of_any_other_form(model):
+    y = targets("poisson", Z)
+    plain, other = clone(model).fit(X, y), clone(model).fit(X, y.tolist())
+    assert vars(plain).keys() == vars(other).keys()
+    for name in ("coef_", "intercept_", "n_iter_"):
+        np.testing.assert_array_equal(getattr(plain, name), getattr(other, name), strict=True)
+    assert plain.summary().deviance == other.summary().deviance
+    with pytest.raises(ValueError, match="X contains NaN"):
+        plain.fit(X * [1, 1, np.nan, 1, 1, 1], y)
+
+
 def test_an_offset_is_an_exposure():
     y, exposure = targets("poisson", Z), np.exp(OFFSET)
     counts = sagafit.PoissonRegressor(alpha=0.1, tol=1e-12).fit(X, y, offset=OFFSET)

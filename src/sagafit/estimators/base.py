@@ -22,7 +22,7 @@ from sagafit.data.dataset import Data, LocalData
 from sagafit.data.encoding import Encoding
 from sagafit.data.named import names_in, taken_out
 from sagafit.data.objective import Objective, Options
-from sagafit.estimators.fitting import fit_data, prepared
+from sagafit.estimators.fitting import fit_data, fit_plain, prepared
 from sagafit.estimators.linear_sum import LinearSum
 from sagafit.estimators.model import Model
 from sagafit.estimators.model_file import save_model, storable
@@ -123,15 +123,19 @@ class LinearModel(BaseEstimator, ABC):
         """
         objective, options = self._checked()
         start = self._model().x if self.warm_start and hasattr(self, "coef_") else None
-        with (
-            prepared(objective, X, (y, sample_weight, offset), options) as data,
-            fit_progress(self.verbose, self.tol, callback) as watch,
-        ):
-            model = fit_data(
-                data, objective, options, start=start, checkpoint=checkpoint, callback=watch
-            )
+        usual = start is sample_weight is offset is checkpoint is callback is None
+        if usual and not self.verbose and (model := fit_plain(objective, X, y, options)):
             self._keep(model)
-            self._inspect(data)
+        else:
+            with (
+                prepared(objective, X, (y, sample_weight, offset), options) as data,
+                fit_progress(self.verbose, self.tol, callback) as watch,
+            ):
+                model = fit_data(
+                    data, objective, options, start=start, checkpoint=checkpoint, callback=watch
+                )
+                self._keep(model)
+                self._inspect(data)
         self._report()
         return self
 

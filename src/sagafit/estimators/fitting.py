@@ -10,15 +10,19 @@ from typing import Any
 
 import numpy as np
 
+from sagafit.data import inputs
 from sagafit.data.blocks import is_lazy
 from sagafit.data.dataset import Data, LocalData
 from sagafit.data.encoding import Encoding
 from sagafit.data.named import remembered, taken_out
 from sagafit.data.objective import Objective, Options
 from sagafit.data.per_column import check_positions
+from sagafit.data.targets import UNPENALISED
 from sagafit.estimators.model import Facts, Model
 from sagafit.finite_sum.threads import Threads
+from sagafit.glm.design import Design
 from sagafit.glm.fits import Fits
+from sagafit.glm.matrix import Dense
 from sagafit.glm.problem import Problem
 from sagafit.glm.resume import FitCheckpoint
 from sagafit.glm.solve import certify_point, solve
@@ -32,6 +36,7 @@ from sagafit.selection.validation import Validation, grids, random_splits, valid
 from sagafit.theory.guarantee import Guarantee
 
 DEFAULTS = Options()
+_NO_OFFSET = np.empty((0, 1))
 
 
 def fit(
@@ -156,6 +161,30 @@ def fit_data(
     model = Model(objective, x[:-1], x[-1], data.targets.classes, data.encoding, result, facts)
     model.information = information_of(data, objective, results)
     return model
+
+
+def fit_plain(objective: Objective, X: Any, y: Any, options: Options) -> Model | None:
+    """A penalised regression on two arrays, or else None.
+
+    It is `fit_data` without the steps that only other inputs need: they slow a small fit.
+    """
+    plain = type(X) is type(y) is np.ndarray and y.ndim == 1 and options.backend is None
+    if not plain or objective.classifies or not objective.penalised:
+        return None
+    began, X = time.perf_counter(), inputs.check_features(X, scan=False)
+    n, loss, (strength,) = len(X), objective.loss, objective.strengths(1)
+    y = inputs.check_numbers(y, "y", n)
+    loss.check_targets(y)
+    with Team(options.n_jobs) as team:
+        design = Design(Dense(X, team), np.full(n, 1 / n), bool(objective.fit_intercept))
+        inputs.check_moments(X, design.mean_squares, ())
+        problem = Problem(design, y, _NO_OFFSET, loss, UNPENALISED)
+        problem = objective.imposed(problem, objective.alpha(strength, n), None)
+        (fits,) = solve(problem, [1.0], options.tol, **options.of_solver)
+    result, x = combine([fits.result()]), fits.whole().copy()
+    deviance, seconds = 2 * n * fits.losses.item(), time.perf_counter() - began
+    facts = Facts(n, float(n), deviance, seconds, True, fits.iterations.tolist(), [result.gap])
+    return Model(objective, x[:-1], x[-1], None, None, result, facts)
 
 
 def _solved(
