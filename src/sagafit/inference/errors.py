@@ -65,7 +65,7 @@ class Information:
             pearson, self.rows, matrix = (
                 0.0,
                 problem.total(_weighted_rows),
-                problem.total(gram_matrix),
+                _gram(problem),
             )
         else:
             pearson, self.rows, matrix = problem.total(_information, x, step)
@@ -147,6 +147,17 @@ class Information:
     def _shifted(self, gradients: Array) -> Array:
         gradients = gradients - np.append(self.shift, 0)[:, None] * gradients[:, -1:]
         return gradients.reshape(len(self.whole), -1)[self.free]
+
+
+def _gram(problem: Problem) -> Array:
+    """The solver may have left it, about the columns' centres."""
+    kept = problem.design.hessian
+    if kept is None or kept.share < 1:
+        return problem.total(gram_matrix)
+    (block,) = kept.blocks
+    matrix = block.matrix.reshape(block.size, -1)
+    matrix = matrix + block.mean[:, None] * matrix[-1]
+    return matrix + matrix[:, -1:] * block.mean
 
 
 def _weighted_rows(rows: Problem) -> int:
