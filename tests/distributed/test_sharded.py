@@ -60,6 +60,16 @@ def test_wide_sparse_shards_commit_within_the_delay_bound(loss, l1, l2, client):
     assert abs(np.mean(model.coef_ == 0) - np.mean(case.fit().coef_ == 0)) < 0.01
 
 
+@pytest.mark.parametrize("penalty", ["none", "l1"])
+def test_a_column_whose_mean_hides_its_variance(penalty, client):
+    case = make("logistic", penalty, weights=True)
+    case.X[:, 0] = np.round(8 * case.X[:, 0])
+    shifted = case.but(X=case.X + 2.0**33 * np.eye(6)[0])
+    model = shifted.fit(lambda X: sharded(X, UNEVEN), backend=sagafit.Dask(client))
+    assert model.result_.status == "certified"
+    assert_allclose(model.coef_, case.fit().coef_, atol=1e-4)
+
+
 def test_a_frame_with_text_labels_and_class_weights(client):
     case = by_label(make("multinomial"))
     table = (

@@ -3,6 +3,7 @@
 import convex
 import numpy as np
 import pytest
+from reference import make
 from solving import assert_optimal, run
 
 from sagafit.glm.solvers import batch_saga
@@ -51,3 +52,8 @@ def test_the_batches_cover_each_row_once_and_leave_the_evaluation_alone():
         mean = mean + (estimate - mean) / len(estimates)
     assert len(estimates) == 4 and not np.allclose(estimates[0], point.gradient)
     np.testing.assert_allclose(mean, problem.evaluate(moved).gradient)
+
+
+def test_a_perfect_fit_is_followed_down_to_rounding():
+    result = make("squared", "none", n=100, d=120, decades=2).fit(solver="saga").result_
+    assert (result.status, result.method) == ("certified", "saga") and result.objective < 1e-24

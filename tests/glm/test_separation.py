@@ -78,6 +78,12 @@ def test_small_differences_of_huge_columns_are_not_taken_for_ties():
     assert not cause(np.c_[start, start + duration], y, [-1, 1, 0])
 
 
+def test_changes_that_are_hardly_above_rounding_prove_nothing():
+    twins = np.c_[X[:, 0], X[:, 0]]
+    twins[COIN.argmax(), 0] += 3e-15 * abs(X[COIN.argmax(), 0])
+    assert not cause(twins, COIN, [1, -1, 0])
+
+
 class FlatBeyondTheMargin(ScalarLoss):
     value = staticmethod(lambda z, y: max(1 - z * (2 * y - 1), 0.0) ** 2 / 2)
     slope = staticmethod(lambda z, y: (1 - 2 * y) * max(1 - z * (2 * y - 1), 0.0))

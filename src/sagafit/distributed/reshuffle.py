@@ -27,7 +27,6 @@ def shuffle_if_unlike(problem: Any, point: Point, rng: np.random.Generator) -> N
     for _ in range(math.ceil(math.log(len(shards.parts), _GROUP))):
         _shuffle(shards, problem.design.matrix.row_nonzeros, rng)
     shards.shuffled = True
-    problem.evaluate(point.x)  # the new shards have no slopes yet
 
 
 def _shuffle(shards: Shards, row_nonzeros: float, rng: np.random.Generator) -> None:

@@ -15,6 +15,7 @@ from sagafit.jit import EPSILON, Array
 from sagafit.penalties.terms import LOWER, UPPER
 
 _ROUNDING = 4 * EPSILON
+_CLEAR = 1e-12  # a change that is far above rounding
 _NOISE = 1e-6  # in a direction that a solver gives
 _FAR = 1e100
 _TAIL = 20  # how far beyond its target a row's loss must still be falling
@@ -102,7 +103,9 @@ def _count_rows(rows: Problem, direction: Array, tolerance: float) -> tuple[int,
     """Those whose loss rises in the end, and those whose loss goes on falling."""
     changes, sizes = _changes(rows, direction)
     signs = np.sign(changes) * (abs(changes) > tolerance * sizes)
-    falling = _rates(rows, signs, _TAIL + abs(rows.y[:, None])) < 0
+    # Along dependent columns all changes are rounding, and a few may exceed its bound by chance.
+    clear = signs * (abs(changes) > _CLEAR * sizes)
+    falling = _rates(rows, clear, _TAIL + abs(rows.y[:, None])) < 0
     return int(_rises(rows, signs).sum()), int(falling.sum())
 
 

@@ -17,7 +17,7 @@ from sagafit.runs.ledger import Ledger
 
 _MOST_BATCHES = 4
 _RUNS = 1024  # of neighbouring rows, which are quick to read
-_IDLE_SAMPLED, _IDLE = 5, 30  # epochs without progress: before an exact Hessian, and in all
+_IDLE_SAMPLED, _IDLE = 5, 15  # epochs without progress: before an exact Hessian, and in all
 
 
 class BatchSAGA(Solver):
@@ -31,6 +31,7 @@ class BatchSAGA(Solver):
         self.by_class = separable and (costly or not self.fits)
         self.share = first_share(rows, self.by_class)  # of the rows, for the next Hessian
         self.age = self.idle = 0  # epochs with this Hessian, and without progress
+        self.least = math.inf  # the excess when there last was some
         self.length = 0.25  # of a step, as a share of Newton's
 
     def advance(self) -> None:
@@ -50,11 +51,13 @@ class BatchSAGA(Solver):
         self._move_to(end)
 
         rate = self.excess / before if before > 0 else 1.0
-        idle = rate > 0.5 and start.objective - end.objective <= start.rounding
-        self.idle = self.idle + 1 if idle else max(self.idle - 1, 0)
-        self.age, self.stalled = self.age + 1, self.idle > _IDLE
+        flat = start.objective - end.objective <= start.rounding
+        self.age, self.idle = self.age + 1, self.idle + 1
+        if not flat or self.excess < self.least / 2:
+            self.idle, self.least = 0, self.excess
+        self.stalled = self.idle > _IDLE
         # Near the optimum, rounding hides a bad epoch from the objective but not from the gradient.
-        steady = good and not (idle and rate > 1)
+        steady = good and not (flat and rate > 1)
         self.length = min(self.length * 1.2, 0.5) if steady else max(self.length * 0.6, 0.02)
         cost = matrix_cost(problem.rows, self.by_class, self.share)
         epochs = min(cost / (2 * problem.pass_cost + 1e6), 20)
