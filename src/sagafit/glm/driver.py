@@ -181,7 +181,7 @@ def _check(driver: Driver) -> None:
         ending = STATIONARY
     elif not (ending or rows.precise or hopeless) and (driver.idle >= PATIENCE or proof.blur**2 > goal > 0):
         rows.precise, rows.direct = True, 0.0
-        driver.moved, driver.checked, driver.idle = True, False, 0 if driver.steps else PATIENCE
+        driver.moved, driver.checked, driver.idle = True, False, 0 if driver.steps else driver.idle
         driver.least = driver.least_decrement = driver.least_residual = math.inf
         return
     proof.gap += rounding
