@@ -21,6 +21,7 @@ from benchmarks.timing import REPEAT_FOR, TARGET, clock
 
 CURVE_TARGET = 1e-4  # the relative error allowed in a cross-validation's curve
 _PATIENCE = 300  # seconds, for what is not a fit
+_WARM_UP = 15  # seconds, for a peer's fit of a miniature
 _ROUNDS, _ROUND = 3, 0.06  # a quick fit is repeated for this many seconds in each round
 
 
@@ -78,7 +79,7 @@ class Racer(contextlib.AbstractContextManager):
         )
         self.process.start()
         theirs.close()
-        self._receive(_PATIENCE)
+        self._receive(_PATIENCE if self.entrant is OURS else _WARM_UP)
 
     def _receive(self, limit):
         try:

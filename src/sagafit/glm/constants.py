@@ -10,6 +10,7 @@ WORTH_THREADS = 3e5  # the work of a pass that is worth waking a thread for
 # The plan.
 OVERHEAD = 2e4  # the work of an iteration, beside its pass
 FEW_COLUMNS = 100  # whose Hessian is always a matrix
+TALL, TALL_SQUARED = 15, 6  # rows for each column, above which SAGA beats coordinate descent
 SPARSE_PASSES = 8  # the most passes that a Hessian matrix may cost where single rows are cheap
 SAGA_EPOCHS = 25  # at least, before SAGA hands over
 DUAL_EPOCHS = 40  # before dual ascent hands over
@@ -22,10 +23,6 @@ SAMPLE = 8  # rows for each column in the first Hessian
 SAMPLE_GROWTH = 1.6
 
 # Working sets.
-ROOM=2
-L2=.8
-L3=1
-L4=1
 FIRST_COLUMNS = 100
 SCREENED_TOGETHER = 8  # strengths whose dual points are multiplied with all of X at once
 LIKELY, IMMINENT = 0.8, 0.95  # gradients, against the kink: to join a set, and to renew it
@@ -37,7 +34,7 @@ DAMPING = 1e-10  # of a Cholesky factor's diagonal
 GOOD_RATE = 1e-4  # by which a step with a new Hessian reduces the decrement
 FORCING = 0.1  # the relative residual at which conjugate gradients end
 MOST_PRODUCTS = 250  # in one run of conjugate gradients
-SWEEPS = 8  # over sparse columns, before conjugate gradients are tried
+SWEEPS = 4  # over sparse columns, before conjugate gradients are tried
 REACH = 0.2  # 1 / how far a damped step of one coefficient may move a prediction
 PATIENCE = 3  # steps without progress
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from sagafit.glm.problem import Problem
 from sagafit.jit import Array, Formulas, exact, kernel
-from sagafit.losses import LOSSES, Loss
+from sagafit.losses import LOSSES, ScalarLoss
 from sagafit.penalties import ScalarPenalty
 from sagafit.penalties.terms import CONJUGATE, CURVATURE, PROX, SLOPE, VALUE
 
@@ -19,13 +19,13 @@ _TOO_LOW = "conjugate is too low somewhere; outside its domain it must be inf"
 
 def check_contracts(problem: Problem) -> None:
     """Test the problem's loss and penalty, if they are a user's."""
-    if type(problem.loss) not in LOSSES.values():
+    if isinstance(problem.loss, ScalarLoss) and type(problem.loss) not in LOSSES.values():
         check_loss(problem.loss, np.concatenate(list(problem.each(_some_targets))))
     if problem.penalty.shape is not None:
         check_penalty(problem.penalty.shape)
 
 
-def check_loss(loss: Loss, y: Any) -> None:
+def check_loss(loss: ScalarLoss, y: Any) -> None:
     """Test a loss's derivatives, and its conjugate if it has one, on some targets.
 
     Raises:
@@ -34,31 +34,34 @@ def check_loss(loss: Loss, y: Any) -> None:
     rng, require = np.random.default_rng(0), functools.partial(_require, loss)
     y = rng.choice(np.ravel(y).astype(float), _POINTS)
     loss.check_targets(y)
-    sizes = 10 ** rng.uniform(-1, 0.5, (3, _POINTS, 1))
-    z, change, far = rng.normal(size=(3, _POINTS, loss.width)) * sizes
-    change *= rng.integers(loss.width, size=(_POINTS, 1)) == np.arange(loss.width)
-    near = loss.terms(z + y[:, None], y).value < loss.terms(z, y).value
-    z += (y * near)[:, None]  # where the loss is interesting, if its link is the identity
-    here, ahead, behind = (loss.terms(z + h * change, y) for h in (0, _NUDGE, -_NUDGE))
-    require(here.value >= 0, "value must never be negative or NaN")
-    blur, size = 1e-6 + 1e-10 * abs(z).sum(axis=1), _generous(abs(here.slope).sum(axis=1))
-
-    rate, slopes = (ahead.value - behind.value) / (2 * _NUDGE), (behind.slope, ahead.slope)
-    slack = blur * size + 1e-10 * here.value
-    agrees = _among(rate, [_dots(slope, change) for slope in slopes], slack)
+    z, change, far = rng.normal(size=(3, _POINTS)) * 10 ** rng.uniform(-1, 0.5, (3, _POINTS))
+    # Where the loss is interesting, if its link is the identity.
+    z += y * (_terms(loss, z + y, y)[VALUE] < _terms(loss, z, y)[VALUE])
+    nudge = _NUDGE * change
+    here, ahead, behind = (_terms(loss, z + h, y) for h in (0, nudge, -nudge))
+    (value, slope, curvature), rates = here, (ahead - behind) / (2 * nudge)
+    require(value >= 0, "value must never be negative or NaN")
+    blur, size = (1e-6 + 1e-10 * abs(z)) / abs(change), _generous(abs(slope))
+    slack = blur * (size + 1e-4 * value)
+    agrees = _among(rates[VALUE], [behind[SLOPE], ahead[SLOPE]], slack)
     require(agrees, "slope is not the derivative of value")
-    if loss.width == 1:
-        with np.errstate(all="ignore"):
-            _refuse_kinks(loss, np.unique(y[:30]))
-
-    rate = _dots(ahead.slope - behind.slope, change) / (2 * _NUDGE)
-    ends = [_dots(end.curvature, change**2) for end in (behind, here, ahead)]
-    slack = 10 * blur * _generous(here.curvature.sum(axis=1)) + 1e-9 * size
+    with np.errstate(all="ignore"):
+        _refuse_kinks(loss, np.unique(y[:30]))
+    slack = blur * (10 * _generous(curvature) + 1e-3 * size)
+    agrees = _among(rates[SLOPE], [behind[CURVATURE], curvature, ahead[CURVATURE]], slack)
     # A steep loss can bend between the nudges of a few points.
-    require(_among(rate, ends, slack).mean() > 0.99, "curvature is not the derivative of slope")
-    require(here.curvature >= 0, "value is not convex")
-    if getattr(loss, "conjugate", None):
-        _check_conjugate(loss, y, z, far)
+    require(agrees.mean() > 0.99, "curvature is not the derivative of slope")
+    require(curvature >= 0, "value is not convex")
+    if loss.conjugate is None:
+        return
+    loop, best = _conjugates(_conjugate_formula(loss.conjugate)), slope * z - value
+    slack = 1e-10 * _generous(abs(slope * z) + value)
+    tight = _among(loop(slope, y, loss.parameters), [best], slack)
+    require(tight, "conjugate is not slope·z − value at the slope of z")
+    for factor, distance in itertools.product((-1.0, 0.5, 1.01, 3.0), (1.0, 30.0, 1e6)):
+        u, other = factor * slope, z + distance * far
+        least = u * other - 1e-9 * abs(u * other) - _terms(loss, other, y)[VALUE]
+        require(loop(u, y, loss.parameters) >= np.fmax(least, -np.inf) - 1e-13, _TOO_LOW)
 
 
 def check_penalty(penalty: ScalarPenalty) -> None:
@@ -91,12 +94,11 @@ def check_penalty(penalty: ScalarPenalty) -> None:
     require(agrees, "prox does not agree with slope")
 
 
-def _refuse_kinks(loss: Any, targets: Array) -> None:
+def _refuse_kinks(loss: ScalarLoss, targets: Array) -> None:
     """Bisect a wide grid, always into the half whose rise of slope the curvature explains less."""
 
     def at(z: Array, y: Array) -> Array:
-        terms = loss.terms(z[:, None], y)
-        return np.array([z, terms.slope[:, 0], terms.curvature[:, 0]])
+        return np.array([z, *_terms(loss, z, y)[SLOPE:]])
 
     def unexplained(left: Array, right: Array) -> Array:
         width, rise, _ = right - left
@@ -123,18 +125,6 @@ def _refuse_kinks(loss: Any, targets: Array) -> None:
         )
 
 
-def _check_conjugate(loss: Any, y: Array, z: Array, far: Array) -> None:
-    loop, here = _conjugates(_conjugate_formula(loss.conjugate)), loss.terms(z, y)
-    product = _dots(here.slope, z)
-    slack = 1e-10 * _generous(abs(product) + here.value)
-    tight = _among(loop(here.slope, y, loss.parameters), [product - here.value], slack)
-    _require(loss, tight, "conjugate is not slope·z − value at the slope of z")
-    for factor, distance in itertools.product((-1.0, 0.5, 1.01, 3.0), (1.0, 30.0, 1e6)):
-        u, other = factor * here.slope, z + distance * far
-        least = _dots(u, other) - 1e-9 * abs(_dots(u, other)) - loss.terms(other, y).value
-        _require(loss, loop(u, y, loss.parameters) >= np.fmax(least, -np.inf) - 1e-13, _TOO_LOW)
-
-
 @functools.cache
 def _conjugate_formula(conjugate: Any) -> Formulas:
     return Formulas(conjugate=exact(conjugate))
@@ -145,7 +135,7 @@ def _conjugates(loss: Formulas) -> Any:
     def loop(u: Array, y: Array, more: Any) -> Array:
         out = np.empty(len(y))
         for i in range(len(y)):
-            out[i] = loss.conjugate(u[i, 0], y[i], *more)
+            out[i] = loss.conjugate(u[i], y[i], *more)
         return out
 
     return loop
@@ -155,8 +145,8 @@ def _some_targets(rows: Problem) -> Array:
     return rows.y[:: rows.n // _POINTS + 1]
 
 
-def _dots(a: Array, b: Array) -> Array:
-    return np.einsum("ik,ik->i", a, b)
+def _terms(loss: ScalarLoss, z: Array, y: Array) -> Array:
+    return np.array([term.ravel() for term in loss.terms(z[:, None], y)])
 
 
 def _generous(sizes: Array) -> Array:

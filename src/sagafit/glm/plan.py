@@ -20,6 +20,17 @@ class Curvature(NamedTuple):
 Plan = list[tuple[Any, float]]  # a `Curvature` or a class of `Solver`, and the work that it may do
 
 
+def is_sparse(problem: Problem) -> bool:
+    return problem.design.matrix.stored < limits.SPARSE * problem.n * problem.shape[0]
+
+
+def suits_dual_ascent(problem: Problem, on_path: bool) -> bool:
+    """On a path that selects columns, most points need too few of them."""
+    penalty = problem.penalty
+    possible = penalty.has_l2 and problem.local and is_sparse(problem)
+    return possible and not (on_path and penalty.selects) and SDCA.suits(problem)
+
+
 def plan(problem: Problem, solver: str, on_path: bool) -> Plan:
     """Each solver starts where the one before it stalled, or ran out of its budget."""
     rows, penalty, (size, K) = problem.rows, problem.penalty, problem.shape
@@ -35,7 +46,7 @@ def plan(problem: Problem, solver: str, on_path: bool) -> Plan:
         cost = matrix_cost(rows, True, first_share(rows, True))
     # With unpenalised columns, SAGA's pace is unbounded, and the certificate needs a Hessian anyway.
     free = 2 * len(penalty.unpenalised) > size
-    sparse = problem.design.matrix.stored < limits.SPARSE * problem.n * size
+    sparse = is_sparse(problem)
     reuses = limits.PATH_REUSES if on_path and solver == "auto" else 1
     affordable = cost < (math.inf if free else (limits.SPARSE_PASSES if sparse else limits.HESSIAN_PASSES) * reuses * passes)
     if solver == "saga":
@@ -48,17 +59,14 @@ def plan(problem: Problem, solver: str, on_path: bool) -> Plan:
         return [(problem.saga_solver(by_rows), math.inf)]
     steps: Plan = []
     if not affordable:
-        if sparse and problem.local and not (penalty.smooth or grouped):
-            import os
-            if os.environ.get('SAGA'): steps.append((problem.saga_solver(True), 300*rows.cost))
-            steps.append((Curvature(COLUMNS, K > 1), math.inf))
-        else:
-            if sparse and penalty.by_column and not free:
-                if problem.local and SDCA.suits(problem):
-                    steps.append((SDCA, limits.DUAL_EPOCHS * rows.cost))
-                epochs = min(max(cost / passes, limits.SAGA_EPOCHS), 6 * limits.SAGA_EPOCHS)
-                steps.append((problem.saga_solver(True), epochs * rows.cost))
-            steps.append((Curvature(PRODUCTS, False), math.inf))
+        by_columns = sparse and problem.local and not (penalty.smooth or grouped)
+        if suits_dual_ascent(problem, on_path):
+            steps.append((SDCA, limits.DUAL_EPOCHS * rows.cost))
+        tall = problem.n > (limits.TALL_SQUARED if rows.quadratic else limits.TALL) * size and not on_path
+        if sparse and penalty.by_column and not free and (tall or not by_columns):
+            epochs = min(max(cost / passes, limits.SAGA_EPOCHS), 6 * limits.SAGA_EPOCHS)
+            steps.append((problem.saga_solver(True), epochs * rows.cost))
+        steps.append((Curvature(COLUMNS, K > 1) if by_columns else Curvature(PRODUCTS, False), 0))
         steps[-1] = steps[-1][0], 10 * cost
     if by_class and cost < math.inf:
         steps.append((Curvature(MATRIX, True), 10 * whole_cost))

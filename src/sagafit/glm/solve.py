@@ -46,7 +46,9 @@ def solve(
     job = Job(tol, solver, max_iter, len(strengths) > 1, _cap(problem), Ledger(seed), callback)
     x, count = _start(problem, strengths, start), np.count_nonzero(strengths)
     if count:
-        for fits in _follow(problem, strengths[:count], x, iteration, job):
+        weakest, penalty = strengths[count - 1], problem.penalty  # the plan must suit it
+        scaled = problem if weakest == 1 else problem.under(penalty.at(penalty.strength * weakest))
+        for fits in _follow(scaled, strengths[:count] / weakest, x, iteration, job):
             yield fits
         x, iteration = fits.whole(), 0
     if count < len(strengths):  # these need a certificate of another kind
@@ -61,7 +63,7 @@ def _follow(
         yield from _in_row_space(problem, strengths, x, iteration, job)
         return
     ending = 0
-    if working_set.suits(problem, job.on_path):
+    if working_set.suits(problem, job):
         screening = working_set.Screening(problem, x, job)
         screening.iteration = iteration
         while len(strengths) and not screening.ending:

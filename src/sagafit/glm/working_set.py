@@ -13,6 +13,7 @@ from sagafit.glm import constants as limits
 from sagafit.glm.descent import Descent, Job
 from sagafit.glm.driver import DRIFT, ENDING, FACTS, ITERATIONS, ROUNDING, SCALE, STALLED
 from sagafit.glm.fits import Fits
+from sagafit.glm.plan import is_sparse, suits_dual_ascent
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import CENTRE, LENGTH, SPREAD
 from sagafit.glm.solvers.quadratic import first_share, matrix_cost
@@ -24,14 +25,16 @@ from sagafit.penalties.terms import Terms
 
 
 
-def suits(problem: Problem, on_path: bool) -> bool:
+def suits(problem: Problem, job: Job) -> bool:
     """Whether a Hessian of all columns would cost more than the passes that screen them."""
     rows, penalty = problem.rows, problem.penalty
     if not (penalty.selects and rows.d > limits.FIRST_COLUMNS) or 2 * len(penalty.unpenalised) > rows.d:
         return False
+    if job.solver == "auto" and suits_dual_ascent(problem, job.on_path):
+        return False
     split = rows.K > 1 and not len(penalty.ends)
     cost = matrix_cost(rows, split, first_share(rows, split))
-    passes = limits.HESSIAN_PASSES * (limits.PATH_REUSES if on_path and rows.quadratic else 1)
+    passes = limits.HESSIAN_PASSES * (limits.PATH_REUSES if job.on_path and rows.quadratic else 1)
     return rows.d > rows.n or rows.d > limits.LARGEST_MATRIX or cost > passes * rows.cost
 
 
@@ -87,18 +90,18 @@ class Screening:
 
     def _choose(self, strengths: Array) -> tuple[int, bool]:
         """The working set. Returns how many strengths it is for, and whether it is a wild guess."""
-        problem, matrix, penalty = self.problem, self.problem.design.matrix, self.problem.penalty
+        problem, penalty = self.problem, self.problem.penalty
         used = self.x[:-1].any(axis=1)
         used[penalty.unpenalised] = True
         size, at = np.count_nonzero(used), self.at or strengths[0]
-        first = limits.FIRST_COLUMNS * (1 if matrix.stored > limits.SPARSE * problem.n * len(used) else 10)
-        room, count = max(first, limits.ROOM * size), min(len(strengths), limits.SCREENED_TOGETHER)
+        first = limits.FIRST_COLUMNS * (10 if is_sparse(problem) else 1)
+        room, count = max(first, 2 * size), min(len(strengths), limits.SCREENED_TOGETHER)
         while True:
             strength = strengths[count - 1]
-            ratios = self.entries + np.maximum(self.trend, -self.entries / at * limits.L4) * (at - strength)
+            ratios = self.entries + np.maximum(self.trend, -self.entries / at) * (at - strength)
             ratios = np.where(used, np.inf, np.maximum(ratios / strength, self.entries / at))
             needed = np.count_nonzero(ratios > 1)
-            if needed <= limits.L3 * room or count == 1:
+            if needed <= room or count == 1:
                 break
             count //= 2
         # The more columns are missing, the less it is worth to finish with those at hand.
@@ -109,7 +112,7 @@ class Screening:
         outside[self.kept[:-1]] = False
         if self.descent is not None and not (ratios[outside] > limits.IMMINENT).any():
             return count, loose * (loose < 0.01 and self.descent.driver.rough > 0.01)
-        columns = np.flatnonzero(ratios > (limits.LIKELY if count == 1 else limits.L2))
+        columns = np.flatnonzero(ratios > limits.LIKELY)
         if len(columns) > room:
             spread = problem.design.table[SPREAD, columns] + 1e-290
             urgency = (ratios[columns] - 1) / spread

@@ -166,9 +166,10 @@ def _by_blocks() -> Any:
     ) -> None:
         K = by.shape[1]
         buffer = np.empty(matrix.buffer + K)
-        for first in range(start, stop, matrix.block):
+        block = matrix.block if matrix.buffer else max(matrix.block, 256)
+        for first in range(start, stop, block):
             source, target = at(by, 0 if forward else first * K), at(out, first * K * forward)
-            last = min(first + matrix.block, stop)
+            last = min(first + block, stop)
             invoke(code, matrix, first, last, K, source, target, flat(buffer))
 
     return loop

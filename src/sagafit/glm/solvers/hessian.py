@@ -60,15 +60,11 @@ class Hessian(Struct):
     intercept: bool
     cost: float  # of a product
     damping: float  # 1 / how far one coefficient's step may move a prediction
-    p0: float
-    p1: float
-    p2: float
-    p3: float
-    p4: float
     matrix: Pointer
     factor: Pointer  # upper Cholesky, of the free coefficients
     rank: int
     regret: float  # work that a new factor would have saved
+    swept: float  # work of sweeps since the factor was last used
     values: Pointer
     indices: Unsigned
     starts: Integers
@@ -100,7 +96,6 @@ def hessians(problem: Problem, form: int, by_class: bool) -> tuple[Hessian, ...]
         for j in np.flatnonzero(shift):
             values[starts[j] : starts[j + 1]] -= shift[j]
     for one in made:
-        import os; one.p0, one.p1, one.p2, one.p3, one.p4 = eval(os.environ.get('PP', '4,1,0,0,.05'))
         if form == MATRIX:
             one.matrix, one.factor, one.cost = np.empty(size**2), np.empty(size**2), size**2 / 8
         elif form == COLUMNS:
@@ -130,7 +125,7 @@ def build() -> Any:
             for a in range(size):
                 raw[a], mean[a] = H.matrix[a * size + a], H.matrix[a * size + d * K + a % K]
                 H.places[a] = 0
-            H.rank = 0
+            H.rank, H.swept = 0, 0.0
         elif H.form == COLUMNS:
             _column_moments(H, rows)
         else:

@@ -50,7 +50,7 @@ def minimise() -> Any:
             H.w[a], H.slope[a] = x[first + a * stride] * (a < last), gradient[first + a * stride]
         centre(H, H.slope)
         _prepare(H, rows, penalty)
-        target, enough, swept, stepped, until = 0.0, 0.0, 0.0, False, rows.work + 2 * rows.cost
+        target, enough, stepped, until = 0.0, 0.0, False, rows.work + 2 * rows.cost
         for turn in range(30 + size if H.form == MATRIX else 12):
             free, held, count = _measure(H, penalty)
             if turn == 0:
@@ -60,22 +60,19 @@ def minimise() -> Any:
             if not free + held > (enough if rows.work > until and not rows.quadratic else target):
                 break
             if H.form == MATRIX:
-                steps = free > held / 100 and (
-                    penalty.smooth or cholesky.update_cost(H, count) < 2 * (swept + H.cost) + 2000
-                )
+                cost = min(cholesky.update_cost(H, count), cholesky.factor_cost(count))
+                steps = free > held / 100 and cost < 3 * (H.swept + H.cost) + 2000
             else:
-                steps = free > held and (H.form == PRODUCTS or (turn > H.p2 and not stepped))
+                steps = free > held and (H.form == PRODUCTS or (turn > 0 and not stepped))
             if steps or penalty.smooth:
                 if not invoke(H.face_step, H, rows, penalty, count, target) and stepped:
                     break
-                swept = 0.0
+                H.swept = 0.0
                 if penalty.smooth:
                     break
             else:
-                swept += invoke(H.sweep, H, rows, penalty, target, stepped and free < held / 100)
+                H.swept += invoke(H.sweep, H, rows, penalty, target, stepped and free < held / 100)
             stepped = steps
-            if H.p3:
-                print(turn, steps, count, free, held, target, rows.work / H.cost)
         for a in range(size):
             H.move[a] = H.w[a] - x[first + a * stride] * (a < last)
         uncentre(H, H.move)
@@ -215,7 +212,7 @@ def _conjugate_gradients(H: Hessian, rows: Rows, penalty: Terms, count: int, tar
             excess = H.move[a] - clip(H.move[a], H.below[a], H.above[a])
             beyond += H.diagonal[a] * excess * excess
         # Past the kinks this is another problem, which may have no minimum.
-        if residual <= target / 2 or beyond > gained * H.p4:
+        if residual <= target / 2 or beyond > gained / 20:
             break
 
 
@@ -302,10 +299,13 @@ def _sweep_groups(H: Hessian, penalty: Terms, held_only: bool) -> float:
 
 @inline
 def _sweep_columns(H: Hessian, rows: Rows, penalty: Terms, count: int, target: float) -> float:
-    """The slopes are brought up to date only at the end, so it takes several sweeps."""
+    """The slopes are brought up to date only at the end, so it takes several sweeps.
+
+    Between them it returns to the columns that gained most for their entries, which are few.
+    """
     w, last, moved, work = H.w, H.size - 1, 0.0, H.cost / 2
     fill(rows.n, 0.0, H.predictions)
-    gains, busy, until, bar, whole = H.solved, count, H.cost * H.p0, 0.0, 0.0
+    gains, busy, until, bar, whole = H.solved, count, H.cost * SWEEPS, 0.0, 0.0
     while True:
         _shuffle(H, busy)
         gain, spent, kept = 0.0, 0.0, 0
@@ -323,7 +323,7 @@ def _sweep_columns(H: Hessian, rows: Rows, penalty: Terms, count: int, target: f
                 moved += H.mean[j] * change
         work += spent
         if busy == count:
-            bar, whole = H.p1 * gain / spent, work + spent
+            bar, whole = gain / spent, work + spent
             if gain <= target or work > until:
                 break
         for m in range(busy):
