@@ -50,10 +50,11 @@ def test_a_sum_has_the_arrays_that_would_be_written_today(name, tmp_path):
         for key in content(tmp_path / "run")["arrays"]:
             new = today[key]
             old = migrated.array(key, new.shape, new.dtype, finite=False)
-            if key == "history":  # but for the seconds, and the gaps, which have other dual points
-                old, new = np.delete(old, [3, 5], axis=1), np.delete(new, [3, 5], axis=1)
-            timed = key in ("seconds", "steps_per_call")
-            if new.dtype.kind != "U" and not timed:
+            linear = name.endswith("linear")  # its gaps now come from other dual points
+            if key == "history":
+                old, new = (np.delete(one, [3, 5] if linear else 3, axis=1) for one in (old, new))
+            differing = ["seconds", "steps_per_call"] + ["stopping.check_below"] * linear
+            if new.dtype.kind != "U" and key not in differing:
                 assert_allclose(np.float64(old), np.float64(new), 1e-6, 1e-9, err_msg=key)
 
 

@@ -8,10 +8,12 @@ import numpy as np
 from sagafit.finite_sum.oracle import Oracle, Whole
 from sagafit.finite_sum.prox import Prox, by_entry
 from sagafit.finite_sum.space import Space, norm
+from sagafit.glm.contracts import check_contracts
+from sagafit.glm.descent import Descent, Job
 from sagafit.glm.problem import Problem
-from sagafit.glm.solve import certify_point
 from sagafit.jit import Array, Formulas, inline, kernel
 from sagafit.jit.factory import piece
+from sagafit.runs.ledger import Ledger
 from sagafit.theory.guarantee import Number
 
 
@@ -22,6 +24,7 @@ class LinearSum(Oracle):
     mu = mu_each = None
 
     def __init__(self, problem: Problem) -> None:
+        check_contracts(problem)
         self.problem, design, (size, K) = problem, problem.design, problem.shape
         self.n, self.width = problem.n, K
         self.space = Space((size,) if K == 1 else (size, K), exact=False)
@@ -68,7 +71,11 @@ class LinearSum(Oracle):
         return self.problem.evaluate(self._coefficients(x)).objective
 
     def gap(self, whole: Whole, residual: Array, rounded: float) -> Number:
-        return certify_point(self.problem, self._coefficients(whole.x), np.inf).gap
+        """The best that x's own dual point gives: no step is taken, and no tolerance is met."""
+        x, job = self._coefficients(whole.x), Job(0.0, "auto", 0, False, np.inf, Ledger(0), None)
+        descent = Descent(self.problem, x, job)
+        descent.begin(np.ones(1), job.tol)
+        return descent.fits(descent.advance(), len(x)).result().gap
 
     def _coefficients(self, x: Array) -> Array:
         x = x.reshape(self.problem.shape).copy()

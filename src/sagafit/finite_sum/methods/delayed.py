@@ -130,7 +130,7 @@ class DelayedGD(SumMethod):
         if not (self.step or oracle.L_mean):
             raise ValueError("DelayedGD needs a step, or a problem with L or L_mean to derive one.")
         return DelayedState(
-            ledger=Ledger(np.random.default_rng(seed)),
+            ledger=Ledger(seed),
             x=x0,
             evidence=Evidence.start(oracle, tabled=False),
             versions=Versions(int(self.tau), [x0]),

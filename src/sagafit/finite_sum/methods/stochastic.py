@@ -176,7 +176,7 @@ class Stochastic(SumMethod):
         vectors = oracle.space.zeros(len(ROWS), len(x0))
         vectors[X] = x0
         return {
-            "ledger": Ledger(np.random.default_rng(seed)),
+            "ledger": Ledger(seed),
             "x": x0,
             "evidence": Evidence.start(oracle, self.tabled),
             "vectors": vectors,
