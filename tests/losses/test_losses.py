@@ -6,18 +6,29 @@ import convex
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import softmax
 
 from sagafit.glm.contracts import check_loss
 from sagafit.losses import Binomial, Gamma, Logistic, Multinomial, Poisson, Tweedie
+
+SCALAR = [loss for loss in convex.LOSSES if loss.width == 1]
 
 
 def targets(loss):
     return convex.make(loss, {}, convex.correlated(300, 9)).y
 
 
-@pytest.mark.parametrize("loss", [*convex.LOSSES, Tweedie(1.01), Tweedie(1.99)], ids=str)
-def test_every_loss_keeps_the_contract(loss):
+@pytest.mark.parametrize("loss", [*SCALAR, Tweedie(1.01), Tweedie(1.99)], ids=str)
+def test_every_scalar_loss_keeps_the_contract(loss):
     assert check_loss(loss, targets(loss)) is None
+
+
+def test_the_multinomial_loss_against_scipy():
+    z, y = convex.correlated(300, 3), targets(Multinomial(3))
+    terms, own, p = Multinomial(3).terms(z, y), y[:, None] == np.arange(3), softmax(z, axis=1)
+    assert_allclose(terms.value, -np.log(p[own]))
+    assert_allclose(terms.slope, p - own)
+    assert_allclose(terms.curvature, p * (1 - p))
 
 
 @pytest.mark.parametrize("loss", convex.LOSSES[:7], ids=str)

@@ -167,14 +167,11 @@ class DaskData(Data):
         totals, tables = zip(*(self._described(shards, k) for k in range(count)), strict=True)
         shards.adopt(Whole(self.check, targets, intercept, n, totals, tables))
         designs = [ShardedDesign(shards, self.matrix, intercept, table) for table in tables]
-        offset, problems = np.empty((int(self.has_offset), targets.loss.width)), []
-        for k in range(targets.count):
-            problem = ShardedProblem(
-                designs[k % count], np.empty(0), offset, targets.loss, UNPENALISED
-            )
-            problem.target = k
-            problems.append(Posed(problem, totals[k % count]))
-        return problems
+        shared = np.empty(0), np.empty((int(self.has_offset), targets.loss.width)), targets.loss
+        return [
+            Posed(ShardedProblem(k, designs[k % count], *shared, UNPENALISED), totals[k % count])
+            for k in range(targets.count)
+        ]
 
     def _described(self, shards: Shards, k: int) -> tuple[float, Array]:
         """The total of design k's weights, and its table of columns."""

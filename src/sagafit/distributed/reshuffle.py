@@ -65,20 +65,14 @@ def _unlikeness(rows: Problem, point: Point) -> float:
 def _piece(X: Any, shard: Shard, seed: int, new: int, count: int) -> tuple[Any, ...]:
     rows = np.sort(np.random.default_rng(seed).permutation(X.shape[0])[new::count])
     X = X.tocsr() if scipy.sparse.issparse(X) else np.asarray(X)
-    return (
-        X[rows],
-        shard.plan,
-        *(np.asarray(column)[rows] if np.ndim(column) else column for column in shard.columns),
-    )
+    columns = (np.asarray(column)[rows] if np.ndim(column) else column for column in shard.columns)
+    return X[rows], shard.plan, *columns
 
 
 def _joined_rows(*pieces: tuple[Any, ...]) -> Any:
     blocks = [piece[0] for piece in pieces]
-    return (
-        scipy.sparse.vstack(blocks, "csr")
-        if any(map(scipy.sparse.issparse, blocks))
-        else np.vstack(blocks)
-    )
+    sparse = any(map(scipy.sparse.issparse, blocks))
+    return scipy.sparse.vstack(blocks, "csr") if sparse else np.vstack(blocks)
 
 
 def _joined_rest(*pieces: tuple[Any, ...]) -> Shard:

@@ -13,8 +13,6 @@ from sagafit.glm.problem import Problem
 from sagafit.glm.rows import EVALUATE
 from sagafit.jit import Array, Team
 
-_SUBSETS_KEPT = 2  # of the columns
-
 
 class Reply(NamedTuple):
     value: Any
@@ -64,7 +62,7 @@ class Shard:
         self.plan, self.columns, self.lock = plan, columns, threading.Lock()
         self.block: Any = None
         self.problems: list[ShardProblem] = []
-        self.restricted: dict[Any, ShardProblem] = {}  # the latest is last
+        self.restricted: tuple[Any, ShardProblem] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Shard, (self.plan, *self.columns)
@@ -79,14 +77,12 @@ class Shard:
         if kept is None:
             return self.problems[target]
         key = target, kept.tobytes()
-        found = self.restricted.pop(key, None)
-        if len(self.restricted) == _SUBSETS_KEPT:
-            del self.restricted[next(iter(self.restricted))]  # before its successor takes memory
-        if found is None:
-            found = self.problems[target].columns(kept)
-            found.evaluated, found.unrestricted = -1, self.problems[target]
-        self.restricted[key] = found
-        return found
+        if self.restricted is None or self.restricted[0] != key:
+            self.restricted = None  # before its successor takes memory
+            part = self.problems[target].columns(kept)
+            part.evaluated, part.unrestricted = -1, self.problems[target]
+            self.restricted = key, part
+        return self.restricted[1]
 
 
 def beside(X: Any, *columns: Any) -> Shard:

@@ -56,8 +56,11 @@ class ShardedProblem(Problem):
     """`y` is empty, and so is `offset` but for one row if there are offsets."""
 
     design: ShardedDesign
-    target: int  # which of the shards' problems it is
     local = False
+
+    def __init__(self, target: int, *parts: Any) -> None:
+        super().__init__(*parts)
+        self.target = target  # which of the shards' problems it is
 
     @property
     def pass_cost(self) -> float:
