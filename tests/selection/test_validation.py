@@ -1,5 +1,7 @@
 """Cross-validation agrees with scikit-learn, and with separate fits on copied rows."""
 
+import threading
+
 import matplotlib.figure
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ import sagafit
 from sagafit.data.objective import Objective
 from sagafit.estimators.fitting import cross_validate
 from sagafit.losses import Logistic
+from sagafit.selection import paths
 
 X, Z, WEIGHTS, OFFSET = numbers()
 Y = targets("squared", Z)
@@ -201,6 +204,26 @@ def test_folds_on_threads_give_the_same_scores_and_pass_errors_on():
     assert_allclose(alone.deviance_path_, together.deviance_path_, 1e-6)
     with pytest.raises(ZeroDivisionError):
         together.set_params(scoring=lambda *_: 1 / 0).fit(X, y)
+
+
+def test_a_fold_that_fails_ends_an_endless_fit_beside_it(monkeypatch):
+    X, z, _, _ = numbers(4000, 30)
+    started = threading.Event()
+
+    def solve(problem, *arguments, **options):
+        if threading.current_thread() is threading.main_thread():
+            started.wait()
+            raise KeyboardInterrupt
+        started.set()
+        for _ in range(10**5):
+            problem.predictions(problem.null_model)
+        finished.append(problem)
+
+    finished = []
+    monkeypatch.setattr(paths, "solve", solve)
+    with pytest.raises(KeyboardInterrupt):
+        sagafit.LassoCV(alphas=[1] * 10, cv=2, n_jobs=2).fit(X, z)
+    assert not finished
 
 
 def test_the_command_s_folds_are_stratified():

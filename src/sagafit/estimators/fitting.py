@@ -195,7 +195,7 @@ def _solved(
     for target, (problem, start) in enumerate(zip(problems, starts, strict=True)):
         start, iteration = file.start(target, start) if file else (start, 0)
         watch = file.callback(target, callback) if file else callback
-        how = {"start": start, "iteration": iteration, "callback": watch} | options.of_solver
+        how: Any = {"start": start, "iteration": iteration, "callback": watch} | options.of_solver
         fits += solve(problem, [1.0], options.tol, **how)
         if file:
             file.note(target, fits[-1].whole(), int(fits[-1].iterations[-1]))

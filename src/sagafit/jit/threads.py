@@ -5,7 +5,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any, Self
 
 import joblib
@@ -47,6 +47,8 @@ class Team:
     How work is cut depends on `n_jobs` and the work alone, and parts are combined in order.
     """
 
+    cancelled = False  # another thread sets it to end this one's fit
+
     def __init__(self, n_jobs: int | None = None) -> None:
         wanted = -1 if n_jobs is None else n_jobs
         self.size = wanted if wanted > 0 else max(_cores() + 1 + wanted, 1)
@@ -69,8 +71,13 @@ class Team:
             self._pool.shutdown(cancel_futures=True)
             self._pool = None
 
+    def check(self) -> None:
+        if self.cancelled:
+            raise CancelledError
+
     def map(self, task: Callable[[int, int], Any], count: int, work: float) -> Iterator[Any]:
         """Cut range(count) into parts, and yield task(start, stop) for each in order."""
+        self.check()
         if work < 2 * _WORTH_A_THREAD:
             yield task(0, count)
             return

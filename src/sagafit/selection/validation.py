@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
@@ -194,33 +195,34 @@ class _Folds:
     count: Callable[[int], None]
     file: PathCheckpoint | None
     found: Validation
-    failed: bool = False
 
     def side_by_side(self, folds: range) -> None:
-        """They share the threads equally."""
+        """They share the threads equally. An error in one, or Ctrl-C, ends them all."""
         team = self.data.team
         if len(folds) == 1:
             return self._run(folds[0], team)
+        shares = [Team(team.size // len(folds)) for _ in folds]
 
-        def part(start: int, stop: int) -> None:
+        def together(task: Callable[..., Any], *arguments: Any) -> None:
             try:
-                with Team(team.size // len(folds)) as threads:
-                    for fold in folds[start:stop]:
-                        self._run(fold, threads)
-            except _Abandoned:
-                pass
+                with contextlib.suppress(CancelledError):
+                    task(*arguments)
             except BaseException:
-                self.failed = True  # the other threads end at their next batch
+                for share in shares:
+                    share.cancelled = True
                 raise
 
-        team.run(part, len(folds), work=1e15)
+        def run(fold: int, share: Team) -> None:
+            with share:
+                together(self._run, fold, share)
 
-    def _count(self, more: int) -> None:
-        if self.failed:
-            raise _Abandoned
-        self.count(more)
+        together(team.each, run, zip(folds, shares, strict=True))
 
     def _run(self, fold: int, team: Team) -> None:
+        def count(more: int) -> None:
+            team.check()
+            self.count(more)
+
         found, (train, test) = self.found, self.splits[fold]
         with (
             self.data.filled_from(train) as data,
@@ -230,7 +232,7 @@ class _Folds:
                 objective = replace(data.objective, l1_ratio=found.l1_ratios[ratio])
                 order = strongest_first(objective, strengths)
                 first = (fold * len(found.strengths) + ratio) * len(posed)
-                how = self.options, self._count, self.file, first
+                how = self.options, count, self.file, first
                 paths = follow(posed, objective, data.encoding, strengths[order], *how)
                 points, at = joined(paths, posed[0].problem.shape[0]), (ratio, order, fold)
                 found.paths[ratio, fold] = points, order.argsort()
@@ -238,10 +240,6 @@ class _Folds:
                 found.iterations[at] = points.iterations
                 with np.errstate(over="ignore", invalid="ignore"):
                     found.scores[at] = self.scorer(_held_out(data, points, test))
-
-
-class _Abandoned(Exception):
-    """Another fold has failed."""
 
 
 def _held_out(data: Data, points: Points, test: Array) -> HeldOut:
