@@ -3,7 +3,7 @@
 import convex
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from reference import LOSSES, assert_solved, coefficients, make
 from sklearn import linear_model
 
@@ -61,4 +61,5 @@ def test_wide_data_with_only_constant_columns():
 def test_a_wide_fit_resumes(tmp_path):
     case, saved = make("logistic", n=30, d=200), tmp_path / "fit"
     first, resumed = (case.model().fit(case.X, case.y, checkpoint=saved) for _ in range(2))
-    assert_array_equal(coefficients(first), coefficients(resumed))
+    assert_allclose(coefficients(first), coefficients(resumed), atol=1e-10)
+    assert resumed.result_.steps < first.result_.steps
