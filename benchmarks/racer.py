@@ -79,7 +79,7 @@ class Racer(contextlib.AbstractContextManager):
         )
         self.process.start()
         theirs.close()
-        self._receive(_PATIENCE if self.entrant is OURS else _WARM_UP)
+        self._receive(_PATIENCE if self.entrant.module == OURS.module else _WARM_UP)
 
     def _receive(self, limit):
         try:

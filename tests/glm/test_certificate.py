@@ -15,8 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import sagafit
-from sagafit.glm.linear.curvature import Hessians
-from sagafit.glm.linear.duality import dual_point, duality_gap
+from sagafit.glm.solve import own_gap
 from sagafit.jit import Team
 
 cases = st.builds(
@@ -39,15 +38,13 @@ def disturbed(case, x, distance, seed=0):
 
 
 @settings(max_examples=150)
-@given(cases, forms, st.floats(-6, 1), st.floats(-6, 1), st.booleans())
-def test_any_dual_point_bounds_the_excess_of_any_point(case, form, far, other, corrected):
+@given(cases, forms, st.floats(-7, 1))
+def test_the_gap_bounds_the_excess_of_any_point(case, form, far):
     best = coefficients(case.fit(tol=1e-10))
-    x, source = disturbed(case, best, 10**far), disturbed(case, best, 10**other, seed=1)
-    with Team(1) as team, np.errstate(over="ignore", invalid="ignore"):
+    x = disturbed(case, best, 10**far)
+    with Team(1) as team:
         (problem,), _ = case.model()._problems(form(case.X), case.y, *case.data.values(), team)
-        point, source = problem.evaluate(x), problem.evaluate(source)
-        hessian = Hessians(problem).exact(source) if corrected else None
-        gap = duality_gap(problem, point, dual_point(problem, source, hessian))
+        gap = own_gap(problem, x, 0.0).gap
     assert gap >= case.objective(x) - case.objective(best) - 1e-13 * case.objective(x)
 
 

@@ -9,11 +9,10 @@ from sagafit.finite_sum.oracle import Oracle, Whole
 from sagafit.finite_sum.prox import Prox, by_entry
 from sagafit.finite_sum.space import Space, norm
 from sagafit.glm.contracts import check_contracts
-from sagafit.glm.descent import Descent, Job
 from sagafit.glm.problem import Problem
+from sagafit.glm.solve import own_gap
 from sagafit.jit import Array, Formulas, inline, kernel
 from sagafit.jit.factory import piece
-from sagafit.runs.ledger import Ledger
 from sagafit.theory.guarantee import Number
 
 
@@ -72,10 +71,7 @@ class LinearSum(Oracle):
 
     def gap(self, whole: Whole, residual: Array, rounded: float) -> Number:
         """The best that x's own dual point gives: no step is taken, and no tolerance is met."""
-        x, job = self._coefficients(whole.x), Job(0.0, "auto", 0, False, np.inf, Ledger(0), None)
-        descent = Descent(self.problem, x, job)
-        descent.begin(np.ones(1), job.tol)
-        return descent.fits(descent.advance(), len(x)).result().gap
+        return own_gap(self.problem, self._coefficients(whole.x), 0.0).gap
 
     def _coefficients(self, x: Array) -> Array:
         x = x.reshape(self.problem.shape).copy()

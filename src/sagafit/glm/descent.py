@@ -52,17 +52,26 @@ class Descent:
         penalty, rows.slots = problem.penalty, 0
         point = Iterate(*np.zeros((6, x.size)), x.size, rows, penalty.at(penalty.strength))
         self.x, self.plan = point.x.reshape(x.shape), plan(problem, job.solver, job.on_path)
-        self.x[:], self.solver, self.passes = x, None, rows.passes
+        self.x[:], self.passes = x, rows.passes
+        self.solver: Any = None  # if it is not Newton's method
         self.driver = driver = Driver(point, Certificate(problem, point))
         driver.unit, driver.cap, driver.max_iter = penalty.strength, job.cap, job.max_iter
-        driver.watched, driver.log, driver.moved = job.callback is not None, np.empty((_LOG, 5)), True
+        driver.watched, driver.log, driver.moved = (
+            job.callback is not None,
+            np.empty((_LOG, 5)),
+            True,
+        )
         self._take(0)
 
     def _take(self, place: int) -> None:
         """Change to a solver of the plan."""
         driver, problem, rows = self.driver, self.problem, self.problem.rows
         (chosen, budget), self.place, self.solver = self.plan[place], place, None
-        driver.steps, driver.budget = isinstance(chosen, Curvature), rows.work + budget
+        driver.steps, driver.budget, driver.until = (
+            isinstance(chosen, Curvature),
+            budget,
+            rows.work + budget,
+        )
         driver.proof.eager, driver.idle = not (driver.steps and chosen.form == MATRIX), 0
         driver.proof.has_step = False
         if not driver.steps:
@@ -71,7 +80,9 @@ class Descent:
         shared = rows.quadratic and chosen.form == MATRIX
         # One Gram matrix of all rows ends a fit with the squared loss.
         cheap = shared and matrix_cost(rows, False, 1.0) < GRAM_PASSES * rows.cost
-        if chosen.form == MATRIX and not (cheap or (shared and (self.job.on_path or not driver.proof.simple))):
+        if chosen.form == MATRIX and not (
+            cheap or (shared and (self.job.on_path or not driver.proof.simple))
+        ):
             share = first_share(rows, chosen.by_class)
         if shared and design.hessian is not None:
             model = design.hessian
@@ -82,9 +93,12 @@ class Descent:
             design.hessian = model
             if self.job.on_path or problem.penalty.selects:
                 slack = min(1e-10, self.job.tol / 100)
-        driver.newton, driver.proof.corrector.matrix = Newton(problem, model, share, slack), model.blocks[0]
+        driver.newton, driver.proof.corrector.matrix = (
+            Newton(problem, model, share, slack),
+            model.blocks[0],
+        )
         if shared:
-            driver.newton.accuracy = 1e-5 if self.job.on_path else 1e-9
+            driver.newton.accuracy = 1e-5 if self.job.on_path else 1e-15
 
     def begin(self, strengths: Array, tol: float, iteration: int = 0) -> None:
         driver, job = self.driver, self.job
@@ -100,7 +114,6 @@ class Descent:
             while driver.index == first:
                 if not (driver.begun or driver.iteration):
                     self.job.history, self.solver = [], None
-                    driver.budget = self.problem.rows.work + self.plan[self.place][1]
                 compiled.run()(driver)
                 self._account()
                 if driver.index == first and driver.checked:
@@ -118,7 +131,10 @@ class Descent:
             ledger.record("newton", driver.taken)
         spent, passes = ledger.bill.total(), rows.passes - self.passes
         ledger.bill["steps" if driver.steps else "certificates"] += int(passes * rows.n)
-        before, lines = history[-1].seconds if history else 0.0, driver.log[: driver.logged].tolist()
+        before, lines = (
+            history[-1].seconds if history else 0.0,
+            driver.log[: driver.logged * (driver.watched or not job.on_path)].tolist(),
+        )
         for iteration, done, objective, gap, estimate in lines:
             done, steps = max(done - self.passes, 0), ledger.steps - int(lines[-1][0] - iteration)
             if history and history[-1].iteration == iteration:
@@ -126,7 +142,15 @@ class Descent:
             seconds = before + (now - before) * (done / passes if passes else 1.0)
             proved = gap if gap == gap else None
             history.append(
-                Record(int(iteration), steps, spent + int(done * rows.n), seconds, objective, proved, estimate)
+                Record(
+                    int(iteration),
+                    steps,
+                    spent + int(done * rows.n),
+                    seconds,
+                    objective,
+                    proved,
+                    estimate,
+                )
             )
         driver.taken, driver.logged, self.passes = 0, 0, rows.passes
         if lines:
@@ -134,15 +158,15 @@ class Descent:
 
     def _show(self) -> None:
         driver, job, record = self.driver, self.job, self.job.history[-1]
-        wanted = job.callback and (record.iteration or not driver.begun) and record.iteration != job.shown
-        if wanted and job.callback(self.lift(self.x), record) and driver.begun:
+        new = (record.iteration or not driver.begun) and record.iteration != job.shown
+        if job.callback and new and job.callback(self.lift(self.x), record) and driver.begun:
             driver.ending, driver.checked = compiled.STOPPED, False
         job.shown = record.iteration if driver.begun else -1
 
     def _go_on(self) -> None:
         driver, rows = self.driver, self.problem.rows
         stalled = self.solver is not None and self.solver.stalled
-        if (rows.work > driver.budget or stalled) and self.place + 1 < len(self.plan):
+        if (rows.work > driver.until or stalled) and self.place + 1 < len(self.plan):
             self._take(self.place + 1)
             driver.checked = not driver.steps
         elif not driver.steps:
@@ -153,7 +177,9 @@ class Descent:
         driver, job, rows = self.driver, self.job, self.problem.rows
         if self.solver is None:
             problem = self.problem.under(driver.point.penalty.at(driver.point.penalty.strength))
-            self.solver = self.plan[self.place][0](problem, problem.evaluate(self.x.copy()), job.ledger)
+            self.solver = self.plan[self.place][0](
+                problem, problem.evaluate(self.x.copy()), job.ledger
+            )
             hoped = driver.goal
         else:
             shortfall = driver.goal / (min(driver.proof.gap, 4 * driver.proof.estimate) + 1e-300)
@@ -162,8 +188,12 @@ class Descent:
         while True:
             with np.errstate(over="ignore", invalid="ignore"):  # such a step is seen, and undone
                 solver.advance()
-            driver.iteration, rows.work, self.x[:] = driver.iteration + 1, rows.work + rows.cost, solver.x
-            due = solver.excess <= hoped or driver.iteration >= overdue or rows.work > driver.budget
+            driver.iteration, rows.work, self.x[:] = (
+                driver.iteration + 1,
+                rows.work + rows.cost,
+                solver.x,
+            )
+            due = solver.excess <= hoped or driver.iteration >= overdue or rows.work > driver.until
             # An l1 term's gap falls as the square root of the excess.
             if solver.excess < math.sqrt(driver.rough) * driver.point.objective:
                 driver.least, due = 0.0, True  # so that the check finds no gain
@@ -175,7 +205,11 @@ class Descent:
             if driver.ending:
                 break
         last = self.place + 1 == len(self.plan)
-        driver.moved, driver.checked, driver.idle = True, False, PATIENCE * (solver.stalled and last)
+        driver.moved, driver.checked, driver.idle = (
+            True,
+            False,
+            PATIENCE * (solver.stalled and last),
+        )
         self.passes = rows.passes
 
     def fits(self, found: Array, size: int, used: Array | None = None) -> Fits:
@@ -192,5 +226,16 @@ class Descent:
             stationarity = float((abs(residual) / (design.table[SPREAD, :, None] + 1e-145)).max())
         counts = iterations.astype(int)
         return Fits(
-            size, used, x, objectives, losses, gaps, counts, statuses, job.ledger, job.history, cause, stationarity
+            size,
+            used,
+            x,
+            objectives,
+            losses,
+            gaps,
+            counts,
+            statuses,
+            job.ledger,
+            job.history,
+            cause,
+            stationarity,
         )

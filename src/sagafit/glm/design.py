@@ -97,7 +97,11 @@ def _tabulate() -> Any:
         """Returns whether digits of a variance have cancelled."""
         d, cancelled = moments.shape[1], False
         for j in range(d):
-            count, mean, square = moments[base.COUNT, j], moments[base.MEAN, j], moments[base.SQUARE, j]
+            count, mean, square = (
+                moments[base.COUNT, j],
+                moments[base.MEAN, j],
+                moments[base.SQUARE, j],
+            )
             variance, noise = square - mean * mean, 1e-11 * square
             cancelled |= count == n and variance < 1e4 * noise and square > 0
             if not centred:
@@ -107,7 +111,9 @@ def _tabulate() -> Any:
             table[COUNT, j], table[MEAN, j] = count, mean
             table[VARIANCE, j] = variance if variance > noise else 0.0
             table[CENTRE, j] = mean if intercept else 0.0
-            table[SPREAD, j] = math.sqrt(max(variance, 0.0) + noise) if intercept else table[LENGTH, j]
+            table[SPREAD, j] = (
+                math.sqrt(max(variance, 0.0) + noise) if intercept else table[LENGTH, j]
+            )
             table[SHIFT, j] = table[CENTRE, j] if count == n and 9 * variance < mean * mean else 0.0
         table[COUNT, d], table[LENGTH, d], table[LARGEST, d] = n, 1.0, 1.0
         return cancelled

@@ -16,9 +16,17 @@ from sagafit.glm.rows import (
     total,
 )
 from sagafit.glm.solvers.hessian import MATRIX
-from sagafit.glm.solvers.newton import Iterate, Newton, decrement, evaluate, is_exact, remember, reprice
+from sagafit.glm.solvers.newton import (
+    Iterate,
+    Newton,
+    decrement,
+    evaluate,
+    is_exact,
+    remember,
+    reprice,
+)
 from sagafit.jit import EPSILON, inline, kernel, routine
-from sagafit.jit.blas import copy
+from sagafit.jit.blas import axpy, copy
 from sagafit.jit.intrinsics import at
 from sagafit.jit.struct import Struct, Table, Vector, invoke, struct
 from sagafit.penalties import primal
@@ -52,7 +60,8 @@ class Driver(Struct):
     cap: float  # on the objective that `tol` is relative to
     settled: float  # how far a coefficient's next step may move a prediction
     max_iter: int
-    budget: float  # the work after which Python changes the solver
+    budget: float  # the work on one strength after which Python changes the solver
+    until: float  # when that is
     watched: bool  # Python wants to see each iteration
     found: Table  # a row for each strength
     log: Table  # the iteration, passes, objective, gap and estimate of this strength's checks
@@ -78,7 +87,7 @@ class Driver(Struct):
 @kernel
 def run() -> Any:
     def loop(driver: Driver) -> float:
-        point, rows = driver.point, driver.point.rows
+        rows = driver.point.rows
         until, first = rows.work + POLL, driver.index
         while driver.index < len(driver.strengths):
             if not driver.begun:
@@ -91,7 +100,7 @@ def run() -> Any:
                     _keep(driver)
                 if driver.watched or driver.logged == len(driver.log):
                     break
-            elif not driver.steps or rows.work > driver.budget:
+            elif not driver.steps or rows.work > driver.until:
                 break
             else:
                 _step(driver)
@@ -103,8 +112,9 @@ def run() -> Any:
 @inline
 def _begin(driver: Driver) -> None:
     driver.point.penalty.strength = driver.unit * driver.strengths[driver.index]
+    driver.until = driver.point.rows.work + driver.budget
     driver.begun, driver.checked, driver.proof.wide = True, False, False
-    driver.logged = driver.idle = driver.failures = driver.retry = 0
+    driver.logged = driver.idle = driver.failures = driver.retry = driver.proof.polished = 0
     driver.first = driver.least = driver.least_decrement = driver.least_residual = math.inf
     if driver.steps:
         driver.newton.planned = 0.0
@@ -128,68 +138,97 @@ def _step(driver: Driver) -> None:
 def _plans_ahead(driver: Driver) -> bool:
     """Without kinks the gap falls as the excess does, so the next step tells more than the gap."""
     penalty = driver.point.penalty
-    return driver.steps and driver.newton.model.form == MATRIX and (penalty.smooth or not driver.proof.simple)
+    return (
+        driver.steps
+        and driver.newton.model.form == MATRIX
+        and (penalty.smooth or not driver.proof.simple)
+    )
 
 
 @inline
 def _check(driver: Driver) -> None:
+    """Judge the point, and log it. Without progress, first prove harder, then add precisely."""
     point, proof, rows = driver.point, driver.proof, driver.point.rows
     if driver.moved or (not rows.current and (driver.idle or rows.slots)):
         evaluate(point)
     reprice(point)
     driver.moved, driver.checked = False, True
     driver.first = point.objective if driver.first == math.inf else driver.first
-    size = min(point.objective, driver.cap)
-    ahead, rounding = _plans_ahead(driver), 8 * EPSILON * size
+    size, ahead = min(point.objective, driver.cap), _plans_ahead(driver)
+    driver.goal = max(driver.tol - 8 * EPSILON, 0.0) * size
     if ahead:
         invoke(driver.newton.propose, driver.newton, point)
-    rough = driver.rough > 0 and driver.least - point.objective < driver.rough * point.objective
+    rough = driver.least - point.objective < driver.rough * point.objective and driver.rough > 0
     if driver.steps:
         _watch_progress(driver)
-    hopeless = driver.tol * size < 2 * rounding
-    stuck = driver.idle >= PATIENCE and (rows.precise or hopeless)
-    ending = driver.ending or (MAX_ITER if driver.iteration >= driver.max_iter else STALLED * stuck)
-    ending = ending or STALLED * rough
-    driver.goal = goal = max(driver.tol * size - rounding, 0.0)
-    hope = math.inf if ending and not rough else goal
-    settled = not driver.steps or driver.idle > 0 or _is_settled(driver, ahead)
-    if not (ending or proof.simple):  # a correction is costly, and an objective may fall to zero
-        near = point.decrement <= driver.tol * max(size, 1e-3 * min(driver.first, driver.cap))
-        ripe = (near or driver.idle > 0 or not ahead) and driver.iteration >= driver.retry
-        hope = goal if ripe and (settled or size < 1e-3 * driver.first or driver.iteration > 8) else -1.0
-    proof.wide = driver.idle >= PATIENCE - 1
-    proof.exact = driver.steps and is_exact(driver.newton, rows)
-    if hope >= 0 and not proof.exact and ahead and not proof.simple and rows.current:
-        driver.newton.share, driver.newton.regret = 1.0, math.inf
-        invoke(driver.newton.propose, driver.newton, point)
-        proof.exact = is_exact(driver.newton, rows)
-    invoke(proof.prove, proof, point, goal, hope)
-    if proof.corrected and proof.gap > goal and not proof.has_step:
-        driver.failures += 1
-        driver.retry = driver.iteration + driver.failures
-    # No fit is better than the rounding of its predictions allows.
-    sums = rows.sums
-    floor = 4 * EPSILON**2 * (max(sums[PREDICTIONS], sums[SIZES]) + sums[CURVATURE] * (not rows.quadratic))
-    met = proof.gap <= goal or (proof.gap <= floor and (ending > 0 or point.objective <= floor))
-    if proof.has_step and not driver.idle:
-        settled = settled and _moves_little(driver, proof.step, point.zeros)
-    if proof.no_optimum:
-        ending = NO_OPTIMUM
-    elif met and (settled or ending):
-        ending = CERTIFIED
-    elif proof.unprovable and (ending == STALLED or point.decrement <= goal / 100):
+    exhausted = rows.precise or driver.tol < 16 * EPSILON
+    ending = driver.ending or MAX_ITER * (driver.iteration >= driver.max_iter)
+    ending = ending or STALLED * (driver.idle >= PATIENCE and exhausted)
+    proved = _prove(driver, size, ending > 0)
+    if proof.polishes and not ending:
+        axpy(point.size, 1.0, proof.step, point.x)
+        driver.moved, driver.checked, proof.polished = True, False, proof.polished + 1
+        return
+    if proof.no_optimum or proved:
+        ending = NO_OPTIMUM if proof.no_optimum else CERTIFIED
+    elif proof.unprovable and (ending == STALLED or point.decrement <= driver.goal / 100):
         ending = STATIONARY
-    elif not (ending or rows.precise or hopeless) and (driver.idle >= PATIENCE or proof.blur**2 > goal > 0):
+    elif rough:
+        ending = ending or STALLED
+    elif not (ending or exhausted) and (driver.idle >= PATIENCE or proof.blur**2 > driver.goal):
         rows.precise, rows.direct = True, 0.0
         driver.moved, driver.checked, driver.idle = True, False, 0 if driver.steps else driver.idle
         driver.least = driver.least_decrement = driver.least_residual = math.inf
         return
-    proof.gap += rounding
+    proof.gap += 8 * EPSILON * size
     driver.ending, line = ending, at(driver.log, 5 * driver.logged)
     line[0], line[1], line[2] = driver.iteration, rows.passes, point.objective
     line[3] = proof.gap if proof.scale > 0 or ending else math.nan
     line[4] = point.decrement / 2 if ahead else min(proof.estimate, point.objective)
     driver.logged += 1
+
+
+@inline
+def _prove(driver: Driver, size: float, last: bool) -> bool:
+    """Whether the gap meets the goal, and the coefficients have settled."""
+    point, proof, rows, ahead = driver.point, driver.proof, driver.point.rows, _plans_ahead(driver)
+    # No fit is better than the rounding of its predictions allows.
+    squares = max(rows.sums[PREDICTIONS], rows.sums[SIZES])
+    floor = 4 * EPSILON**2 * (squares + rows.sums[CURVATURE] * (not rows.quadratic))
+    last |= point.objective <= floor
+    settled = (
+        last
+        or not driver.steps
+        or driver.idle > 0
+        or proof.polished > 0
+        or _is_settled(driver, ahead)
+    )
+    hope = math.inf if last else driver.goal
+    if not (last or proof.simple):  # a correction is costly
+        vanishing = 1e-3 * min(driver.first, driver.cap)  # as it does if there is no optimum
+        near = not ahead or driver.idle > 0 or point.decrement <= driver.tol * max(size, vanishing)
+        ripe = settled or size < vanishing or driver.iteration > 8
+        hope = hope if near and ripe and driver.iteration >= driver.retry else -1.0
+    if (
+        hope >= 0
+        and ahead
+        and not proof.simple
+        and rows.current
+        and not is_exact(driver.newton, rows)
+    ):
+        driver.newton.share, driver.newton.regret = 1.0, math.inf  # it needs one of all rows anyway
+        invoke(driver.newton.propose, driver.newton, point)
+    proof.wide, proof.exact = (
+        driver.idle >= PATIENCE - 1,
+        driver.steps and is_exact(driver.newton, rows),
+    )
+    invoke(proof.prove, proof, point, driver.goal, hope)
+    if proof.corrected and proof.gap > driver.goal and not proof.has_step:
+        driver.failures += 1
+        driver.retry = driver.iteration + driver.failures
+    if proof.has_step and not (last or driver.idle):
+        settled = settled and _moves_little(driver, proof.step, point.zeros)
+    return settled and proof.gap <= max(driver.goal, floor * last)
 
 
 @inline
@@ -211,7 +250,6 @@ def _watch_progress(driver: Driver) -> None:
         whole = newton.model.share == 1 and not newton.model.by_class
         driver.idle += whole or driver.iteration % 4 == 0
         newton.share, newton.regret = 1.0, math.inf
-        newton.damping *= not point.decrement < 1e-9 * point.objective
 
 
 @inline

@@ -7,7 +7,7 @@ import numpy as np
 
 from sagafit.glm.matrix.precise import room_for_a_row
 from sagafit.glm.rows import GRAM, SHIFT, Rows
-from sagafit.jit import Array, inline, kernel, routine
+from sagafit.jit import Array, floats, inline, kernel, routine
 from sagafit.jit.blas import LOWER, N, dsyrk, fill
 from sagafit.jit.intrinsics import at, flat
 from sagafit.jit.struct import Pointer, Table, Vector, invoke
@@ -91,9 +91,9 @@ def gram() -> Any:
                 for position in range(stored + 1):
                     place, value = width, root
                     if position < stored:
-                        j = np.int64(columns[position])
-                        place = int(places[j]) if len(places) else j
-                        value = root * (values[position] - shift[j])
+                        own = columns[position]
+                        place = int(places[own]) if len(places) else int(own)
+                        value = root * (values[position] - shift[own])
                     for k in range(K if place >= 0 and value != 0 else 0):
                         cells[entries] = place * K + k
                         factor = probability(slopes, label, k) if K > 1 else 1.0
@@ -150,6 +150,6 @@ def hessian(rows: Rows, columns: Array) -> Array:
 
 def gram_matrix(problem: Any, weights: Array | None = None) -> Array:
     """Σ weight·v·vᵀ over a local problem's rows, for v = (row − shift, 1)."""
-    weights = problem.design.weights if weights is None else np.require(weights, np.float64, "CW")
+    weights = problem.design.weights if weights is None else floats(weights)
     rows = problem.rows.but(K=1, weights=weights, curvatures=np.ones((problem.n, 1)), slots=0)
     return hessian(rows, np.arange(rows.d))

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import carray
 
 from sagafit.glm.constants import TRUSTED
 from sagafit.glm.gram import gram, gram_cost
@@ -15,7 +16,6 @@ from sagafit.glm.rows import (
     CURVATURE,
     ENERGY,
     ERRORS,
-    EVALUATE,
     FAILURES,
     GRAM,
     KEEP,
@@ -36,7 +36,6 @@ from sagafit.jit.blas import axpy, copy, dot, fill
 from sagafit.jit.intrinsics import at, flat, keep
 from sagafit.jit.struct import Pointer, Vector, address, invoke
 from sagafit.losses.multinomial import respond
-from numba import carray
 
 
 class LocalRows(Rows):
@@ -89,7 +88,10 @@ def sweep() -> Any:
         x, product, totals, end = flat(by), flat(out), flat(sums), rows.d * K
         for first in range(start, stop, block):
             count = min(block, stop - first)
-            if task == UPDATE and int((rows.seed * (first // block + 1)) % 1 / rows.share) != rows.only:
+            if (
+                task == UPDATE
+                and int((rows.seed * (first // block + 1)) % 1 / rows.share) != rows.only
+            ):
                 continue
             if task != KEEP:
                 _predict(rows, first, count, x, z, sizes, buffer)

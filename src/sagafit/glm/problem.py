@@ -15,7 +15,7 @@ import numpy as np
 from sagafit.glm.constants import WORTH_THREADS
 from sagafit.glm.design import Design
 from sagafit.glm.passes import LocalRows, pass_codes
-from sagafit.glm.rows import ERRORS, EVALUATE, LARGEST, LENGTH, LOSS, Rows
+from sagafit.glm.rows import ERRORS, EVALUATE, LENGTH, LOSS, Rows
 from sagafit.jit import EPSILON, Array
 from sagafit.losses import Loss
 from sagafit.penalties import Regulariser
@@ -111,11 +111,20 @@ class Problem:
         """For kernels. It holds the slopes and the curvatures of the last evaluation."""
         if "rows" not in self._known:
             rows, design, loss = self._new_rows(), self.design, self.loss
-            rows.n, rows.d, rows.K, rows.columns = self.n, design.matrix.d, self.shape[1], design.table
+            rows.n, rows.d, rows.K, rows.columns = (
+                self.n,
+                design.matrix.d,
+                self.shape[1],
+                design.table,
+            )
             rows.rounding, rows.cost = (8 + math.sqrt(design.n) / 2) * EPSILON, self.pass_cost
             rows.quadratic, rows.concordant = loss.quadratic, loss.concordant
             rows.straightens, rows.damping = loss.straightens, float(loss.straightens)
-            rows.nonzeros, rows.sums, rows.tally = design.matrix.row_nonzeros, np.zeros(ERRORS), np.zeros(ERRORS)
+            rows.nonzeros, rows.sums, rows.tally = (
+                design.matrix.row_nonzeros,
+                np.zeros(ERRORS),
+                np.zeros(ERRORS),
+            )
             self._known["rows"] = rows
         return self._known["rows"]
 

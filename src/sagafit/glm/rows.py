@@ -4,16 +4,13 @@ What a pass returns is a sum over the rows, so it can be split among threads or 
 """
 
 import ctypes
-from typing import Any
 
 import numpy as np
 
 from sagafit.glm.constants import POLL
 from sagafit.glm.matrix import Matrix
-from sagafit.glm.matrix.precise import product
-from sagafit.jit import EPSILON, Array, inline, routine
+from sagafit.jit import Array, floats, inline, routine
 from sagafit.jit.blas import fill
-from sagafit.jit.intrinsics import vector
 from sagafit.jit.intrinsics import vector
 from sagafit.jit.struct import (
     Code,
@@ -21,7 +18,6 @@ from sagafit.jit.struct import (
     Struct,
     Table,
     Vector,
-    address,
     call_python,
     invoke,
     struct,
@@ -45,7 +41,18 @@ ENERGY, FAILURES, ERRORS = 7, 8, 9  # see `passes._check`
 # The rows of the table of columns.
 CENTRE, SPREAD, LENGTH, LARGEST, SHIFT = range(5)
 
-REQUEST = ("task", "damping", "share", "seed", "only", "width", "slot", "slots", "serial", "precise")
+REQUEST = (
+    "task",
+    "damping",
+    "share",
+    "seed",
+    "only",
+    "width",
+    "slot",
+    "slots",
+    "serial",
+    "precise",
+)
 
 
 @struct
@@ -109,13 +116,15 @@ class Rows(Struct):
     def run(self, task: int, by: Array) -> tuple[Array, Array]:
         """A task's product, and its sums."""
         self.task, out = task, np.empty(by.shape)
-        self.gather(np.require(by, np.float64, "CW").ravel(), out.ravel())
+        self.gather(floats(by).ravel(), out.ravel())
         return out, self.tally if task else self.sums
 
     def prepare(self) -> None:
         """Make room for the request."""
         if self.precise and len(self.sums) == ERRORS:
-            self.sums, self.tally = (np.append(self.sums, np.zeros((self.d + 1) * self.K)) for _ in "ab")
+            self.sums, self.tally = (
+                np.append(self.sums, np.zeros((self.d + 1) * self.K)) for _ in "ab"
+            )
 
     def gather(self, by: Array, out: Array) -> None:
         self.prepare()
@@ -130,7 +139,9 @@ class Rows(Struct):
 
 
 def _view(start: int, size: int) -> Array:
-    return np.frombuffer((ctypes.c_double * size).from_address(start)) if size else np.empty(0)
+    return (
+        np.ctypeslib.as_array((ctypes.c_double * size).from_address(start)) if size else np.empty(0)
+    )
 
 
 @routine

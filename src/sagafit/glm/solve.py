@@ -11,6 +11,7 @@ from sagafit.glm import working_set
 from sagafit.glm.constants import MAX_ITER
 from sagafit.glm.contracts import check_contracts
 from sagafit.glm.descent import Descent, Job
+from sagafit.glm.driver import NO_OPTIMUM, STOPPED
 from sagafit.glm.fits import Fits
 from sagafit.glm.problem import Problem
 from sagafit.glm.solvers.row_space import RowSpace
@@ -64,20 +65,16 @@ def _follow(
         return
     ending = 0
     if working_set.suits(problem, job):
-        screening = working_set.Screening(problem, x, job)
-        screening.iteration = iteration
-        while len(strengths) and not screening.ending:
-            if fits := screening.advance(strengths):
-                strengths = strengths[len(fits) :]
-                yield fits
-            elif screening.descent is None:
-                break
+        screening = working_set.Screening(problem, x, iteration, job)
+        for fits in screening.follow(strengths):
+            strengths = strengths[len(fits) :]
+            yield fits
         x, iteration, ending = screening.x, screening.iteration, screening.ending
         del screening
     if len(strengths):
         descent = Descent(problem, x, job)
         descent.begin(strengths, job.tol, iteration)
-        descent.driver.ending = ending if ending < 5 else 0
+        descent.driver.ending = ending if ending < NO_OPTIMUM else 0
         while descent.driver.index < len(strengths):
             yield descent.fits(descent.advance(), len(x))
 
@@ -94,7 +91,7 @@ def _in_row_space(
         whole = whole or Descent(problem, problem.null_model, job)
         whole.x[:], whole.driver.moved = space.lifted(fits.x[0]), True
         whole.begin(strength, job.tol, int(fits.iterations[0]))
-        whole.driver.ending = 4 * (fits.statuses[0] is Status.STOPPED)
+        whole.driver.ending = STOPPED * (fits.statuses[0] is Status.STOPPED)
         yield whole.fits(whole.advance(), len(whole.x))
 
 
@@ -142,33 +139,48 @@ def _bounds(penalty: Regulariser) -> dict[str, Any]:
 def _empty_model(problem: Problem) -> Array:
     """The fit at an infinite strength."""
     penalty, x = problem.penalty, problem.null_model
-    if not (penalty.bounded or len(penalty.unpenalised) or problem.has_offset or not problem.loss.concordant):
+    if not (
+        penalty.bounded
+        or len(penalty.unpenalised)
+        or problem.has_offset
+        or not problem.loss.concordant
+    ):
         return x
     x, free = penalty.project(x), np.isin(np.arange(penalty.d), penalty.unpenalised)
     kept = np.flatnonzero(free | x[:-1].any(axis=1) | (np.arange(penalty.d) == 0))
-    bounds = {side: np.where(free, b, x[:-1, 0])[kept] for side, b in _bounds(penalty).items()}
-    alone = build_penalty(len(kept), 0.0, intercept=problem.design.fit_intercept, strength=0.0, **bounds)
+    bounds: Any = {side: np.where(free, b, x[:-1, 0])[kept] for side, b in _bounds(penalty).items()}
+    alone = build_penalty(
+        len(kept), 0.0, intercept=problem.design.fit_intercept, strength=0.0, **bounds
+    )
     (fits,) = solve(problem.columns(kept).under(alone), [1.0], 1e-13)
     if fits.statuses[0] is not Status.NO_OPTIMUM:
         x[np.append(kept, -1)] = fits.x[0]
     return x
 
 
+def own_gap(problem: Problem, x: Array, tol: float) -> Result:
+    """From the slopes at x alone."""
+    descent = Descent(problem, x, Job(tol, "auto", 0, False, _cap(problem), Ledger(0), None))
+    descent.begin(np.ones(1), tol)
+    return descent.fits(descent.advance(), len(x)).result()
+
+
 def certify_point(problem: Problem, x: Array, tol: float) -> Result:
     """The gap at x. If x's own dual point is too weak, solving the problem finds a better one."""
     check_contracts(problem)
-    job = Job(tol, "auto", 0, False, _cap(problem), Ledger(0), None)
-    descent = Descent(problem, x, job)
-    descent.begin(np.ones(1), tol)
-    own = descent.fits(descent.advance(), len(x)).result()
+    own = own_gap(problem, x, tol)
     gap, queries, status, cause = own.gap, own.queries, own.status, own.cause
-    goal, better, tighter = tol * min(own.objective, job.cap), x, tol / 4
+    goal, better, tighter = tol * min(own.objective, _cap(problem)), x, tol / 4
     for _ in range(4):
         if status in (Status.CERTIFIED, Status.NO_OPTIMUM) or not math.isfinite(own.objective):
             break
         (fits,) = solve(problem, [1.0], tighter, start=better)
         found = fits.result()
-        queries, cause, excess = queries + found.queries, found.cause, own.objective - found.objective
+        queries, cause, excess = (
+            queries + found.queries,
+            found.cause,
+            own.objective - found.objective,
+        )
         if found.gap is not None:
             rounding = problem.evaluate(x).rounding + problem.evaluate(found.x).rounding
             gap = min(gap or math.inf, max(excess, 0) + found.gap + rounding)
@@ -180,4 +192,6 @@ def certify_point(problem: Problem, x: Array, tol: float) -> Result:
         status = Status.NOT_CERTIFIED
     gap = own.objective if gap is None or not gap <= math.inf else gap
     bill = {"certificates": queries}
-    return replace(own, status=status, gap=gap, method="certify", bill=bill, history=[], cause=cause)
+    return replace(
+        own, status=status, gap=gap, method="certify", bill=bill, history=[], cause=cause
+    )

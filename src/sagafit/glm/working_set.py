@@ -5,6 +5,7 @@ away from zero. So one product with all of X both ends the proofs of several str
 the columns for the next.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -24,11 +25,13 @@ from sagafit.penalties.dual import gauge
 from sagafit.penalties.terms import Terms
 
 
-
 def suits(problem: Problem, job: Job) -> bool:
     """Whether a Hessian of all columns would cost more than the passes that screen them."""
     rows, penalty = problem.rows, problem.penalty
-    if not (penalty.selects and rows.d > limits.FIRST_COLUMNS) or 2 * len(penalty.unpenalised) > rows.d:
+    if (
+        not (penalty.selects and rows.d > limits.FIRST_COLUMNS)
+        or 2 * len(penalty.unpenalised) > rows.d
+    ):
         return False
     if job.solver == "auto" and suits_dual_ascent(problem, job.on_path):
         return False
@@ -41,87 +44,106 @@ def suits(problem: Problem, job: Job) -> bool:
 class Screening:
     """`entries` holds, for each column, about the strength below which it enters the model."""
 
-    def __init__(self, problem: Problem, x: Array, job: Job) -> None:
-        self.problem, self.x, self.job, self.iteration = problem, x, job, 0
+    def __init__(self, problem: Problem, x: Array, iteration: int, job: Job) -> None:
+        self.problem, self.x, self.iteration, self.job = problem, x, iteration, job
         gradient = problem.design.centred(problem.evaluate(x).gradient)
         job.ledger.bill["working sets"] += problem.n
-        self.entries, self.trend = problem.penalty.gauge(x, gradient), np.zeros(len(x) - 1)
-        self.at: float | None = None  # the strength that `entries` were found at
-        self.descent: Any = None
-        self.kept = np.empty(0, int)
-        self.loose = 0.0
-        self.ending = 0  # of a point that no working set can finish
+        self.entries = problem.penalty.gauge(x, gradient)
+        self.at = 0.0  # the strength that they were found at, if any
+        self.trend: Any = 0.0  # how they grow as it falls
+        self.kept = np.empty(0, int)  # the working set, then the intercept
+        self.descent: Any = None  # on it
+        self.rough = 0.0  # see `Driver`
+        self.ending = 0  # of a point that the whole problem must finish
 
-    def advance(self, strengths: Array) -> Fits | None:
-        """Some of the first strengths, if their columns were enough."""
-        problem, job = self.problem, self.job
-        count, loose = self._choose(strengths)
-        descent = self.descent
-        if descent is None:
-            return None
-        rows = descent.problem.rows
-        rows.slots, rows.slot = count, 0
+    def follow(self, strengths: Array) -> Iterator[Fits]:
+        """The first points, until the whole problem is about as quick."""
+        while len(strengths) and not self.ending:
+            count = self._choose(strengths)
+            if self.descent is None:
+                return
+            if len(found := self._solve(strengths[:count])):
+                strengths = strengths[len(found) :]
+                yield self.descent.fits(found, len(self.x), self.kept)
+
+    def _solve(self, strengths: Array) -> Array:
+        """The driver's rows for the first of these strengths that need no other column."""
+        descent, K = self.descent, self.problem.shape[1]
+        driver, rows = descent.driver, descent.problem.rows
+        rows.slots, rows.slot, driver.rough = len(strengths), 0, self.rough
         rows.prepare()
-        descent.begin(strengths[:count], job.tol, self.iteration)
-        descent.driver.rough = loose
-        while descent.driver.index < count and (descent.advance()[:, ENDING] <= STALLED).all():
+        descent.begin(strengths, self.job.tol, self.iteration)
+        while driver.index < len(strengths) and (descent.advance()[:, ENDING] <= STALLED).all():
             pass
-        found = descent.driver.found[: descent.driver.index]
-        products = problem.dual_products(descent.problem)
-        job.ledger.bill["working sets"] += problem.n
-        K, good = problem.shape[1], 0
-        if products is not None:
-            entries = np.empty((2, len(self.entries)))
-            room = np.zeros((3, self.x.size))
-            arguments = problem.design.table, found, products, self.kept, strengths, room, entries
-            good = _verify()(problem.penalty, *arguments)
-            last = min(good, len(found) - 1)
-            self.entries, self.at = entries[last % 2], float(strengths[last])
-            if last and strengths[last - 1] > self.at:
-                self.trend = (self.entries - entries[1 - last % 2]) / (strengths[last - 1] - self.at)
-        last = min(good, len(found) - 1)
-        self.x = self._lift(found[last, FACTS + K :].reshape(-1, K))
-        good = 0 if loose and found[0, ENDING] == STALLED else good
-        self.iteration = 0 if good == len(found) else int(found[last, ITERATIONS]) or 1
+        found = driver.found[: driver.index]
+        good = self._screen(found, strengths)
+        last = found[min(good, len(found) - 1)]
+        good *= not (self.rough and last[ENDING] == STALLED)
+        self.x, self.iteration = self._lift(last[FACTS + K :].reshape(-1, K)), 0
         if good < len(found):
-            descent.x[:], descent.driver.moved = self.x[self.kept], True
-            self.ending = int(found[last, ENDING]) * (found[last, ENDING] > STALLED)
-        return descent.fits(found[:good], len(self.x), self.kept) if good else None
+            descent.x[:], driver.moved = self.x[self.kept], True
+            self.iteration = max(int(last[ITERATIONS]), 1)
+            self.ending = int(last[ENDING]) if last[ENDING] > STALLED else 0
+        return found[:good]
 
-    def _choose(self, strengths: Array) -> tuple[int, bool]:
-        """The working set. Returns how many strengths it is for, and whether it is a wild guess."""
-        problem, penalty = self.problem, self.problem.penalty
-        used = self.x[:-1].any(axis=1)
+    def _screen(self, found: Array, strengths: Array) -> int:
+        """How many of the points hold for all columns. `entries` move on to the next."""
+        problem = self.problem
+        products = problem.dual_products(self.descent.problem)
+        self.job.ledger.bill["working sets"] += problem.n
+        if products is None:
+            return 0
+        entries, room = np.empty((2, len(self.entries))), np.zeros((3, self.x.size))
+        arguments = problem.design.table, found, products, self.kept, strengths, room, entries
+        good = _verify()(problem.penalty, *arguments)
+        last = min(good, len(found) - 1)
+        self.entries, self.at = entries[last % 2], float(strengths[last])
+        if last and strengths[last - 1] > self.at:
+            self.trend = (self.entries - entries[1 - last % 2]) / (strengths[last - 1] - self.at)
+        return good
+
+    def _choose(self, strengths: Array) -> int:
+        """Renew the working set if need be. Returns how many strengths it is for."""
+        problem, penalty, at = self.problem, self.problem.penalty, self.at or strengths[0]
+        used: Any = self.x[:-1].any(axis=1)
         used[penalty.unpenalised] = True
-        size, at = np.count_nonzero(used), self.at or strengths[0]
-        first = limits.FIRST_COLUMNS * (10 if is_sparse(problem) else 1)
-        room, count = max(first, 2 * size), min(len(strengths), limits.SCREENED_TOGETHER)
-        while True:
-            strength = strengths[count - 1]
-            ratios = self.entries + np.maximum(self.trend, -self.entries / at) * (at - strength)
-            ratios = np.where(used, np.inf, np.maximum(ratios / strength, self.entries / at))
-            needed = np.count_nonzero(ratios > 1)
-            if needed <= room or count == 1:
+        size, count = int(used.sum()), min(len(strengths), limits.SCREENED_TOGETHER)
+        room = max(limits.FIRST_COLUMNS * (10 if is_sparse(problem) else 1), 2 * size)
+        while True:  # each gradient against its kink, at the last of so many strengths
+            ratios = (self.entries + self.trend * (at - strengths[count - 1])) / strengths[
+                count - 1
+            ]
+            ratios = np.where(used, np.inf, np.maximum(ratios, self.entries / at))
+            if count == 1 or np.count_nonzero(ratios > 1) <= room:
                 break
             count //= 2
         # The more columns are missing, the less it is worth to finish with those at hand.
-        missing = np.count_nonzero(ratios[~used] > 1 + self.loose**0.5) / (size + 1)
-        guessing = count == 1 and strength >= at and (missing > 0.002 or self.loose > 0.01)
-        loose = self.loose = (limits.LOOSE if missing > 0.05 else 1e-5) * guessing
-        outside = np.ones(len(used), bool)
-        outside[self.kept[:-1]] = False
-        if self.descent is not None and not (ratios[outside] > limits.IMMINENT).any():
-            return count, loose * (loose < 0.01 and self.descent.driver.rough > 0.01)
-        columns = np.flatnonzero(ratios > limits.LIKELY)
+        missing = np.count_nonzero(ratios[~used] > 1 + self.rough**0.5) / (size + 1)
+        outdated = self.descent is None or np.delete(ratios, self.kept[:-1]).max() > limits.IMMINENT
+        if count > 1 or strengths[0] < at:
+            self.rough = 0.0
+        elif missing > 0.05 and outdated:
+            self.rough = limits.ROUGH
+        else:
+            self.rough = limits.FINE * (
+                self.rough == limits.ROUGH or (missing > 0.002 and outdated)
+            )
+        if outdated:
+            self._restrict(ratios, room)
+        return count
+
+    def _restrict(self, ratios: Array, room: int) -> None:
+        problem, columns = self.problem, np.flatnonzero(ratios > limits.LIKELY)
         if len(columns) > room:
-            spread = problem.design.table[SPREAD, columns] + 1e-290
-            urgency = (ratios[columns] - 1) / spread
+            urgency = (ratios[columns] - 1) / (problem.design.table[SPREAD, columns] + 1e-290)
             columns = np.sort(columns[np.argpartition(-urgency, room)[:room]])
-        columns = penalty.completed(columns if len(columns) else np.array([ratios.argmax()]))
-        self.descent, self.kept = None, np.append(columns, len(used))  # frees the last part first
-        if 2 * len(columns) < len(used):
-            self.descent = Descent(problem.columns(columns), self.x[self.kept], self.job, self._lift)
-        return count, loose
+        columns = problem.penalty.completed(
+            columns if len(columns) else np.array([ratios.argmax()])
+        )
+        self.descent, self.kept = None, np.append(columns, len(ratios))  # frees the last part first
+        if 2 * len(columns) < len(ratios):
+            part = problem.columns(columns)
+            self.descent = Descent(part, self.x[self.kept], self.job, self._lift)
 
     def _lift(self, part: Array) -> Array:
         x = np.zeros(self.problem.shape)

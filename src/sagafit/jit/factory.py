@@ -31,6 +31,11 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _HELPER = {"pipeline_class": HelperCompiler, **_OPTIONS}
 
 
+def floats(array: Array) -> Array:
+    """As kernels take it: float64, contiguous and writeable. It is copied only if need be."""
+    return np.require(array, np.float64, ("C", "W"))
+
+
 def inline(function: Function) -> Function:
     """Let kernels call `function`. It stays callable from Python."""
     return register_jitable(fastmath=_REORDER, forceinline=True, **_HELPER)(function)
@@ -106,8 +111,8 @@ def is_compiled(function: Any) -> bool:
 
 def parameters_of(formulas: Any) -> tuple[float, ...]:
     """The further arguments of a loss's or a penalty's functions: its fields, if it has any."""
-    fields = dataclasses.astuple(formulas) if dataclasses.is_dataclass(type(formulas)) else ()
-    return tuple(map(float, fields))
+    fields = dataclasses.fields(formulas) if dataclasses.is_dataclass(type(formulas)) else ()
+    return tuple(float(getattr(formulas, field.name)) for field in fields)
 
 
 @functools.cache

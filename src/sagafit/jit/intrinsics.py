@@ -7,7 +7,6 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
-from numba.np.arrayobj import populate_array
 
 
 @intrinsic
@@ -62,19 +61,6 @@ def at(typing: Any, entries: Any, index: Any) -> Any:
         return builder.gep(first, [arguments[1]])
 
     return types.CPointer(entries.dtype)(entries, types.intp), generate
-
-
-@intrinsic
-def vector(typing: Any, entries: Any, size: Any) -> Any:
-    """An array over a pointer's entries. numba's `carray` does not compile in a `routine`."""
-    kind = types.Array(entries.dtype, 1, "C")
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array, width = context.make_array(kind)(context, builder), entries.dtype.bitwidth // 8
-        populate_array(array, arguments[0], arguments[1:], [cgutils.intp_t(width)], width, None)
-        return array._getvalue()
-
-    return kind(entries, types.intp), generate
 
 
 @intrinsic

@@ -12,14 +12,22 @@ import inspect
 import operator
 import typing
 from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple, Self, dataclass_transform
+from typing import Annotated, Any, NamedTuple, Self
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, imputils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing import templates
-from numba.extending import NativeValue, intrinsic, models, overload, register_model, typeof_impl, unbox
+from numba.extending import (
+    NativeValue,
+    intrinsic,
+    models,
+    overload,
+    register_model,
+    typeof_impl,
+    unbox,
+)
 from numba.np.arrayobj import populate_array
 
 from sagafit.jit.digest import digest
@@ -81,7 +89,6 @@ class Struct(ctypes.Structure):
         return found
 
 
-@dataclass_transform(kw_only_default=True)
 def struct(kind: Any) -> Any:
     """Lay a `Struct` out. Kernels see the fields that are numbers, arrays or structs."""
     hints = inspect.get_annotations(kind)
@@ -199,16 +206,23 @@ def _slot(context: Any, builder: Any, owner: Any, field: _Field) -> Any:
 
 @imputils.lower_getattr_generic(_StructType)
 def _get(context: Any, builder: Any, owner_type: _StructType, owner: Any, name: str) -> Any:
-    kind, slot = owner_type.fields[name].kind, _slot(context, builder, owner, owner_type.fields[name])
+    kind, slot = (
+        owner_type.fields[name].kind,
+        _slot(context, builder, owner, owner_type.fields[name]),
+    )
     if kind == types.voidptr or isinstance(kind, types.CPointer):
-        return _fixed(builder, _at(builder, _fixed(builder, slot), _CONTENT, context.get_value_type(kind)))
+        return _fixed(
+            builder, _at(builder, _fixed(builder, slot), _CONTENT, context.get_value_type(kind))
+        )
     if isinstance(kind, _StructType):
         return _fixed(builder, _at(builder, _fixed(builder, slot), tuple.__basicsize__))
     if not isinstance(kind, types.Array):
         return context.unpack_value(builder, kind, slot)
     held, array = builder.load(slot), context.make_array(kind)(context, builder)
     lengths = builder.load(_at(builder, held, _DIMENSIONS))
-    shape = [builder.load(_at(builder, lengths, _WORD * k, cgutils.intp_t)) for k in range(kind.ndim)]
+    shape = [
+        builder.load(_at(builder, lengths, _WORD * k, cgutils.intp_t)) for k in range(kind.ndim)
+    ]
     size = cgutils.intp_t(kind.dtype.bitwidth // 8)
     strides = [builder.mul(size, length) for length in shape[1:]] + [size]
     data = builder.load(_at(builder, held, _CONTENT, array.data.type))

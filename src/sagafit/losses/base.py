@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from sagafit.jit import Array, Formulas, exact, inline, kernel
+from sagafit.jit import Array, Formulas, exact, floats, inline, kernel
 from sagafit.jit.factory import parameters_of, unpacker
 from sagafit.jit.intrinsics import flat
 from sagafit.jit.struct import Code, Table, Vector, address
@@ -90,7 +90,7 @@ class Loss(ABC):
 
     def terms(self, z: Array, y: Array, damping: float = 0.0) -> Terms:
         terms = Terms(np.empty(len(z)), np.empty(z.shape), np.empty(z.shape))
-        z, y = (np.require(array, np.float64, "CW") for array in (z, y))
+        z, y = (floats(array) for array in (z, y))
         _kernel(self.formulas, len(self._numbers))(z, y, *terms, self._numbers, float(damping))
         return terms
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sagafit.jit import Array
-from sagafit.losses.base import ScalarLoss, Terms
+from sagafit.losses.base import ScalarLoss
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from sagafit.jit import Array, Formulas, inline
 from sagafit.jit.elementary import exp, log1p
 from sagafit.jit.intrinsics import flat
 from sagafit.jit.struct import Pointer
-from sagafit.losses.base import Loss, Terms
+from sagafit.losses.base import Loss
 
 
 @inline
@@ -85,5 +85,3 @@ class Multinomial(Loss):
     def null_intercept(self, y: Array, weights: Array) -> Array:
         logs = np.log(np.maximum(self.pooled(y, weights)[1], 1e-30))
         return logs - logs.mean()
-
-

@@ -23,4 +23,3 @@ class Poisson(LogLinked):
     @staticmethod
     def curvature(z: float, y: float) -> float:
         return exp(z)
-

@@ -1,12 +1,9 @@
 """max(0, 1 ∓ z)², for y equal to 1 or 0."""
 
-import math
 from dataclasses import dataclass
 
-import numpy as np
-
 from sagafit.jit import Array
-from sagafit.losses.base import ScalarLoss, Terms, require
+from sagafit.losses.base import ScalarLoss, require
 
 
 @dataclass(frozen=True)

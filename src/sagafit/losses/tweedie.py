@@ -3,7 +3,6 @@
 With a = 2 − p, b = p − 1 and t = z − log y, it is yᵃ·((eᵃᵗ − 1)/a + (e⁻ᵇᵗ − 1)/b).
 """
 
-import math
 from dataclasses import dataclass
 
 from sagafit.jit import exact
@@ -40,4 +39,3 @@ class Tweedie(LogLinked):
     def curvature(z: float, y: float, power: float) -> float:
         a, b = 2.0 - power, power - 1.0
         return a * exp(a * z) + b * (y * exp(-b * z) if y > 0 else 0.0)
-

@@ -113,7 +113,9 @@ def _gap(penalty: Terms, terms: Column, w: float, force: float) -> float:
     taken = clip(net, left, right)
     if is_own(penalty, terms):
         scaled = clip(taken / (terms[L1] * terms[SCALE]), penalty.limits[0], penalty.limits[3])
-        costs = shape(penalty, VALUE, terms[SCALE] * w, 0.0) + shape(penalty, CONJUGATE, scaled, 0.0)
+        costs = shape(penalty, VALUE, terms[SCALE] * w, 0.0) + shape(
+            penalty, CONJUGATE, scaled, 0.0
+        )
         of_l1 = max(terms[L1] * costs - taken * w, 0.0)
     else:
         of_l1 = abs(w) * (terms[L1] - (taken if w > 0 else -taken))

@@ -1,4 +1,4 @@
-"""A penalty's value, derivatives and prox. Each vector has K entries a column, the intercept last."""
+"""A penalty's value, derivatives and prox. A vector has K entries a column, like a flat x."""
 
 import math
 
@@ -44,7 +44,9 @@ def change(penalty: Terms, K: int, old: Pointer, new: Pointer) -> float:
             if not is_own(penalty, terms):
                 total += terms[L1] * difference(abs(after), abs(before))
             elif before != after:
-                total += terms[L1] * _own_change(penalty, terms[SCALE] * before, terms[SCALE] * after)
+                total += terms[L1] * _own_change(
+                    penalty, terms[SCALE] * before, terms[SCALE] * after
+                )
     for group in range(len(penalty.ends)):
         first, last = span(penalty, group, K)
         squares, both = 0.0, norm(penalty, group, K, old) + norm(penalty, group, K, new)

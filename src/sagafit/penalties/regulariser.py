@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sagafit.jit import Array, Formulas, kernel
+from sagafit.jit import Array, Formulas, floats, kernel
 from sagafit.jit.intrinsics import flat
 from sagafit.jit.struct import Table, address
 from sagafit.penalties import dual, primal
@@ -50,12 +50,15 @@ class Regulariser(Terms):
             l2, _, l1, lower, upper, metric = table[0].tolist()
         else:
             l2, _, l1, _, upper, metric = table[:-1].max(axis=0, initial=0.0).tolist()
-            lower, upper = table[:-1, LOWER].max(initial=-np.inf), table[:-1, UPPER].min(initial=np.inf)
+            lower, upper = (
+                table[:-1, LOWER].max(initial=-np.inf),
+                table[:-1, UPPER].min(initial=np.inf),
+            )
         grouped = labels is not None and metric > 0 and strength > 0
         self.selects = strength > 0 and (l1 > 0 or grouped)  # it leaves columns out of the model
         self.has_l2, self.bounded = strength * l2 > 0, bool(lower > -np.inf or upper < np.inf)
         order = ends = _NO_INDICES
-        if grouped:
+        if grouped and labels is not None:
             order = np.flatnonzero(table[:-1, METRIC])
             order = order[np.argsort(labels[order], kind="stable")]
             ends = np.unique(labels[order], return_counts=True)[1].cumsum()
@@ -100,7 +103,11 @@ class Regulariser(Terms):
     def unpenalised(self) -> Array:
         """Those columns, in order."""
         if self.uniform:
-            return np.arange(0 if self.strength and self.table[0, :LOWER].any() or self.selects else self.d)
+            return (
+                _NO_INDICES
+                if self.selects or self.has_l2 or (self.own and self.strength)
+                else np.arange(self.d)
+            )
         costs = self.term(L1) + self.term(L2) + (self.shape is None) * self.term(METRIC)
         return np.flatnonzero(costs == 0)
 
@@ -155,7 +162,11 @@ class Regulariser(Terms):
     def value(self, x: Array) -> float:
         if self.bounded and (self.project(x)[:-1] != x[:-1]).any():
             return np.inf
-        return self._apply(_VALUE, x, np.zeros(x.shape))[0] if self.selects or self.has_l2 or self.own else 0.0
+        return (
+            self._apply(_VALUE, x, np.zeros(x.shape))[0]
+            if self.selects or self.has_l2 or self.own
+            else 0.0
+        )
 
     def subgradients(self, x: Array, gradient: Array) -> tuple[Array, Array]:
         return self._apply(_SUBGRADIENTS, x, gradient)[1:]
@@ -179,7 +190,7 @@ class Regulariser(Terms):
         return self._apply(_GAP, x, gradient)[0]
 
     def _apply(self, which: int, x: Array, other: Array) -> tuple[float, Array, Array]:
-        x, other = (np.require(array, np.float64, "CW") for array in (x, other))
+        x, other = (floats(array) for array in (x, other))
         out = np.zeros((3, x.size))
         return _functions()(self, which, x, other, out), *out[:2].reshape(2, *x.shape)
 

@@ -98,7 +98,9 @@ def _own_slopes(penalty: Terms, terms: Column, w: float) -> tuple[float, float]:
     near = 1e-15 * abs(scaled) + 1e-300  # scaling may round a coefficient off its kink
     left = unit * shape(penalty, SLOPE, scaled - near, 0.0)
     right = unit * shape(penalty, SLOPE, scaled + near, 0.0)
-    return (left, left) if right - left < 1e-9 * (abs(left) + abs(right)) + 1e-100 else (left, right)
+    return (
+        (left, left) if right - left < 1e-9 * (abs(left) + abs(right)) + 1e-100 else (left, right)
+    )
 
 
 @inline

@@ -20,6 +20,8 @@ class Basis:
     Attributes:
         vectors: The directions, as columns.
         doubtful: The places among `entries` that the matrix could not tell from the others.
+        null: Directions that move no row: a random mix of all the doubtful ones, or each of them.
+        refined: Whether `vectors` has gained a doubtful direction.
     """
 
     def __init__(
@@ -40,39 +42,46 @@ class Basis:
         if rank:
             self.vectors[order[:rank]] = lapack.dtrtri(np.triu(root[:rank, :rank]))[0]
         self.vectors *= scales[:, None]
+        self._centred = self.vectors.copy()
         self._uncentre(self.vectors)
         self.doubtful = order[rank:][scales[order[rank:]] > 0]
-        self.refined = False
+        self.null: list[Array] = []
+        self.refined, self._matrix = False, matrix
+        self.condition = 1 / root[rank - 1, rank - 1] ** 2 if rank else math.inf
+
+    def null_space(self) -> Array:
+        """A direction for each doubtful place, as accurate as the matrix allows."""
+        null = -self._centred @ (self._centred.T @ self._matrix[:, self.doubtful])
+        null[self.doubtful, np.arange(len(self.doubtful))] += 1
+        self._uncentre(null)
+        return null
 
     def _uncentre(self, vectors: Array) -> None:
         K = self.K
         for k in range(K if self._centre.any() else 0):
             vectors[k - K] -= (self._centre * (self.entries % K == k)) @ vectors
 
-    def refine(self, rows: Rows) -> list[Array] | None:
-        """Add the doubtful directions that move some row, with precise passes.
-
-        Returns a random mix of the others, or each of them. None if one cannot be resolved.
-        """
-        mix = np.zeros(len(self.entries))
-        sizes = self.sizes[self.doubtful]
+    def refine(self, rows: Rows) -> bool:
+        """Sort out the doubtful directions, with precise passes. False if one cannot be."""
+        if not len(self.doubtful):
+            return True
+        mix, sizes = np.zeros(len(self.entries)), self.sizes[self.doubtful]
         mix[self.doubtful] = np.random.default_rng(0).normal(size=len(sizes))
         mix[self.doubtful] /= np.where(sizes > 0, sizes, 1)
         direction, energy = self.orthogonal(rows, mix)
         if energy == 0:
-            return [direction]
-        null = []
+            self.null.append(direction)
+            return True
         for place in self.doubtful:
             direction, energy = self.orthogonal(rows, 1.0 * (np.arange(len(mix)) == place))
             if energy == math.inf:
-                return None
+                return False
             if energy == 0:
-                null.append(direction)
+                self.null.append(direction)
             else:
                 self.vectors = np.column_stack([self.vectors, direction / math.sqrt(energy)])
-                self.refined = True
-        self.doubtful = np.array([np.argmax(abs(v) * self.sizes) for v in null], int)
-        return null
+                self.doubtful, self.refined = self.doubtful[self.doubtful != place], True
+        return True
 
     def orthogonal(self, rows: Rows, direction: Array) -> tuple[Array, float]:
         """What the basis lacks of a direction, and its squared length: 0 if it moves no row."""

@@ -1,12 +1,12 @@
 """Makes the slopes a feasible dual point, by the change that a Newton step would give them."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sagafit.glm.certificate.basis import Basis
-from sagafit.glm.constants import LARGEST_MATRIX
+from sagafit.glm.constants import LARGEST_MATRIX, WELL_CONDITIONED
 from sagafit.glm.gram import hessian
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import (
@@ -26,10 +26,19 @@ from sagafit.jit import EPSILON, Array
 from sagafit.penalties.terms import L2
 
 
+class _Binding(NamedTuple):
+    """The entries of x to correct, and what the penalty is in them."""
+
+    entries: Array
+    slopes: Array
+    ridge: Array
+    unpenalised: Array
+
+
 class Corrector:
     """`cause` is set once there is known to be no optimum."""
 
-    matrix: Any = None  # Newton's, if it is whole
+    matrix: Any = None  # Newton's Hessian
     cause = ""
 
     def __init__(self, problem: Problem, point: Any) -> None:
@@ -37,36 +46,36 @@ class Corrector:
 
     def correct(self, proof: Any) -> None:
         """Write the dual point's gradient, errors and energy into the certificate."""
-        rows, proof.energy = self.point.rows, math.inf
-        entries, slopes, ridge, unpenalised = self._binding(proof.wide)
-        if len(entries) > LARGEST_MATRIX:
-            entries, slopes, ridge, unpenalised = self._binding(False)
-        proof.unprovable = len(entries) > LARGEST_MATRIX
-        if proof.unprovable:
-            return
-        precise = rows.precise
+        point, rows, proof.energy = self.point, self.point.rows, math.inf
+        binding = self._binding(proof.wide)
+        if len(binding.entries) > LARGEST_MATRIX:
+            binding = self._binding(False)
+        proof.unprovable, precise = len(binding.entries) > LARGEST_MATRIX, rows.precise
+        if not (rows.current or proof.exact):
+            point.gradient[:] = rows.run(EVALUATE, point.x)[0]
         try:
-            with np.errstate(all="ignore"):
-                self._correct(proof, entries, slopes, ridge, unpenalised)
+            if not len(binding.entries):
+                self._record(proof, point.gradient, _errors(rows, rows.sums), 0.0, 0.0)
+            elif not proof.unprovable:
+                with np.errstate(all="ignore"):
+                    self._step(proof, binding)
         finally:
-            rows.precise = precise
+            rows.precise, proof.no_optimum = precise, bool(self.cause)
 
-    def _binding(self, wide: bool) -> tuple[Array, ...]:
-        """The entries of x to correct, and the penalty's slope and curvature in them."""
+    def _binding(self, wide: bool) -> _Binding:
         point, (size, K), rows = self.point, self.problem.shape, self.point.rows
         unpenalised = np.zeros(size, bool)
-        unpenalised[point.penalty.at(point.penalty.strength).unpenalised] = unpenalised[-1] = True
+        unpenalised[self.problem.penalty.unpenalised] = unpenalised[-1] = True
         unpenalised = unpenalised.repeat(K)
         force = -self.problem.design.centred(point.gradient.reshape(size, K)).ravel()
         margin = 100 * _errors(rows, rows.sums)
         held = (point.left + margin < force) & (force < point.right - margin)
-        entries = np.flatnonzero(~held if wide else unpenalised & ~held)
-        if not wide:
-            zeros = np.zeros(len(entries))
-            return entries, zeros, zeros, unpenalised[entries]
-        ridge = np.append(point.penalty.term(L2), 0.0)[entries // K]
-        slopes = np.clip(force, point.left, point.right) * ~unpenalised
-        return entries, slopes[entries], ridge, unpenalised[entries]
+        (entries,) = (~held if wide else unpenalised & ~held).nonzero()
+        slopes = ridge = np.zeros(len(entries))
+        if wide:
+            ridge = np.append(point.penalty.term(L2), 0.0)[entries // K]
+            slopes = (np.clip(force, point.left, point.right) * ~unpenalised)[entries]
+        return _Binding(entries, slopes, ridge, unpenalised[entries])
 
     def _basis(self, entries: Array, ridge: Array, exact: bool) -> Basis:
         rows, K = self.point.rows, self.problem.shape[1]
@@ -77,63 +86,73 @@ class Corrector:
         else:
             columns = np.unique(np.append(entries // K, rows.d))
             matrix, centre = hessian(rows, columns[:-1]), rows.columns[SHIFT, entries // K]
-            places, raw = np.searchsorted(columns, entries // K) * K + entries % K, matrix.diagonal()
+            places = np.searchsorted(columns, entries // K) * K + entries % K
+            raw = matrix.diagonal()
         if len(places) < len(matrix):
             matrix, raw = matrix[np.ix_(places, places)], raw[places]
         return Basis(entries, K, matrix, raw, centre, ridge)
 
-    def _correct(
-        self, proof: Any, entries: Array, slopes: Array, ridge: Array, unpenalised: Array
-    ) -> None:
-        point, rows, step, first = self.point, self.point.rows, proof.step, None
-        if not (rows.current or proof.exact):
-            point.gradient[:] = rows.run(EVALUATE, point.x)[0]
-        gradient, errors = point.gradient, _errors(rows, rows.sums)
-        if not len(entries):
-            return self._record(proof, gradient, errors, 0.0, 0.0, False)
-        for attempt in range(3):  # rows that cannot answer the step are left out of the next
-            basis, null = self._basis(entries, ridge, proof.exact and not attempt), []
-            if len(basis.doubtful):
+    def _step(self, proof: Any, binding: _Binding) -> None:
+        """Rows that cannot answer a step lose their curvature, and so are left out of the next."""
+        (entries, slopes, ridge, _), rows, step = binding, self.point.rows, proof.step
+        penalty, gradient, first = self.problem.penalty, self.point.gradient, None
+        least_squares = rows.quadratic and penalty.smooth and not penalty.has_l2
+        for attempt in range(3):
+            basis = self._basis(entries, ridge, proof.exact and not attempt)
+            if len(basis.doubtful) or (least_squares and basis.condition > WELL_CONDITIONED):
                 rows.precise = True
-                if (null := basis.refine(rows)) is None:
-                    return None
-                if self._separates(basis, null, first):
-                    proof.no_optimum = True
-                    return None
-                gradient = rows.run(CORRECT, 0 * step)[0]
-            vectors, step[:] = basis.vectors, 0.0
-            leftover = point.gradient[entries] + slopes if not rows.precise else gradient[entries] + slopes
-            step[entries] = -vectors @ (leftover @ vectors)
-            passes = rows.precise or proof.wide or not rows.quadratic
-            if not passes:
-                step[:], energy, corrected = 0.0, 0.0, gradient
-                break
+                if not (rows.current or attempt):
+                    rows.run(EVALUATE, self.point.x)
+                if not basis.refine(rows) or self._separates(basis, first):
+                    return
+                gradient = rows.run(CORRECT, np.zeros(len(step)))[0]
+            step[:] = 0.0
+            if rows.quadratic and not (rows.precise or proof.wide):  # no row can fail
+                self._finish(proof, binding, basis, gradient, rows.sums)
+                return
+            step[entries] = -basis.vectors @ ((gradient[entries] + slopes) @ basis.vectors)
             corrected, sums = rows.run(CORRECT, step)
             if not sums[FAILURES]:
-                energy, errors = sums[ENERGY], _errors(rows, sums)
-                break
+                proof.kept, proof.has_step = True, basis.refined or (proof.wide and not attempt)
+                self._finish(proof, binding, basis, corrected, sums)
+                if least_squares:
+                    self._polish(proof, basis)
+                return
+            if not attempt and self._recedes([step]):
+                return
             rows.current, first = False, step[entries] if first is None else first
-        else:
-            return None
-        proof.has_step = basis.refined or (proof.wide and not attempt)
-        aims = -slopes - ridge * step[entries]
-        leftover, noise = corrected[entries] - aims, errors[entries] + EPSILON * abs(slopes)
-        # A direction that moves no row, but for the rounding of its entries, must not gain.
-        rounding = 16 * EPSILON / math.sqrt(rows.n) * rows.magnitude * basis.sizes + EPSILON * noise
-        if any(abs(leftover @ v) > (noise + rounding) @ abs(v) for v in null):
-            return None
-        # One more step, of at most this length, would leave nothing over.
-        rest = np.linalg.norm(leftover @ vectors) + np.linalg.norm(noise @ abs(vectors))
-        rest *= 1.5 if basis.refined else 1.01
-        self._record(proof, corrected, errors, max(energy, 0.0), rest, passes)
+
+    def _finish(
+        self, proof: Any, binding: _Binding, basis: Basis, gradient: Array, sums: Array
+    ) -> None:
+        """Charge for one more step, after which the binding entries would be exact."""
+        (entries, slopes, ridge, unpenalised), rows = binding, self.point.rows
+        aims, errors = -slopes - ridge * proof.step[entries], _errors(rows, sums)
+        leftover, noise = gradient[entries] - aims, errors[entries] + EPSILON * abs(slopes)
+        for direction in basis.null:  # it moves no row but by rounding, so it must not gain more
+            rounding = 16 * EPSILON / math.sqrt(rows.n) * rows.magnitude * basis.sizes
+            if abs(leftover @ direction) > (noise + rounding) @ abs(direction):
+                return
+        rest = math.hypot(*leftover @ basis.vectors) + math.hypot(*noise @ abs(basis.vectors))
+        rest *= 1.5 if basis.refined else 1.01  # the basis is not exactly orthonormal
+        self._record(proof, gradient, errors, max(sums[ENERGY], 0.0), rest)
         met = np.ones(len(entries), bool)
         met[basis.implied] = met[basis.doubtful] = False
         met |= unpenalised
-        proof.gradient[entries[met]], proof.error[entries[met]] = aims[met], rest * ridge[met] ** 0.5
-        return None
+        proof.gradient[entries[met]] = aims[met]
+        proof.error[entries[met]] = rest * np.sqrt(ridge[met])
+
+    def _polish(self, proof: Any, basis: Basis) -> None:
+        """Users of least squares expect the digits of a QR solve, and the shortest solution."""
+        x, step = self.point.x[basis.entries], proof.step[basis.entries]
+        if basis.null and not (proof.polished or basis.refined):
+            null, columns = basis.null_space(), basis.entries < self.point.rows.d
+            step -= null @ np.linalg.lstsq(null[columns], (x + step)[columns])[0]
+        proof.polishes = proof.polished < 3 and (abs(step) > 4 * EPSILON * abs(x)).any()
+        proof.step[basis.entries], proof.has_step = step, False
 
     def _record(
-        self, proof: Any, gradient: Array, errors: Array, energy: float, rest: float, kept: bool
+        self, proof: Any, gradient: Array, errors: Array, energy: float, rest: float
     ) -> None:
         problem, table = self.problem, self.problem.design.table
         stiffest = problem.loss.largest_curvature
@@ -142,21 +161,28 @@ class Corrector:
         proof.energy, proof.drift = (energy**0.5 + rest) ** 2, rest * stiffest**0.5
         gradient, errors = gradient.reshape(problem.shape), errors.reshape(problem.shape)
         of_intercept = errors[-1] + EPSILON * abs(gradient[-1])
-        errors = errors + abs(table[CENTRE, :, None]) * of_intercept + proof.drift * table[SPREAD, :, None]
-        errors[-1], proof.kept, proof.total[:] = 0.0, kept, gradient[-1]
+        errors = (
+            errors
+            + abs(table[CENTRE, :, None]) * of_intercept
+            + proof.drift * table[SPREAD, :, None]
+        )
+        errors[-1], proof.total[:] = 0.0, gradient[-1]
         proof.gradient[:], proof.error[:] = problem.design.centred(gradient).ravel(), errors.ravel()
 
-    def _separates(self, basis: Basis, null: list[Array], step: Array | None) -> bool:
+    def _separates(self, basis: Basis, step: Array | None) -> bool:
         """Along a direction that moves no curved row, the others' losses may fall for ever."""
-        if not (null and self.problem.loss.no_optimum):
+        if not (basis.null and self.problem.loss.no_optimum):
             return False
-        directions = [self.point.x.reshape(self.problem.shape)]
-        for part in (step, self.point.x[basis.entries]):
+        directions = np.zeros((2, self.point.size))
+        for direction, part in zip(directions, (self.point.x[basis.entries], step), strict=True):
             if part is not None:
-                direction = np.zeros(self.problem.shape)
-                direction.flat[basis.entries] = basis.orthogonal(self.point.rows, part)[0]
-                directions.append(direction)
-        self.cause = no_optimum(self.problem, directions)
+                direction[basis.entries] = basis.orthogonal(self.point.rows, part)[0]
+        return self._recedes(list(directions))
+
+    def _recedes(self, directions: list[Array]) -> bool:
+        if self.problem.loss.no_optimum:
+            shaped = [v.reshape(self.problem.shape) for v in (self.point.x, *directions)]
+            self.cause = no_optimum(self.problem, shaped)
         return bool(self.cause)
 
 

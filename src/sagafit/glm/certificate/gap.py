@@ -58,6 +58,8 @@ class Certificate(Struct):
     corrected: bool  # Python was asked
     kept: bool  # the rows hold the corrected dual point
     has_step: bool  # Newton's method should take the correction's step
+    polishes: bool  # x should take it as it is, for digits that the objective cannot show
+    polished: int  # how often it has
     no_optimum: bool
     unprovable: bool  # there are too many unpenalised columns
     corrector: Corrector
@@ -78,7 +80,7 @@ def prove() -> Any:
     def loop(proof: Certificate, point: Iterate, goal: float, hope: float) -> float:
         """Set the gap, unless even its estimate is above `hope`. Zero is always a dual point."""
         rows = point.rows
-        proof.corrected = proof.kept = proof.has_step = False
+        proof.corrected = proof.kept = proof.has_step = proof.polishes = False
         proof.blur, proof.energy = _blur(point), 0.0
         _centre(proof, point)
         proof.gap, proof.scale = math.inf, 0.0
@@ -97,7 +99,7 @@ def prove() -> Any:
                 _gap(proof, point)
                 if not (proof.eager or proof.wide):
                     return 0.0
-        if proof.gap > goal:
+        if proof.gap > goal or not proof.simple:
             gap, drift, proof.corrected = proof.gap, proof.drift, True
             call_python(proof)
             if proof.energy < math.inf:
@@ -126,14 +128,18 @@ def _centre(proof: Certificate, point: Iterate) -> None:
     rows, K, sums, gradient = point.rows, point.rows.K, point.rows.sums, point.gradient
     for k in range(K):
         last = rows.d * K + k
-        of_intercept = error(rows, sums, rows.d, last) + (EPSILON + rows.rounding) * abs(gradient[last])
+        of_intercept = error(rows, sums, rows.d, last) + (EPSILON + rows.rounding) * abs(
+            gradient[last]
+        )
         for j in range(rows.d):
             a, centre = j * K + k, rows.columns[CENTRE, j]
             proof.gradient[a] = gradient[a] - centre * gradient[last]
             proof.error[a] = error(rows, sums, j, a) + abs(centre) * of_intercept
         proof.gradient[last] = proof.error[last] = 0.0
     for j in range(0 if proof.simple else rows.d):
-        for a in range(j * K, j * K + K if is_unpenalised(point.penalty, column(point.penalty, j)) else 0):
+        for a in range(
+            j * K, j * K + K if is_unpenalised(point.penalty, column(point.penalty, j)) else 0
+        ):
             proof.gradient[a] = proof.error[a] = 0.0
 
 

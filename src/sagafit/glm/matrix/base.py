@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numba import uint64
 
-from sagafit.jit import Array, Formulas, Team, kernel
+from sagafit.jit import Array, Formulas, Team, floats, kernel
 from sagafit.jit.intrinsics import at, flat
 from sagafit.jit.struct import (
     Code,
@@ -83,7 +83,7 @@ class Matrix(Struct):
 
     def times(self, w: Array) -> Array:
         """X·w."""
-        K, w = w.shape[1], np.require(w, np.float64, "CW")
+        K, w = w.shape[1], floats(w)
         out, (forward, _) = np.empty((self.n, K)), self.products(K)
 
         def part(start: int, stop: int) -> None:
@@ -94,7 +94,7 @@ class Matrix(Struct):
 
     def transposed_times(self, u: Array) -> Array:
         """Xᵀ·u."""
-        K, u = u.shape[1], np.require(u, np.float64, "CW")
+        K, u = u.shape[1], floats(u)
         _, backward = self.products(K)
 
         def part(start: int, stop: int) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sagafit.glm.matrix.base import Matrix
-from sagafit.jit import Array, inline, kernel
+from sagafit.jit import Array, floats, inline, kernel
 from sagafit.jit.elementary import add_product
 from sagafit.jit.intrinsics import flat
 from sagafit.jit.struct import Table, invoke
@@ -31,7 +31,9 @@ def product() -> Any:
         """
         columns, values = room_for_a_row(matrix)
         for i in range(len(rows)):
-            count = int(invoke(matrix.read_row, matrix, start + i, start + i, columns, flat(values)))
+            count = int(
+                invoke(matrix.read_row, matrix, start + i, start + i, columns, flat(values))
+            )
             columns[count], values[count] = matrix.d, 1.0
             for k in range(x.shape[1]):
                 head, tail, size = rows[i, k], 0.0, abs(rows[i, k])
@@ -52,7 +54,7 @@ def product() -> Any:
 def precise_times(matrix: Matrix, x: Array) -> tuple[Array, Array]:
     """The predictions, and the size of what each adds up."""
     z, sizes = np.zeros((2, matrix.n, x.shape[1]))
-    x = np.require(x, np.float64, "CW")
+    x = floats(x)
 
     def part(start: int, stop: int) -> None:
         product()(matrix, start, True, z[start:stop], x, sizes[start:stop])

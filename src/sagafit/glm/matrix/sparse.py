@@ -63,7 +63,11 @@ class Sparse(Matrix):
 
     def by_columns(self) -> Parts:
         """A copy in CSC form: float64 values, their rows, and where each column starts."""
-        out = np.empty(self.stored), np.empty(self.stored, np.uint32), np.zeros(self.d + 2, np.int64)
+        out = (
+            np.empty(self.stored),
+            np.empty(self.stored, np.uint32),
+            np.zeros(self.d + 2, np.int64),
+        )
         _transpose(self.formulas())(self, *out)
         return out
 

@@ -7,11 +7,11 @@ import math
 
 import numpy as np
 
-from sagafit.glm.constants import BY_CLASS_PASSES, LARGEST_MATRIX, SAMPLE_GROWTH
+from sagafit.glm.constants import LARGEST_MATRIX, SAMPLE_GROWTH
 from sagafit.glm.problem import Point, Problem
 from sagafit.glm.rows import UPDATE
 from sagafit.glm.solvers.base import Solver
-from sagafit.glm.solvers.quadratic import Quadratic, first_share, matrix_cost
+from sagafit.glm.solvers.quadratic import Quadratic, first_share, is_by_class, matrix_cost
 from sagafit.jit import Array
 from sagafit.runs.ledger import Ledger
 
@@ -24,11 +24,7 @@ class BatchSAGA(Solver):
     def __init__(self, problem: Problem, point: Point, ledger: Ledger) -> None:
         super().__init__(problem, point, ledger)
         self.point, self.fits = point, math.prod(problem.shape) <= LARGEST_MATRIX
-        rows, separable = problem.rows, problem.shape[1] > 1 and not len(problem.penalty.ends)
-        costly = (
-            matrix_cost(rows, False, first_share(rows, False)) > BY_CLASS_PASSES * rows.cost + 1e7
-        )
-        self.by_class = separable and (costly or not self.fits)
+        rows, self.by_class = problem.rows, is_by_class(problem)
         self.share = first_share(rows, self.by_class)  # of the rows, for the next Hessian
         self.age = self.idle = 0  # epochs with this Hessian, and without progress
         self.least = math.inf  # the excess when there last was some

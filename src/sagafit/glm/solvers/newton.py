@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sagafit.glm.constants import FORCING, GOOD_RATE, MEMORY, REACH, SAMPLE_GROWTH
+from sagafit.glm.constants import FORCING, GOOD_RATE, MEMORY, NEAR, REACH, SAMPLE_GROWTH
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import EVALUATE, LENGTH, LOSS, Rows, sweep
 from sagafit.glm.solvers import quadratic
@@ -70,6 +70,7 @@ class Newton(Struct):
     slack: float  # the relative error that the loss may have if a Gram matrix stands in for a pass
     damping: float  # see `Hessian`
     accuracy: float  # of a step with a matrix from all rows
+    shortened: bool  # the last step was
     fresh: bool  # the Hessian belongs to the current point
     planned: float  # the decrement of the last step, or 0
     work: float  # when that step was proposed
@@ -84,7 +85,6 @@ class Newton(Struct):
     def __init__(self, problem: Problem, model: Quadratic, share: float, slack: float) -> None:
         size, codes = math.prod(problem.shape), (address(propose()), address(advance()))
         super().__init__(*np.zeros((6, size)), model, *codes, share, 0.0, slack)
-        self.damping = REACH / 2 * (model.form == COLUMNS and not problem.loss.quadratic)
         memory = MEMORY * (model.form == MATRIX or model.by_class)
         self.moves, self.turns, self.bent = np.empty((3, memory * size))
         self.weights, self.past = np.empty(2 * MEMORY), np.empty(6 * size * (memory > 0))
@@ -117,18 +117,23 @@ def propose() -> Any:
             newton.pairs *= model.by_class
         if newton.planned == 0 and newton.known >= 3:
             _foresee(newton, size)
-        newton.work, accuracy = rows.work, FORCING / (10 if rows.quadratic and model.form != COLUMNS else 1)
+        newton.work, accuracy = (
+            rows.work,
+            FORCING / (10 if rows.quadratic and model.form != COLUMNS else 1),
+        )
         if model.form == MATRIX:
             accuracy = newton.accuracy if model.share == 1 else 1e-3
         for k in range(len(model.blocks)):
-            model.blocks[k].damping = max(newton.damping, REACH / 10 * (model.share < 1))
+            model.blocks[k].damping = _damping(newton, point)
         for _ in range(2):
             count = min(newton.pairs, MEMORY)
             copy(size, point.gradient, newton.aim)
             copy(size, point.x, newton.start)
             if count:
                 _first_loop(newton, point, count)
-            quadratic.step(model, rows, point.penalty, newton.start, newton.aim, accuracy, point.end)
+            quadratic.step(
+                model, rows, point.penalty, newton.start, newton.aim, accuracy, point.end
+            )
             if count:
                 _second_loop(newton, point, count)
             point.decrement = decrement(point)
@@ -138,6 +143,18 @@ def propose() -> Any:
         return 0.0
 
     return loop
+
+
+@inline
+def _damping(newton: Newton, point: Iterate) -> float:
+    """A sample and rare columns leave directions with too little curvature.
+
+    One far cell makes damping all but stop its column, so near the end it follows short steps only.
+    """
+    if 0 < newton.planned < NEAR * point.objective and not newton.shortened:
+        return 0.0
+    least = 0.5 if newton.model.form == COLUMNS and not point.rows.quadratic else 0.0
+    return max(newton.damping, REACH * max(least, 0.1 * (newton.model.share < 1)))
 
 
 @inline
@@ -227,7 +244,7 @@ def _second_loop(newton: Newton, point: Iterate, count: int) -> None:
 @kernel
 def advance() -> Any:
     def loop(newton: Newton, point: Iterate) -> float:
-        """Move towards the end of the step, and evaluate. Returns the share of it that was taken."""
+        """Move towards the end of the step, and evaluate. Returns the share that was taken."""
         rows, size, model = point.rows, point.size, newton.model
         for a in range(size):
             newton.start[a], newton.before[a] = point.x[a], point.gradient[a]
@@ -243,9 +260,10 @@ def advance() -> Any:
         rate = point.decrement / newton.planned if newton.planned > 0 else GOOD_RATE**0.5
         wasted = 1 - min(max(math.log(rate) / math.log(GOOD_RATE), 0.0), 1.0) if rate > 0 else 1.0
         newton.regret += (rows.work - newton.work + 100 * size) * (wasted if length == 1 else 2)
-        if length < 0.3 and not rows.quadratic and point.decrement > 1e-9 * point.objective:
-            newton.damping = max(3 * newton.damping, REACH)
-        elif newton.damping > REACH / 2 or model.form != COLUMNS:
+        newton.shortened = length < 0.3 and not rows.quadratic
+        if newton.shortened:
+            newton.damping = min(max(3 * newton.damping, REACH), 10.0)
+        else:
             newton.damping *= (newton.damping > REACH / 30) / 2
         newton.planned, newton.fresh = point.decrement, newton.fresh and not length
         return length
@@ -279,14 +297,21 @@ def _follow_matrix(newton: Newton, point: Iterate) -> bool:
 def _search(newton: Newton, point: Iterate) -> float:
     """Slopes decide where rounding hides the objective's change.
 
-    A loss that straightens has nearly kinks, so its search goes on to the bottom of the line.
+    A loss that straightens, or a far row, has nearly a kink. The search then goes on to the
+    bottom of the line, where the next Hessian will see it.
     """
     rows, size, K, x, expected = point.rows, point.size, point.rows.K, point.x, point.decrement
     loss, objective, damping = point.loss, point.objective, rows.damping
     of_penalty = primal.change(point.penalty, K, newton.start, point.end)
     low, high, below, above, length = 0.0, 1.0, -expected, 0.0, 1.0
     tiny = expected <= 1e-20 * objective
-    for trial in range(2 if tiny else 50 if rows.straightens or newton.damping > 1 else 8):
+    thorough = (
+        rows.straightens
+        or newton.damping > 1
+        or expected < NEAR * objective
+        or newton.planned < NEAR * objective
+    )
+    for trial in range(2 if tiny else 100 if thorough else 8):
         for a in range(size):
             x[a] = point.end[a] if length == 1 else newton.start[a] + length * newton.step[a]
         rows.damping = min(damping * (min(1 / length, 10) if trial else 0.1), 1.0)
@@ -296,8 +321,10 @@ def _search(newton: Newton, point: Iterate) -> float:
         good = rise <= -1e-4 * length * expected - 8 * EPSILON * objective
         good |= slope <= 0 and rise < math.inf and expected > 0
         good |= rise <= 1e-12 * objective and (slope <= expected / 2 or tiny)
-        if good and rows.straightens and not (tiny or trial > 40):
-            good = slope <= expected / 10 and (trial == 0 or slope >= -expected / 10)
+        if good and not tiny and trial < 90 and (rows.straightens or (thorough and trial > 2)):
+            good = slope <= expected / 10 and (
+                trial == 0 or slope >= -expected / 10 or high - low < 1e-14 * high
+            )
         if good:
             return length
         if slope <= 0 and rise < math.inf:
@@ -305,7 +332,9 @@ def _search(newton: Newton, point: Iterate) -> float:
         else:
             high, above = length, slope
         share = below / (below - above)
-        length = low + (high - low) * (min(share, 0.5 if trial % 2 == 0 else 0.9) if share > 0.1 else 0.1)
+        length = low + (high - low) * (
+            min(share, 0.5 if trial % 2 == 0 else 0.9) if share > 0.1 else 0.5 if low else 0.1
+        )
     copy(size, newton.start, x)
     evaluate(point)
     return 0.0

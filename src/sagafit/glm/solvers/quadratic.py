@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from sagafit.glm.constants import SAMPLE
+from sagafit.glm.constants import BY_CLASS_PASSES, LARGEST_MATRIX, SAMPLE, SMALL
 from sagafit.glm.gram import gram_cost
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import Rows
 from sagafit.glm.solvers import subproblem
 from sagafit.glm.solvers.cholesky import factor_cost
 from sagafit.glm.solvers.hessian import MATRIX, Hessian, build, hessians
-from sagafit.jit import Array, inline, kernel, routine
+from sagafit.jit import Array, floats, inline, kernel, routine
 from sagafit.jit.intrinsics import flat
 from sagafit.jit.struct import Code, Pointer, Struct, Table, address, invoke, struct
 from sagafit.penalties.primal import is_symmetric
@@ -50,9 +50,20 @@ class Quadratic(Struct):
     def step(self, problem: Problem, x: Array, gradient: Array, length: float = 1.0) -> Array:
         """The point that minimises gradient·step + step·Hessian·step/(2·length) + the penalty."""
         penalty, end = problem.penalty, np.empty(x.shape)
-        x, scaled = np.require(x, np.float64, "CW"), np.ascontiguousarray(length * gradient)
-        _step_from_python()(self, problem.rows, penalty.at(penalty.strength * length), x, scaled, end)
+        x, scaled = floats(x), np.ascontiguousarray(length * gradient)
+        _step_from_python()(
+            self, problem.rows, penalty.at(penalty.strength * length), x, scaled, end
+        )
         return end
+
+
+def is_by_class(problem: Problem) -> bool:
+    """Whether each class should have a Hessian of its own, as the whole one costs too much."""
+    rows, (size, K) = problem.rows, problem.shape
+    if K == 1 or len(problem.penalty.ends):
+        return False
+    cost = matrix_cost(rows, False, first_share(rows, False))
+    return size * K > LARGEST_MATRIX or cost > BY_CLASS_PASSES * rows.cost + SMALL
 
 
 @inline
@@ -93,7 +104,9 @@ def step(
     K = rows.K
     for k in range(len(model.blocks)):
         invoke(model.minimise_code, model.blocks[k], rows, penalty, x, gradient, accuracy, end)
-    for j in range(rows.d + 1 if K > 1 else 0):  # only differences between classes matter to the loss
+    for j in range(
+        rows.d + 1 if K > 1 else 0
+    ):  # only differences between classes matter to the loss
         if is_symmetric(penalty, j):
             mean = 0.0
             for a in range(j * K, j * K + K):

@@ -23,7 +23,7 @@ from sagafit.glm.solvers.hessian import (
     times,
     uncentre,
 )
-from sagafit.jit import EPSILON, inline, kernel, routine
+from sagafit.jit import EPSILON, inline, kernel
 from sagafit.jit.blas import axpy, copy, dot, fill
 from sagafit.jit.intrinsics import at
 from sagafit.jit.struct import Pointer, invoke
