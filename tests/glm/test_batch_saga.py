@@ -6,7 +6,7 @@ import pytest
 from reference import make
 from solving import assert_optimal, run
 
-from sagafit.glm.solvers import batch_saga
+from sagafit.glm.solvers import batch_saga, quadratic
 from sagafit.glm.solvers.batch_saga import BatchSAGA
 from sagafit.losses import Logistic, Multinomial
 
@@ -29,6 +29,7 @@ def test_each_penalty(kind):
 
 def test_classes_whose_joint_hessian_is_too_large(monkeypatch):
     monkeypatch.setattr(batch_saga, "LARGEST_MATRIX", 20)
+    monkeypatch.setattr(quadratic, "LARGEST_MATRIX", 20)
     case = convex.make(Multinomial(3), {"l1_ratio": 0.5}, X)
     solver = run(BatchSAGA, case.problem(), epochs=100)
     assert len(solver.model.blocks) == 3

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import uint64
 
 from sagafit.glm.matrix.precise import room_for_a_row
 from sagafit.glm.rows import GRAM, SHIFT, Rows
@@ -59,6 +60,7 @@ def gram() -> Any:
         (columns, values), length = room_for_a_row(matrix), min(_BLOCK, stop - start)
         block, roots = np.empty((1 if scatters else length, size)), np.empty(length)
         chosen, cells = np.empty(length, np.int64), np.empty(size, np.int64)
+        factors = np.empty(K)
         following, result = start, flat(out)
         while following < stop:
             count = 0
@@ -88,17 +90,22 @@ def gram() -> Any:
                 if not scatters:
                     fill(size, 0.0, v)
                 slopes, label = at(rows.slopes, i * rows.K), int(rows.y[i])
+                for k in range(K):
+                    factors[k] = probability(slopes, label, k) if K > 1 else 1.0
                 for position in range(stored + 1):
                     place, value = width, root
                     if position < stored:
                         own = columns[position]
                         place = int(places[own]) if len(places) else int(own)
                         value = root * (values[position] - shift[own])
-                    for k in range(K if place >= 0 and value != 0 else 0):
-                        cells[entries] = place * K + k
-                        factor = probability(slopes, label, k) if K > 1 else 1.0
-                        v[entries if scatters else place * K + k] = value * factor
-                        entries += 1
+                    if place < 0 or value == 0:
+                        continue
+                    target = at(v, entries if scatters else place * K)
+                    for k in range(uint64(K)):
+                        target[k] = value * factors[k]
+                    for k in range(K if scatters else 0):
+                        cells[entries + k] = place * K + k
+                    entries += K
                 for a in range(entries if scatters else 0):
                     line, value = at(result, cells[a] * size), v[a]
                     for b in range(a, entries):

@@ -7,7 +7,7 @@ import numpy as np
 
 from sagafit.jit import Array, Formulas, inline
 from sagafit.jit.elementary import exp, log1p
-from sagafit.jit.intrinsics import flat
+from sagafit.jit.intrinsics import flat, scratch
 from sagafit.jit.struct import Pointer
 from sagafit.losses.base import Loss
 
@@ -27,20 +27,25 @@ def _evaluate(
     odds = flat(slope)
     for m in range(len(y) * classes):  # one long loop vectorises better than many short ones
         odds[m] = exp(odds[m])
-    for i in range(len(y)):
-        label = int(y[i])
-        own, others = slope[i, label], 0.0
-        slope[i, label] = 0.0
-        for k in range(classes):
-            others += slope[i, k]
-        scale = 1.0 / (own + others)
-        for k in range(classes):
-            slope[i, k] *= scale
-            curvature[i, k] = slope[i, k] * (1.0 - slope[i, k])
-        # Working from the other classes keeps the precision of a confident, right prediction.
-        slope[i, label] = -others * scale
-        curvature[i, label] = own * others * scale * scale
-        value[i] += log1p(others if own == 1.0 else own + others - 1.0)
+    excess, values = scratch(64, odds), flat(value)
+    for first in range(0, len(y), 64):
+        count = min(64, len(y) - first)
+        for i in range(first, first + count):
+            label = int(y[i])
+            own, others = slope[i, label], 0.0
+            slope[i, label] = 0.0
+            for k in range(classes):
+                others += slope[i, k]
+            scale = 1.0 / (own + others)
+            for k in range(classes):
+                slope[i, k] *= scale
+                curvature[i, k] = slope[i, k] * (1.0 - slope[i, k])
+            # Working from the other classes keeps the precision of a confident, right prediction.
+            slope[i, label] = -others * scale
+            curvature[i, label] = own * others * scale * scale
+            excess[i - first] = others if own == 1.0 else own + others - 1.0
+        for i in range(count):
+            values[first + i] += log1p(excess[i])
 
 
 @inline

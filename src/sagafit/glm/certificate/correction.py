@@ -101,11 +101,10 @@ class Corrector:
             basis = self._basis(entries, ridge, proof.exact and not attempt)
             if len(basis.doubtful) or (least_squares and basis.condition > WELL_CONDITIONED):
                 rows.precise = True
-                if not (rows.current or attempt):
-                    rows.run(EVALUATE, self.point.x)
+                again = (CORRECT, np.zeros(len(step))) if attempt else (EVALUATE, self.point.x)
+                gradient = rows.run(*again)[0]
                 if not basis.refine(rows) or self._separates(basis, first):
                     return
-                gradient = rows.run(CORRECT, np.zeros(len(step)))[0]
             step[:] = 0.0
             if rows.quadratic and not (rows.precise or proof.wide):  # no row can fail
                 self._finish(proof, binding, basis, gradient, rows.sums)

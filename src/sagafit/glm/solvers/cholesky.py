@@ -8,10 +8,10 @@ import math
 from sagafit.glm.constants import DAMPING
 from sagafit.glm.solvers.hessian import Hessian
 from sagafit.jit import inline, routine
-from sagafit.jit.blas import LOWER, axpy, copy, dot, dpotrf, fill
+from sagafit.jit.blas import LOWER, axpy, copy, dot, dpotrf
 from sagafit.jit.intrinsics import at
 from sagafit.jit.struct import Pointer
-from sagafit.penalties.primal import add_hessian_times
+from sagafit.penalties.groups import member, span
 from sagafit.penalties.terms import Terms
 
 
@@ -34,6 +34,10 @@ def update_cost(H: Hessian, count: int) -> float:
 
 @routine
 def update(H: Hessian, penalty: Terms, count: int) -> None:
+    for group in range(len(penalty.ends)):
+        start, stop = span(penalty, group, H.K)
+        for position in range(start, stop):
+            H.groups[member(penalty, position, H.K)[0]] = group
     afresh = update_cost(H, count) > factor_cost(count)
     for place in range(-1 if afresh else H.rank - 1, -1, -1):
         if H.left[H.members[place]] != H.right[H.members[place]]:
@@ -56,15 +60,15 @@ def update(H: Hessian, penalty: Terms, count: int) -> None:
 def _line(H: Hessian, penalty: Terms, a: int, damping: float, first: int, out: Pointer) -> None:
     """A member's entries in the matrix that is factored, from the `first` member on."""
     line = at(H.matrix, a * H.size)
-    if len(penalty.ends):
-        copy(H.size, line, H.image)
-        fill(H.size, 0.0, H.spare)
-        H.spare[a], line = 1.0, H.image
-        add_hessian_times(penalty, H.K, H.bend, H.radial, H.spare, line)
     for m in range(first, H.rank):
         out[m] = line[H.members[m]]
-    added = H.extra[a] + (0.0 if len(penalty.ends) else H.bend[a])
-    out[H.places[a] - 1] += added + damping * (H.diagonal[a] + H.bend[a])
+    if H.radial[a]:
+        start, stop = span(penalty, H.groups[a], H.K)
+        for position in range(start, stop):
+            b, _ = member(penalty, position, H.K)
+            if H.places[b] > first:
+                out[H.places[b] - 1] -= H.radial[a] * H.radial[b]
+    out[H.places[a] - 1] += H.extra[a] + H.bend[a] + damping * (H.diagonal[a] + H.bend[a])
     H.factored[a] = H.bend[a] + H.extra[a]
 
 

@@ -53,6 +53,7 @@ class Hessian(Struct):
     order: Integers  # the coefficients that a step or a sweep moves
     members: Integers  # those in the factor
     places: Integers  # for each coefficient, 1 + its place in the factor, or 0
+    groups: Integers  # for each coefficient that is in one
     form: int
     size: int
     K: int
@@ -87,7 +88,7 @@ def hessians(problem: Problem, form: int, by_class: bool) -> tuple[Hessian, ...]
     K = 1 if by_class else classes
     size, intercept = length * K, problem.design.fit_intercept
     made = tuple(
-        Hessian(*np.zeros((23, size)), *np.zeros((3, size), np.int64), form, size, K, k, intercept)
+        Hessian(*np.zeros((23, size)), *np.zeros((4, size), np.int64), form, size, K, k, intercept)
         for k in (range(classes) if by_class else [-1])
     )
     if form == COLUMNS:
