@@ -44,6 +44,7 @@ PATIENCE = 3  # steps without progress
 SETTLED = 0.5  # times √tol: how far the next step of one coefficient may move a prediction
 POLISHED = 1e-5  # a further factor on that, for a fit whose passes cost less than
 CHEAP = 1e4
+EAGER = 2e6  # the work of a pass above which one is spent on the dual point, to save iterations
 RESOLVED = 1e10  # the largest condition number at which a Gram matrix is believed
 WELL_CONDITIONED = 1e3  # the largest at which least squares goes without refinement
 TRUSTED = 0.4  # how far the dual correction may move a prediction of a self-concordant loss

@@ -10,7 +10,7 @@ import numpy as np
 
 from sagafit.glm import driver as compiled
 from sagafit.glm.certificate.gap import Certificate
-from sagafit.glm.constants import CHEAP, GRAM_PASSES, PATIENCE, POLISHED, SETTLED
+from sagafit.glm.constants import CHEAP, EAGER, GRAM_PASSES, PATIENCE, POLISHED, SETTLED
 from sagafit.glm.driver import ENDINGS, FACTS, Driver
 from sagafit.glm.fits import Fits
 from sagafit.glm.plan import Curvature, plan
@@ -72,7 +72,7 @@ class Descent:
             budget,
             rows.work + budget,
         )
-        driver.proof.eager, driver.idle = not (driver.steps and chosen.form == MATRIX), 0
+        driver.proof.eager, driver.idle = not driver.steps or rows.cost > EAGER, 0
         driver.proof.has_step = False
         if not driver.steps:
             return
@@ -119,7 +119,7 @@ class Descent:
                 if driver.index == first and driver.checked:
                     self._go_on()
         except Halt as halt:
-            halt.x = self.lift(self.x)
+            halt.x = self.lift(self.x if self.solver is None else self.solver.x)
             raise
         self.solver = None  # it belongs to one strength
         return driver.found[first : driver.index]
@@ -154,12 +154,12 @@ class Descent:
             )
         driver.taken, driver.logged, self.passes = 0, 0, rows.passes
         if lines:
-            self._show()
+            self._show(self.x)
 
-    def _show(self) -> None:
+    def _show(self, x: Array) -> None:
         driver, job, record = self.driver, self.job, self.job.history[-1]
         new = (record.iteration or not driver.begun) and record.iteration != job.shown
-        if job.callback and new and job.callback(self.lift(self.x), record) and driver.begun:
+        if job.callback and new and job.callback(self.lift(x), record) and driver.begun:
             driver.ending, driver.checked = compiled.STOPPED, False
         job.shown = record.iteration if driver.begun else -1
 
@@ -175,24 +175,17 @@ class Descent:
     def _epochs(self) -> None:
         """Step another solver until its own guess says that a certificate may pass."""
         driver, job, rows = self.driver, self.job, self.problem.rows
+        hoped, overdue = driver.goal, min(1.3 * driver.iteration + 20, job.max_iter)
         if self.solver is None:
-            problem = self.problem.under(driver.point.penalty.at(driver.point.penalty.strength))
-            self.solver = self.plan[self.place][0](
-                problem, problem.evaluate(self.x.copy()), job.ledger
-            )
-            hoped = driver.goal
+            self.solver = self._new_solver()
         else:
-            shortfall = driver.goal / (min(driver.proof.gap, 4 * driver.proof.estimate) + 1e-300)
+            shortfall = driver.goal / (driver.proof.gap + 1e-300)
             hoped = self.solver.excess * min(max(shortfall, 1e-3), 0.7)
-        solver, overdue = self.solver, min(1.3 * driver.iteration + 20, job.max_iter)
-        while True:
+        solver = self.solver
+        while not driver.ending:
             with np.errstate(over="ignore", invalid="ignore"):  # such a step is seen, and undone
                 solver.advance()
-            driver.iteration, rows.work, self.x[:] = (
-                driver.iteration + 1,
-                rows.work + rows.cost,
-                solver.x,
-            )
+            driver.iteration, rows.work = driver.iteration + 1, rows.work + rows.cost
             due = solver.excess <= hoped or driver.iteration >= overdue or rows.work > driver.until
             # An l1 term's gap falls as the square root of the excess.
             if solver.excess < math.sqrt(driver.rough) * driver.point.objective:
@@ -201,16 +194,17 @@ class Descent:
                 break
             spent = job.ledger.steps, job.ledger.bill.total(), time.perf_counter() - job.started
             job.history.append(Record(driver.iteration, *spent, None, None, solver.excess))
-            self._show()
-            if driver.ending:
-                break
-        last = self.place + 1 == len(self.plan)
-        driver.moved, driver.checked, driver.idle = (
-            True,
-            False,
-            PATIENCE * (solver.stalled and last),
-        )
-        self.passes = rows.passes
+            self._show(solver.x)
+        self.x[:], driver.moved, driver.checked, self.passes = solver.x, True, False, rows.passes
+        driver.idle = PATIENCE * (solver.stalled and self.place + 1 == len(self.plan))
+        driver.promising = solver.excess <= hoped
+
+    def _new_solver(self) -> Any:
+        point, x = self.driver.point, self.x.copy()
+        problem = self.problem.under(point.penalty.at(point.penalty.strength))
+        gradient = point.gradient.reshape(x.shape).copy()
+        start = problem.point(x, gradient) if problem.rows.current else problem.evaluate(x)
+        return self.plan[self.place][0](problem, start, self.job.ledger)
 
     def fits(self, found: Array, size: int, used: Array | None = None) -> Fits:
         K, job = self.x.shape[1], self.job

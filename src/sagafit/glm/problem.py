@@ -151,10 +151,13 @@ class Problem:
         return row_saga.RowSAGA if by_rows else batch_saga.BatchSAGA
 
     def evaluate(self, x: Array) -> Point:
+        return self.point(x, self.rows.run(EVALUATE, x)[0])
+
+    def point(self, x: Array, gradient: Array) -> Point:
+        """Of the last evaluation."""
         rows = self.rows
-        gradient, sums = rows.run(EVALUATE, x)
         gradient[-1] *= self.design.fit_intercept
-        objective = float(sums[LOSS]) + self.penalty.value(x)
+        objective = float(rows.sums[LOSS]) + self.penalty.value(x)
         size = rows.magnitude * float((rows.columns[LENGTH] @ abs(x)).max())
         return Point(x, gradient, objective, 8 * EPSILON * (objective + size * (not rows.precise)))
 

@@ -35,7 +35,7 @@ class Dense(Matrix):
         return self._formulas
 
     def pass_cost(self, width: int) -> float:
-        return self.stored * (0.2 + 0.1 * width)
+        return self.stored * (0.15 + 0.15 * width)
 
     def columns(self, kept: Array, entries: int) -> Self:
         X = self.arrays

@@ -71,6 +71,7 @@ class Newton(Struct):
     damping: float  # see `Hessian`
     accuracy: float  # of a step with a matrix from all rows
     shortened: bool  # the last step was
+    built: float  # the objective at the last Hessian; one from far above it is worth less
     fresh: bool  # the Hessian belongs to the current point
     planned: float  # the decrement of the last step, or 0
     work: float  # when that step was proposed
@@ -114,7 +115,7 @@ def propose() -> Any:
             quadratic.rebuild(model, rows, newton.share)
             grown = newton.share * SAMPLE_GROWTH
             newton.share, newton.regret, newton.fresh = grown if grown < 0.6 else 1.0, 0.0, True
-            newton.pairs *= model.by_class
+            newton.pairs, newton.built = newton.pairs * model.by_class, point.objective
         if newton.planned == 0 and newton.known >= 3:
             _foresee(newton, size)
         newton.work, accuracy = (
@@ -259,6 +260,7 @@ def advance() -> Any:
             newton.pairs += 1
         rate = point.decrement / newton.planned if newton.planned > 0 else GOOD_RATE**0.5
         wasted = 1 - min(max(math.log(rate) / math.log(GOOD_RATE), 0.0), 1.0) if rate > 0 else 1.0
+        wasted *= min(10 * newton.built / point.objective - 9, 4.0) if newton.built > point.objective else 1.0
         newton.regret += (rows.work - newton.work + 100 * size) * (wasted if length == 1 else 2)
         newton.shortened = length < 0.3 and not rows.quadratic
         if newton.shortened:
