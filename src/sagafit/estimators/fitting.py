@@ -171,11 +171,11 @@ def fit_plain(objective: Objective, X: Any, y: Any, options: Options) -> Model |
     plain = type(X) is type(y) is np.ndarray and y.ndim == 1 and options.backend is None
     if not plain or objective.classifies or not objective.penalised:
         return None
-    began, X = time.perf_counter(), inputs.check_features(X, scan=False)
-    n, loss, (strength,) = len(X), objective.loss, objective.strengths(1)
-    y = inputs.check_numbers(y, "y", n)
-    loss.check_targets(y)
     with Team(options.n_jobs) as team:
+        began, X = time.perf_counter(), inputs.check_features(X, scan=False)
+        n, loss, (strength,) = len(X), objective.loss, objective.strengths(1)
+        y = inputs.check_numbers(y, "y", n)
+        loss.check_targets(y)
         design = Design(Dense(X, team), np.full(n, 1 / n), bool(objective.fit_intercept))
         inputs.check_moments(X, design.mean_squares, ())
         problem = Problem(design, y, _NO_OFFSET, loss, UNPENALISED)

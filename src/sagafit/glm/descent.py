@@ -62,6 +62,7 @@ class Descent:
             True,
         )
         self._take(0)
+        driver.cold = not (driver.steps or job.on_path or x[:-1].any()) and penalty.has_l2
 
     def _take(self, place: int) -> None:
         """Change to a solver of the plan."""

@@ -72,6 +72,7 @@ class Driver(Struct):
     begun: bool  # this strength
     moved: bool  # x has not been evaluated
     checked: bool
+    cold: bool  # x is a start that cannot pass
     promising: bool  # another solver expects x to pass
     ending: int
     goal: float
@@ -205,7 +206,8 @@ def _prove(driver: Driver, size: float, last: bool) -> bool:
         or _is_settled(driver, ahead)
     )
     hope = math.inf if last or driver.promising else driver.goal
-    driver.promising = False
+    hope = -1.0 if driver.cold and not last else hope
+    driver.promising = driver.cold = False
     if not (last or proof.simple):  # a correction is costly
         vanishing = 1e-3 * min(driver.first, driver.cap)  # as it does if there is no optimum
         near = not ahead or driver.idle > 0 or point.decrement <= driver.tol * max(size, vanishing)

@@ -82,9 +82,10 @@ def prove() -> Any:
         rows = point.rows
         proof.corrected = proof.kept = proof.has_step = proof.polishes = False
         proof.blur, proof.energy = _blur(point), 0.0
-        _centre(proof, point)
-        proof.gap, proof.scale = math.inf, 0.0
-        proof.estimate = _gap(proof, point)
+        proof.gap = proof.estimate = math.inf
+        if hope >= 0 or proof.wide:
+            _centre(proof, point)
+            proof.estimate = _gap(proof, point, goal)
         proof.gap, proof.scale = point.objective + proof.blur * (proof.blur + rows.magnitude), 0.0
         if proof.estimate > hope and not proof.wide:
             return 0.0
@@ -96,14 +97,14 @@ def prove() -> Any:
                     j = a if rows.K == 1 else a // rows.K
                     proof.error[a] += drift * rows.columns[SPREAD, j]
                 proof.energy, proof.drift = reach * reach * rows.sums[CURVATURE], drift
-                _gap(proof, point)
+                _gap(proof, point, goal)
                 if not (proof.eager or proof.wide):
                     return 0.0
         if proof.gap > goal or not proof.simple:
             gap, drift, proof.corrected = proof.gap, proof.drift, True
             call_python(proof)
             if proof.energy < math.inf:
-                _gap(proof, point)
+                _gap(proof, point, goal)
             if proof.gap == gap:
                 proof.kept, proof.drift = False, drift
         return 0.0
@@ -171,14 +172,16 @@ def _intercept_step(proof: Certificate, point: Iterate) -> float:
 
 
 @routine
-def _gap(proof: Certificate, point: Iterate) -> float:
+def _gap(proof: Certificate, point: Iterate, goal: float) -> float:
     """Of the dual point as it is, or scaled into the penalty's slopes. The better is kept."""
     rows: Rows = point.rows
     penalty, K, x, length = point.penalty, rows.K, point.x, math.sqrt(proof.energy) + proof.blur
     of_rows = (0.5 if rows.quadratic else 1.5) * length * length
     scale = 1.0
     gap = of_rows + fenchel_gap(penalty, K, x, proof.gradient, proof.error, scale, proof.spare)
-    less = shrinkage(penalty, K, x, proof.gradient, proof.error, proof.spare)
+    less = (
+        1.0 if gap <= goal else shrinkage(penalty, K, x, proof.gradient, proof.error, proof.spare)
+    )
     if less < 1:
         other = of_rows + (1 - less) * point.loss
         if rows.quadratic:

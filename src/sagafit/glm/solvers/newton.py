@@ -260,7 +260,11 @@ def advance() -> Any:
             newton.pairs += 1
         rate = point.decrement / newton.planned if newton.planned > 0 else GOOD_RATE**0.5
         wasted = 1 - min(max(math.log(rate) / math.log(GOOD_RATE), 0.0), 1.0) if rate > 0 else 1.0
-        wasted *= min(10 * newton.built / point.objective - 9, 4.0) if newton.built > point.objective else 1.0
+        wasted *= (
+            min(10 * newton.built / point.objective - 9, 4.0)
+            if model.by_class and newton.built > point.objective
+            else 1.0
+        )
         newton.regret += (rows.work - newton.work + 100 * size) * (wasted if length == 1 else 2)
         newton.shortened = length < 0.3 and not rows.quadratic
         if newton.shortened:
