@@ -181,7 +181,7 @@ class Descent:
             self.solver = self._new_solver()
         else:
             shortfall = driver.goal / (driver.proof.gap + 1e-300)
-            hoped = self.solver.excess * min(max(shortfall, 1e-3), 0.7)
+            hoped = self.solver.excess * min(max(shortfall**0.6, 0.02), 0.7)
         solver = self.solver
         while not driver.ending:
             with np.errstate(over="ignore", invalid="ignore"):  # such a step is seen, and undone

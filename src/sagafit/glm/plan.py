@@ -37,53 +37,69 @@ def suits_dual_ascent(problem: Problem, on_path: bool) -> bool:
 def plan(problem: Problem, solver: str, on_path: bool) -> Plan:
     """Each solver starts where the one before it stalled, or ran out of its budget."""
     rows, penalty, (size, K) = problem.rows, problem.penalty, problem.shape
-    whole = size * K <= limits.LARGEST_MATRIX
     if solver == "auto" and K == 1 and size <= limits.FEW_COLUMNS:
         return [(Curvature(MATRIX, False), math.inf)]
-    grouped, passes = len(penalty.ends) > 0, rows.cost + limits.OVERHEAD
-    whole_cost = matrix_cost(rows, False, first_share(rows, False)) if whole else math.inf
-    by_class = is_by_class(problem)
-    cost = whole_cost
-    if by_class and K * size**2 <= limits.LARGEST_MATRIX**2:
+    whole = cost = math.inf  # the work of a whole Hessian, and of the cheapest matrix
+    if size * K <= limits.LARGEST_MATRIX:
+        whole = cost = matrix_cost(rows, False, first_share(rows, False))
+    by_class = is_by_class(problem) and K * size**2 <= limits.LARGEST_MATRIX**2
+    if by_class:
         cost = matrix_cost(rows, True, first_share(rows, True))
-    # Without a penalty SAGA's pace is unbounded, and the certificate needs a Hessian anyway.
-    free = 2 * len(penalty.unpenalised) > size
-    sparse = is_sparse(problem)
-    reuses = limits.PATH_REUSES if on_path and solver == "auto" else 1
-    affordable = cost < (
-        math.inf
-        if free
-        else (limits.SPARSE_PASSES if sparse else limits.HESSIAN_PASSES) * reuses * passes
-    )
+    affordable = cost < _allowance(problem, on_path and solver == "auto")
     if solver == "saga":
         if not (penalty.by_column or cost < math.inf):
             raise ValueError(
                 "With groups, solver='saga' needs a Hessian, and this one is too large to hold. "
                 "Use solver='auto'."
             )
-        by_rows = penalty.by_column and (cost == math.inf or (sparse and not affordable))
+        by_rows = cost == math.inf or (penalty.by_column and is_sparse(problem) and not affordable)
         return [(problem.saga_solver(by_rows), math.inf)]
-    steps: Plan = []
-    if not affordable:
-        by_columns = sparse and problem.local and not (penalty.smooth or grouped)
-        if suits_dual_ascent(problem, on_path):
-            steps.append((SDCA, limits.DUAL_EPOCHS * rows.cost))
-        elif sparse and penalty.smooth and problem.local and _uncorrelated(problem):
-            steps.append((Curvature(PRODUCTS, False), 100 * rows.cost))
-        tall = (
-            problem.n > (limits.TALL_SQUARED if rows.quadratic else limits.TALL) * size
-            and not on_path
-        )
-        if sparse and penalty.by_column and not free and (tall or not by_columns):
-            epochs = min(max(cost / passes, limits.SAGA_EPOCHS), 6 * limits.SAGA_EPOCHS)
-            steps.append((problem.saga_solver(True), epochs * rows.cost))
-        steps.append((Curvature(COLUMNS, K > 1) if by_columns else Curvature(PRODUCTS, False), 0))
-        steps[-1] = steps[-1][0], 10 * cost
-    if by_class and cost < math.inf:
-        steps.append((Curvature(MATRIX, True), 10 * whole_cost))
-    if whole:
+    steps = [] if affordable else _without_a_matrix(problem, on_path, cost)
+    if by_class:
+        steps.append((Curvature(MATRIX, True), limits.HANDOVER * whole))
+    if whole < math.inf:
         steps.append((Curvature(MATRIX, False), math.inf))
     return steps
+
+
+def _allowance(problem: Problem, on_path: bool) -> float:
+    """The work that a Hessian matrix may cost."""
+    if _mostly_unpenalised(problem):
+        return math.inf
+    passes: float = limits.HESSIAN_PASSES
+    if is_sparse(problem):
+        selects = problem.penalty.selects and not on_path
+        passes = limits.SELECTING_PASSES if selects else limits.SPARSE_PASSES
+    return passes * (limits.PATH_REUSES if on_path else 1) * (problem.rows.cost + limits.OVERHEAD)
+
+
+def _mostly_unpenalised(problem: Problem) -> bool:
+    """Then nothing bounds SAGA's pace, and the certificate needs a Hessian anyway."""
+    return 2 * len(problem.penalty.unpenalised) > problem.shape[0]
+
+
+def _without_a_matrix(problem: Problem, on_path: bool, cost: float) -> Plan:
+    rows, penalty, (size, K), sparse = (
+        problem.rows,
+        problem.penalty,
+        problem.shape,
+        is_sparse(problem),
+    )
+    by_columns = sparse and problem.local and not (penalty.smooth or len(penalty.ends))
+    tall = problem.n > (limits.TALL_SQUARED if rows.quadratic else limits.TALL) * size
+    steps: Plan = []
+    if suits_dual_ascent(problem, on_path):
+        steps.append((SDCA, limits.DUAL_EPOCHS * rows.cost))
+    elif sparse and penalty.smooth and problem.local and _uncorrelated(problem):
+        steps.append((Curvature(PRODUCTS, False), limits.UNCORRELATED_PASSES * rows.cost))
+    by_rows = sparse and penalty.by_column and not _mostly_unpenalised(problem)
+    if by_rows and (not by_columns or (tall and not on_path)):
+        least, most = limits.SAGA_EPOCHS
+        steps.append(
+            (problem.saga_solver(True), min(max(cost, least * rows.cost), most * rows.cost))
+        )
+    last = Curvature(COLUMNS, K > 1) if by_columns else Curvature(PRODUCTS, False)
+    return [*steps, (last, limits.HANDOVER * cost)]
 
 
 def _uncorrelated(problem: Problem) -> bool:
