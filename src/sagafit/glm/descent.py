@@ -68,6 +68,7 @@ class Descent:
         """Change to a solver of the plan."""
         driver, problem, rows = self.driver, self.problem, self.problem.rows
         (chosen, budget), self.place, self.solver = self.plan[place], place, None
+        budget = budget if place + 1 < len(self.plan) else math.inf
         driver.steps, driver.budget, driver.until = (
             isinstance(chosen, Curvature),
             budget,

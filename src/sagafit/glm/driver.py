@@ -246,14 +246,16 @@ def _watch_progress(driver: Driver) -> None:
     if driver.iteration or _plans_ahead(driver):
         gained |= 0 < point.decrement < rate * driver.least_decrement
     if gained:
+        if point.decrement > 0 and driver.least < math.inf:  # else it is the last strength's
+            driver.least_decrement = min(point.decrement, driver.least_decrement)
         driver.least, driver.idle = min(point.objective, driver.least), 0
         driver.least_residual = min(residual, driver.least_residual)
-        if point.decrement > 0 and driver.logged:
-            driver.least_decrement = min(point.decrement, driver.least_decrement)
     else:
         whole = newton.model.share == 1 and not newton.model.by_class
         driver.idle += whole or driver.iteration % 4 == 0
         newton.share, newton.regret = 1.0, math.inf
+        if driver.idle > 1 and driver.budget < math.inf:  # the plan has another solver
+            driver.until, driver.idle = -1.0, 1
 
 
 @inline

@@ -28,7 +28,7 @@ from sagafit.jit.blas import axpy, copy, dot, fill
 from sagafit.jit.intrinsics import at
 from sagafit.jit.struct import Pointer, invoke
 from sagafit.penalties import primal
-from sagafit.penalties.groups import group_prox, member, span
+from sagafit.penalties.groups import group_prox, member, norm, span
 from sagafit.penalties.terms import METRIC, Terms, clip, column, edges, prox
 
 
@@ -51,6 +51,7 @@ def minimise() -> Any:
         centre(H, H.slope)
         _prepare(H, rows, penalty)
         target, enough, stepped, until = 0.0, 0.0, False, rows.work + 2 * rows.cost
+        failed, failures = False, 0
         for turn in range(30 + size if H.form == MATRIX else 12):
             free, held, count = _measure(H, penalty)
             if turn == 0:
@@ -64,15 +65,15 @@ def minimise() -> Any:
                 steps = free > held / 100 and cost < 3 * (H.swept + H.cost) + 2000
             else:
                 steps = free > held and (H.form == PRODUCTS or (turn > 0 and not stepped))
-            if steps or penalty.smooth:
-                if not invoke(H.face_step, H, rows, penalty, count, target) and stepped:
-                    break
-                H.swept = 0.0
-                if penalty.smooth:
+            if penalty.smooth or (steps and not failed):
+                failed = not invoke(H.face_step, H, rows, penalty, count, target)
+                H.swept, stepped, failures = 0.0, True, failures + failed
+                if penalty.smooth or failures > 3:
                     break
             else:
-                H.swept += invoke(H.sweep, H, rows, penalty, target, stepped and free < held / 100)
-            stepped = steps
+                held_only = stepped and not failed and free < held / 100
+                H.swept += invoke(H.sweep, H, rows, penalty, target, held_only)
+                stepped = failed = False
         for a in range(size):
             H.move[a] = H.w[a] - x[first + a * stride] * (a < last)
         uncentre(H, H.move)
@@ -138,6 +139,12 @@ def face_step() -> Any:
             a = H.order[m]
             lower, upper = edges(penalty, column(penalty, a // K), w[a])
             H.below[a], H.above[a] = lower - w[a], upper - w[a]
+        for group in range(len(penalty.ends)):  # a norm is like its quadratic only nearby
+            (start, stop), radius = span(penalty, group, K), 2 * norm(penalty, group, K, w)
+            for position in range(start, stop):
+                a, j = member(penalty, position, K)
+                reach = radius / column(penalty, j)[METRIC]
+                H.below[a], H.above[a] = max(H.below[a], -reach), min(H.above[a], reach)
         _conjugate_gradients(H, rows, penalty, count, target)
         if penalty.smooth:
             axpy(size, 1.0, move, w)
