@@ -13,7 +13,7 @@ from sagafit import losses
 from sagafit.glm.design import Design
 from sagafit.glm.matrix import Dense, Sparse
 from sagafit.glm.problem import Problem
-from sagafit.jit import Team
+from sagafit.jit import ThreadPool
 from sagafit.penalties import build_penalty
 
 LOSSES = [
@@ -61,8 +61,8 @@ class Convex:
     strength: float
     terms: dict
 
-    def problem(self, team=None):
-        design = Design(as_matrix(self.X, team), self.weights, True)
+    def problem(self, pool=None):
+        design = Design(as_matrix(self.X, pool), self.weights, True)
         penalty = build_penalty(self.X.shape[1], strength=self.strength, **self.terms)
         return Problem(design, self.y, self.offset, self.loss, penalty)
 
@@ -128,10 +128,10 @@ class Convex:
         return ratio * l1 + (1 - ratio) / 2 * cp.sum(factors @ cp.square(scaled))
 
 
-def as_matrix(X, team=None):
+def as_matrix(X, pool=None):
     if scipy.sparse.issparse(X):
-        return Sparse((X.data, X.indices, X.indptr), X.shape, team or Team(1))
-    return Dense(X, team or Team(1))
+        return Sparse((X.data, X.indices, X.indptr), X.shape, pool or ThreadPool(1))
+    return Dense(X, pool or ThreadPool(1))
 
 
 def make(loss, terms, X, strength=0.01, seed=0):

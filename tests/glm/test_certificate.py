@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 import sagafit
 from sagafit.glm.solve import own_gap
-from sagafit.jit import Team
+from sagafit.jit import ThreadPool
 
 cases = st.builds(
     make,
@@ -42,8 +42,8 @@ def disturbed(case, x, distance, seed=0):
 def test_the_gap_bounds_the_excess_of_any_point(case, form, far):
     best = coefficients(case.fit(tol=1e-10))
     x = disturbed(case, best, 10**far)
-    with Team(1) as team:
-        (problem,), _ = case.model()._problems(form(case.X), case.y, *case.data.values(), team)
+    with ThreadPool(1) as pool:
+        (problem,), _ = case.model()._problems(form(case.X), case.y, *case.data.values(), pool)
         gap = own_gap(problem, x, 0.0).gap
     assert gap >= case.objective(x) - case.objective(best) - 1e-13 * case.objective(x)
 

@@ -12,7 +12,7 @@ from sklearn.datasets import load_svmlight_file
 
 from sagafit.io.batch import stacked
 from sagafit.io.libsvm import read_libsvm
-from sagafit.jit import Team
+from sagafit.jit import ThreadPool
 
 CLEAN = "1 1:1 2:3\n-1 1:2 3:-0.5\n1 2:0.5\n-1\n"
 FORMS = {
@@ -32,8 +32,8 @@ FORMS = {
 
 
 def read(path, threads=1):
-    with Team(threads) as team:
-        return stacked([batch for batch, _ in read_libsvm(str(path), team, 0)])
+    with ThreadPool(threads) as pool:
+        return stacked([batch for batch, _ in read_libsvm(str(path), pool, 0)])
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -22,7 +22,7 @@ from sagafit.io.ranges import first_fault
 from sagafit.io.schema import ColumnOptions, Schema
 from sagafit.io.source import named
 from sagafit.io.spelling import level
-from sagafit.jit import Team
+from sagafit.jit import ThreadPool
 
 FormatSpec = Schema | int
 """How to read a file: a table's schema, or a LIBSVM file's first index."""
@@ -138,7 +138,7 @@ def _hints(options: Namespace, known: Schema | ColumnOptions, model: Model | Non
         options.header,
         options.skip,
         tuple(names),
-        Team(options.threads).size,
+        ThreadPool(options.threads).size,
     )
     if not (model and model.encoding and isinstance(known, Schema)):
         return hints
@@ -181,9 +181,9 @@ def _libsvm_batches(
     options: Namespace, paths: list[str], base: int, loss: str | None = None, classes: Any = None
 ) -> Iterator[Batch]:
     base = base if options.index_base is None else options.index_base
-    with Team(options.threads) as team:
+    with ThreadPool(options.threads) as pool:
         for path in paths:
-            for batch, lines in libsvm.read_libsvm(path, team, base):
+            for batch, lines in libsvm.read_libsvm(path, pool, base):
                 if fault := first_fault("target", batch.y, ~is_missing(batch.y), loss, classes):
                     row, cause = fault
                     place = f"{named(path)}: line {lines[row]}, column 1"

@@ -18,7 +18,7 @@ from sagafit.data.table import Categories, Table
 from sagafit.data.targets import Block, Rows, Targets
 from sagafit.glm.design import Design
 from sagafit.glm.problem import Problem
-from sagafit.jit import Array, Team
+from sagafit.jit import Array, ThreadPool
 
 Cells = list[tuple[Array, int, float]]  # some rows, a column, and a value
 
@@ -36,7 +36,7 @@ class Data(ABC):
     objective: Objective
     encoding: Encoding | None
     targets: Targets
-    team: Team
+    pool: ThreadPool
     named: dict[str, Any]  # see `remembered`
     gaps: dict[str, Array]  # for each column of numbers that was filled, the rows that were
 
@@ -46,7 +46,9 @@ class Data(ABC):
         """A problem for each target, or for each class against the rest."""
 
     @abstractmethod
-    def fold(self, shares: Array, team: Team) -> contextlib.AbstractContextManager[list[Posed]]:
+    def fold(
+        self, shares: Array, pool: ThreadPool
+    ) -> contextlib.AbstractContextManager[list[Posed]]:
         """The same, with each row's weight multiplied by its share. X is not copied."""
 
     @property
@@ -101,7 +103,7 @@ class LocalData(Data):
         X: Any,
         columns: Any,
         encoding: Encoding | None,
-        team: Team,
+        pool: ThreadPool,
         named: dict[str, Any],
     ) -> None:
         y, sample_weight, offset = computed(*columns)
@@ -114,10 +116,10 @@ class LocalData(Data):
                 X = frames.as_table(X)
                 encoding = objective.encoding([survey(X)])
                 self.gaps = {k: rows for k, rows in missing_rows(X, encoding).items() if len(rows)}
-        self.X = checked_matrix(X, encoding, Counter(), team, scan=False)
-        self.objective, self.encoding, self.team = objective, encoding, team
+        self.X = checked_matrix(X, encoding, Counter(), pool, scan=False)
+        self.objective, self.encoding, self.pool = objective, encoding, pool
         weights = inputs.check_weights(sample_weight, self.X.shape[0])
-        self.block = block = Block.of(objective, self.X, y, weights, offset, team)
+        self.block = block = Block.of(objective, self.X, y, weights, offset, pool)
         totals = block.totals() if objective.classifies else None
         self.targets = Targets.of(objective, block.y.shape[1:], block.classes, totals)
 
@@ -126,9 +128,9 @@ class LocalData(Data):
         return self._posed(self.block)
 
     @contextlib.contextmanager
-    def fold(self, shares: Array, team: Team) -> Iterator[list[Posed]]:
+    def fold(self, shares: Array, pool: ThreadPool) -> Iterator[list[Posed]]:
         matrix = self.block.matrix
-        matrix = matrix if team is matrix.team else inputs.as_matrix(self.X, team)
+        matrix = matrix if pool is matrix.pool else inputs.as_matrix(self.X, pool)
         yield self._posed(self.block._replace(matrix=matrix, weights=self.block.weights * shares))
 
     @functools.cached_property
@@ -144,7 +146,7 @@ class LocalData(Data):
     def _with(self, cells: Cells) -> contextlib.AbstractContextManager[Data]:
         data = copy.copy(self)
         data.X = with_cells(self.X, cells)
-        data.block = self.block._replace(matrix=inputs.as_matrix(data.X, self.team))
+        data.block = self.block._replace(matrix=inputs.as_matrix(data.X, self.pool))
         vars(data).pop("whole", None)
         return contextlib.nullcontext(data)
 
@@ -207,18 +209,18 @@ def checked_matrix(
     X: Any,
     encoding: Encoding | None,
     unseen: Counter[str] | None,
-    team: Team = inputs.ALONE,
+    pool: ThreadPool = inputs.ALONE,
     scan: bool = True,
 ) -> Any:
     """X as a model with this encoding reads it."""
     if not frames.is_tabular(X):
         if encoding and not encoding.numeric:
             raise ValueError("The model has categorical columns, so X must be a data frame.")
-        return inputs.check_features(X, team, scan=scan)
+        return inputs.check_features(X, pool, scan=scan)
     X = frames.opened(X)
     if encoding is None or (encoding.numeric and not encoding.fills and not plain_encoding(X)):
         encoding = Encoding.of_numbers(*frames.names(X))
-    return encoding.encode(X, unseen, team)
+    return encoding.encode(X, unseen, pool)
 
 
 def check_total(total: Any) -> float:

@@ -12,7 +12,7 @@ import scipy.sparse
 from sagafit.data import frames, inputs
 from sagafit.data.blocks import row_count
 from sagafit.data.table import Categories, Table, as_days, time_of
-from sagafit.jit import Array, Team
+from sagafit.jit import Array, ThreadPool
 
 _DENSE = 0.4  # the share of entries from which a dense matrix is as quick
 _GLANCE = 8192  # rows; if they hold every level, the rest can add only a missing value
@@ -148,7 +148,9 @@ class Encoding:
     def numeric(self) -> bool:
         return all(column.levels is None and not column.time for column in self.columns)
 
-    def encode(self, X: Any, unseen: Counter[str] | None = None, team: Team = inputs.ALONE) -> Any:
+    def encode(
+        self, X: Any, unseen: Counter[str] | None = None, pool: ThreadPool = inputs.ALONE
+    ) -> Any:
         """A checked matrix from a frame or a table, whose columns are found by name.
 
         A level that training did not see contributes zero. Its rows are counted in `unseen` by
@@ -156,7 +158,7 @@ class Encoding:
         """
         X = frames.select(frames.opened(X), [column.name for column in self.used])
         if self.numeric and not self.fills and (array := frames.numbers(X)) is not None:
-            return inputs.check_features(array, team, self.column_names)
+            return inputs.check_features(array, pool, self.column_names)
         n, width = row_count(X), len(self.owners)
         if not (n and width):
             raise ValueError(f"X has {n} sample(s) and {width} feature(s), but needs one of each.")

@@ -11,14 +11,16 @@ import scipy.sparse
 
 from sagafit.data.table import Categories
 from sagafit.glm.matrix import Dense, Matrix, Sparse
-from sagafit.jit import Array, Team
+from sagafit.jit import Array, ThreadPool
 
-ALONE = Team(1)
+ALONE = ThreadPool(1)
 _FLOATS = [np.float64, np.float32]
 _LARGEST = 1e150  # its square must not overflow
 
 
-def check_features(X: Any, team: Team = ALONE, names: Sequence[str] = (), scan: bool = True) -> Any:
+def check_features(
+    X: Any, pool: ThreadPool = ALONE, names: Sequence[str] = (), scan: bool = True
+) -> Any:
     """A finite float32 or float64 array or CSR matrix, copied only if it has another form.
 
     Without `scan`, the values are left for `check_moments`, which needs no pass of its own.
@@ -36,7 +38,7 @@ def check_features(X: Any, team: Team = ALONE, names: Sequence[str] = (), scan: 
     if not scan:
         return X
     values = X.data[: X.indptr[-1]] if sparse else X.ravel(order="K")
-    if _may_overflow(values, team):
+    if _may_overflow(values, pool):
         for number, name in enumerate(names):
             check_column(name, X.data[X.indices == number] if sparse else X[:, number])
         _check_finite(values, "X")
@@ -65,16 +67,16 @@ def missing_values(name: str, count: Any) -> ValueError:
     )
 
 
-def as_matrix(X: Any, team: Team) -> Matrix:
+def as_matrix(X: Any, pool: ThreadPool) -> Matrix:
     """The solvers' view of checked features."""
     if isinstance(X, np.ndarray):
-        return Dense(X, team)
-    matrix = Sparse((X.data, X.indices, X.indptr), X.shape, team)
+        return Dense(X, pool)
+    matrix = Sparse((X.data, X.indices, X.indptr), X.shape, pool)
     if matrix.has_duplicates():
         X = X.copy()
         X.has_canonical_format = False
         X.sum_duplicates()
-        return Sparse((X.data, X.indices, X.indptr), X.shape, team)
+        return Sparse((X.data, X.indices, X.indptr), X.shape, pool)
     return matrix
 
 
@@ -187,15 +189,15 @@ def _check_length(values: Array, name: str, n: int) -> None:
         )
 
 
-def _may_overflow(values: Array, team: Team) -> bool:
+def _may_overflow(values: Array, pool: ThreadPool) -> bool:
     """One quick pass. It can be true of sound values too, if their squares add up to overflow."""
-    if team is ALONE:
+    if pool is ALONE:
         return not float(np.vdot(values, values)) < _LARGEST**2
 
     def squares(start: int, stop: int) -> float:
         return float(np.vdot(values[start:stop], values[start:stop]))
 
-    return not team.sum(squares, len(values), len(values) / 3) < _LARGEST**2
+    return not pool.sum(squares, len(values), len(values) / 3) < _LARGEST**2
 
 
 def _check_finite(values: Array, name: str) -> None:

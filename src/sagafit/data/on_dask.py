@@ -34,7 +34,7 @@ from sagafit.distributed.summary import MatrixSummary
 from sagafit.glm.design import Design, describe
 from sagafit.glm.matrix.base import MEAN, SQUARE, joint_moments
 from sagafit.glm.problem import add_up
-from sagafit.jit import Array, Team
+from sagafit.jit import Array, ThreadPool
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class DaskData(Data):
         tau: int | None,
         named: dict[str, Any],
     ) -> None:
-        self.objective, self.workers, self.tau, self.team = objective, workers, tau, inputs.ALONE
+        self.objective, self.workers, self.tau, self.pool = objective, workers, tau, inputs.ALONE
         X = frames.opened(X) if frames.is_tabular(X) and not is_lazy(X) else X
         given = dict(zip(("y", "sample_weight", "offset"), columns, strict=True))
         blocks, others, _ = row_blocks(X, given, max(len(workers.places()), 1))
@@ -104,7 +104,7 @@ class DaskData(Data):
         return self._posed(self.shards)
 
     @contextlib.contextmanager
-    def fold(self, shares: Array, team: Team) -> Iterator[list[Posed]]:
+    def fold(self, shares: Array, pool: ThreadPool) -> Iterator[list[Posed]]:
         # A fit may reshuffle its blocks and release them, so it gets handles of its own.
         blocks = self.workers.start_each(_same, [(block,) for block in self.blocks])
         parts = zip(self.others, np.split(shares, self.starts[1:-1]), strict=True)

@@ -9,7 +9,7 @@ from sagafit.data import inputs
 from sagafit.data.objective import Objective
 from sagafit.glm.design import Design
 from sagafit.glm.matrix import Matrix
-from sagafit.jit import Array, Team
+from sagafit.jit import Array, ThreadPool
 from sagafit.losses import Logistic, Loss, Multinomial, SquaredHinge
 from sagafit.penalties import build_penalty
 
@@ -28,7 +28,7 @@ class Block(NamedTuple):
 
     @staticmethod
     def of(
-        objective: Objective, X: Any, y: Any, weights: Array, offset: Any, team: Team
+        objective: Objective, X: Any, y: Any, weights: Array, offset: Any, pool: ThreadPool
     ) -> "Block":
         """X and the weights have been checked."""
         classes = None
@@ -37,7 +37,7 @@ class Block(NamedTuple):
         else:
             y = inputs.check_numbers(y, "y", len(weights), several=objective.several_targets)
             objective.loss.check_targets(y)
-        return Block(inputs.as_matrix(X, team), y, classes, weights, offset)
+        return Block(inputs.as_matrix(X, pool), y, classes, weights, offset)
 
     def totals(self) -> Array:
         """The weight of each class, or of all rows."""

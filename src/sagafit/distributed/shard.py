@@ -11,7 +11,7 @@ import numpy as np
 
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import EVALUATE
-from sagafit.jit import Array, Team
+from sagafit.jit import Array, ThreadPool
 
 
 class Reply(NamedTuple):
@@ -101,13 +101,13 @@ def on_block(
     X: Any, shard: Shard, check: Callable[..., Any], function: Any, *arguments: Any
 ) -> Reply:
     """A task: function(the checked block, *arguments)."""
-    with shard.lock, Team(1):
+    with shard.lock, ThreadPool(1):
         return Reply(function(shard.checked(X, check), *arguments), 0, _home())
 
 
 def on_rows(X: Any, shard: Shard, place: Place, function: Any, *arguments: Any) -> Reply:
     """A task: function(the shard's problem, *arguments), once its rows hold the last evaluation."""
-    with shard.lock, Team(1), np.errstate(over="ignore", invalid="ignore"):
+    with shard.lock, ThreadPool(1), np.errstate(over="ignore", invalid="ignore"):
         rebuilt, rows = shard.block is None, shard.problem(X, place.target, place.kept)
         last, refilled = place.evaluation, 0
         if last and last.fields["serial"] != rows.evaluated:

@@ -29,7 +29,7 @@ from sagafit.estimators.model_file import save_model, storable
 from sagafit.estimators.parameters import RULES, Rule, check_parameters, seed_from
 from sagafit.glm.constants import MAX_ITER
 from sagafit.inference.summary import Summary
-from sagafit.jit import Array, Team
+from sagafit.jit import Array, ThreadPool
 from sagafit.runs.progress import fit_progress
 from sagafit.runs.result import Result
 from sagafit.theory.status import Status
@@ -176,15 +176,15 @@ class LinearModel(BaseEstimator, ABC):
         """This model's objective on these data, for `minimize`. Its table has a number a row."""
         if is_lazy(X):
             raise ValueError("A finite sum needs its data in memory, but X is a Dask collection.")
-        problems, _ = self._problems(X, y, sample_weight, offset, Team(1))
+        problems, _ = self._problems(X, y, sample_weight, offset, ThreadPool(1))
         if len(problems) > 1:
             raise ValueError(f"A finite sum has one target, but y has {len(problems)}.")
         return LinearSum(problems[0])
 
-    def _problems(self, X: Any, y: Any, sample_weight: Any, offset: Any, team: Team) -> Any:
+    def _problems(self, X: Any, y: Any, sample_weight: Any, offset: Any, pool: ThreadPool) -> Any:
         check_parameters(self, self._rules)
         X, sample_weight, offset = taken_out(X, sample_weight, offset)
-        data = LocalData(self._objective(), X, (y, sample_weight, offset), None, team, {})
+        data = LocalData(self._objective(), X, (y, sample_weight, offset), None, pool, {})
         return data.problems(data.objective), data
 
     def _objective(self) -> Objective:

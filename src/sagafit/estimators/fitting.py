@@ -27,7 +27,7 @@ from sagafit.glm.problem import Problem
 from sagafit.glm.resume import FitCheckpoint
 from sagafit.glm.solve import certify_point, solve
 from sagafit.inference.errors import information_of
-from sagafit.jit import Array, Team
+from sagafit.jit import Array, ThreadPool
 from sagafit.runs.progress import Progress
 from sagafit.runs.result import Result, combine
 from sagafit.selection.paths import penalised
@@ -112,14 +112,14 @@ def prepared(
     if isinstance(backend, Threads) and lazy:
         raise ValueError("X is a Dask collection, so backend must be None or sagafit.Dask(client).")
     if isinstance(backend, Threads) or not (backend or lazy):
-        with Team(backend.n if backend else options.n_jobs) as team:
-            yield LocalData(objective, X, columns, encoding, team, named)
+        with ThreadPool(backend.n if backend else options.n_jobs) as pool:
+            yield LocalData(objective, X, columns, encoding, pool, named)
         return
     from sagafit.data.on_dask import DaskData
     from sagafit.distributed.dask import Dask
 
     backend = backend or Dask()
-    with contextlib.closing(backend.start()) as workers, Team(1):
+    with contextlib.closing(backend.start()) as workers, ThreadPool(1):
         yield DaskData(objective, X, columns, encoding, workers, backend.tau, named)
 
 
@@ -171,12 +171,12 @@ def fit_plain(objective: Objective, X: Any, y: Any, options: Options) -> Model |
     plain = type(X) is type(y) is np.ndarray and y.ndim == 1 and options.backend is None
     if not plain or objective.classifies or not objective.penalised:
         return None
-    with Team(options.n_jobs) as team:
+    with ThreadPool(options.n_jobs) as pool:
         began, X = time.perf_counter(), inputs.check_features(X, scan=False)
         n, loss, (strength,) = len(X), objective.loss, objective.strengths(1)
         y = inputs.check_numbers(y, "y", n)
         loss.check_targets(y)
-        design = Design(Dense(X, team), np.full(n, 1 / n), bool(objective.fit_intercept))
+        design = Design(Dense(X, pool), np.full(n, 1 / n), bool(objective.fit_intercept))
         inputs.check_moments(X, design.mean_squares, ())
         problem = Problem(design, y, _NO_OFFSET, loss, UNPENALISED)
         problem = objective.imposed(problem, objective.alpha(strength, n), None)

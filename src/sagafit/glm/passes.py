@@ -59,7 +59,7 @@ class LocalRows(Rows):
             loop(self, start, stop, by, own, sums)
             return own, sums
 
-        parts = self.matrix.team.map(part, self.n, cost)
+        parts = self.matrix.pool.map(part, self.n, cost)
         _, sums = next(parts)
         for own, more in parts:
             out += own

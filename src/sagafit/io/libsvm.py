@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from sagafit.io.batch import Batch
 from sagafit.io.source import blocks, named
-from sagafit.jit import Array, Team, kernel
+from sagafit.jit import Array, ThreadPool, kernel
 from sagafit.jit.factory import inline
 
 MOST_COLUMNS = 50_000_000  # a fit holds about 200 bytes for each, used or not
@@ -38,13 +38,13 @@ class Malformed(ValueError):
     """The text is not in this format."""
 
 
-def read_libsvm(path: str, team: Team, base: int) -> Iterator[tuple[Batch, Array]]:
+def read_libsvm(path: str, pool: ThreadPool, base: int) -> Iterator[tuple[Batch, Array]]:
     """The rows and their lines, some megabytes at a time. X has room for any index."""
     line, count = 1, 0
     for number, block in enumerate(blocks(path)):
         text = block.removeprefix(codecs.BOM_UTF8) if number == 0 else block
         text = text if text.endswith(b"\n") else text + b"\n"
-        parts = team.map(functools.partial(_part, text, base), len(text), 2 * len(text))
+        parts = pool.map(functools.partial(_part, text, base), len(text), 2 * len(text))
         for (values, indices, starts, targets, lines), (rows, passed, fault, at) in parts:
             if fault:
                 column = at - max(text.rfind(b"\n", 0, at), text.rfind(b"\r", 0, at))

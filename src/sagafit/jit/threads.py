@@ -20,28 +20,28 @@ _cores = functools.cache(joblib.cpu_count)
 
 
 class _SerialBlas:
-    """Holds BLAS at one thread while any team works: its idle threads would spin on our cores."""
+    """Holds BLAS at one thread while any pool works: its idle threads would spin on our cores."""
 
     def __init__(self) -> None:
         self.libraries = ThreadpoolController().select(user_api="blas").lib_controllers
         self.lock = threading.Lock()
-        self.teams = 0
+        self.pools = 0
         self.before: list[int] = []
 
     def hold(self, change: int) -> None:
         with self.lock:
-            if self.teams == 0:
+            if self.pools == 0:
                 self.before = [library.get_num_threads() for library in self.libraries]
-            self.teams += change
+            self.pools += change
             for library, threads in zip(self.libraries, self.before, strict=True):
                 if threads > 1:
-                    library.set_num_threads(1 if self.teams else threads)
+                    library.set_num_threads(1 if self.pools else threads)
 
 
 _serial_blas = functools.cache(_SerialBlas)
 
 
-class Team:
+class ThreadPool:
     """The threads of one fit. Use it as a context manager.
 
     How work is cut depends on `n_jobs` and the work alone, and parts are combined in order.
@@ -53,7 +53,7 @@ class Team:
         wanted = -1 if n_jobs is None else n_jobs
         self.size = wanted if wanted > 0 else max(_cores() + 1 + wanted, 1)
         self._obeys_joblib = n_jobs is None
-        self._pool: ThreadPoolExecutor | None = None
+        self._executor: ThreadPoolExecutor | None = None
 
     @functools.cached_property
     def threads(self) -> int:
@@ -67,9 +67,9 @@ class Team:
 
     def __exit__(self, *error: object) -> None:
         _serial_blas().hold(-1)
-        if self._pool:
-            self._pool.shutdown(cancel_futures=True)
-            self._pool = None
+        if self._executor:
+            self._executor.shutdown(cancel_futures=True)
+            self._executor = None
 
     def check(self) -> None:
         if self.cancelled:
@@ -119,8 +119,8 @@ class Team:
         yield ready
 
     def _submit(self, task: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        self._pool = self._pool or ThreadPoolExecutor(self.threads - 1, "sagafit")
-        return self._pool.submit(task, *arguments)
+        self._executor = self._executor or ThreadPoolExecutor(self.threads - 1, "sagafit")
+        return self._executor.submit(task, *arguments)
 
 
 def cut(count: int, work: float, multiple: int = 1) -> list[tuple[int, int]]:

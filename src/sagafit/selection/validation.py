@@ -13,7 +13,7 @@ import numpy as np
 
 from sagafit.data.dataset import Data, LocalData
 from sagafit.data.objective import Objective, Options
-from sagafit.jit import Array, Team
+from sagafit.jit import Array, ThreadPool
 from sagafit.runs.plots import plot_validation
 from sagafit.runs.progress import Progress, counter
 from sagafit.selection.paths import follow, grid, strongest_first
@@ -138,7 +138,7 @@ def grids(
         return np.tile(np.asarray(strengths, float), (len(l1_ratios), 1))
     # On a cluster, a fit of the whole may reshuffle the blocks that the folds need.
     local, ones = isinstance(data, LocalData), np.ones(len(data.rows.y))
-    with contextlib.nullcontext(data.whole) if local else data.fold(ones, data.team) as posed:
+    with contextlib.nullcontext(data.whole) if local else data.fold(ones, data.pool) as posed:
         objectives = (replace(data.objective, l1_ratio=ratio) for ratio in l1_ratios)
         return np.array(
             [grid(posed, o, data.encoding, int(strengths), eps, reach) for o in objectives]
@@ -176,7 +176,7 @@ def validate(
     folds = _Folds(data, splits, scorer, options, count, file, found)
     passes = min(strengths.size, _GRAM_PASSES) if data.targets.loss.quadratic else strengths.size
     parallel = isinstance(data, LocalData) and passes * data.block.matrix.stored >= _WORTH_THREADS
-    together = data.team.size if parallel else 1
+    together = data.pool.size if parallel else 1
     for first in range(0, len(splits), together):
         folds.side_by_side(range(len(splits))[first : first + together])
     if file:
@@ -198,10 +198,10 @@ class _Folds:
 
     def side_by_side(self, folds: range) -> None:
         """They share the threads equally. An error in one, or Ctrl-C, ends them all."""
-        team = self.data.team
+        pool = self.data.pool
         if len(folds) == 1:
-            return self._run(folds[0], team)
-        shares = [Team(team.size // len(folds)) for _ in folds]
+            return self._run(folds[0], pool)
+        shares = [ThreadPool(pool.size // len(folds)) for _ in folds]
 
         def together(task: Callable[..., Any], *arguments: Any) -> None:
             try:
@@ -212,21 +212,21 @@ class _Folds:
                     share.cancelled = True
                 raise
 
-        def run(fold: int, share: Team) -> None:
+        def run(fold: int, share: ThreadPool) -> None:
             with share:
                 together(self._run, fold, share)
 
-        together(team.each, run, zip(folds, shares, strict=True))
+        together(pool.each, run, zip(folds, shares, strict=True))
 
-    def _run(self, fold: int, team: Team) -> None:
+    def _run(self, fold: int, pool: ThreadPool) -> None:
         def count(more: int) -> None:
-            team.check()
+            pool.check()
             self.count(more)
 
         found, (train, test) = self.found, self.splits[fold]
         with (
             self.data.filled_from(train) as data,
-            data.fold(np.bincount(train, minlength=len(data.rows.y)), team) as posed,
+            data.fold(np.bincount(train, minlength=len(data.rows.y)), pool) as posed,
         ):
             for ratio, strengths in enumerate(found.strengths):
                 objective = replace(data.objective, l1_ratio=found.l1_ratios[ratio])

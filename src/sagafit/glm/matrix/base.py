@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numba import uint64
 
-from sagafit.jit import Array, Formulas, Team, floats, kernel
+from sagafit.jit import Array, Formulas, ThreadPool, floats, kernel
 from sagafit.jit.intrinsics import at, flat
 from sagafit.jit.struct import (
     Code,
@@ -40,7 +40,7 @@ class Matrix(Struct):
     read_row: Code
     add_moments: Code
     arrays: Any  # what specialised kernels receive as X
-    team: Team
+    pool: ThreadPool
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -89,7 +89,7 @@ class Matrix(Struct):
         def part(start: int, stop: int) -> None:
             _by_blocks()(self, forward, start, stop, w, out, True)
 
-        self.team.run(part, self.n, self.pass_cost(K) / 2)
+        self.pool.run(part, self.n, self.pass_cost(K) / 2)
         return out
 
     def transposed_times(self, u: Array) -> Array:
@@ -102,7 +102,7 @@ class Matrix(Struct):
             _by_blocks()(self, backward, start, stop, u, out, False)
             return out
 
-        return self.team.sum(part, self.n, self.pass_cost(K) / 2)
+        return self.pool.sum(part, self.n, self.pass_cost(K) / 2)
 
     def moments(self, weights: Array, centre: Array | None = None) -> Array:
         """For each column's stored entries less its centre: the count, Σ weight·x, Σ weight·x²,
@@ -114,12 +114,12 @@ class Matrix(Struct):
             loop(self, start, stop, weights[start:], centre, out)
             return out.reshape(4, -1) if self.formulas().dense else out.reshape(-1, 4).T
 
-        return functools.reduce(joint_moments, self.team.map(part, self.n, self.pass_cost(1)))
+        return functools.reduce(joint_moments, self.pool.map(part, self.n, self.pass_cost(1)))
 
     def row_norms(self, scales: Array, centre: Array) -> Array:
         """Σⱼ scaleⱼ·(xᵢⱼ − centreⱼ)² over each row's stored entries."""
         loop, out = _row_norms(self.formulas()), np.empty(self.n)
-        self.team.run(
+        self.pool.run(
             lambda start, stop: loop(self, start, stop, scales, centre, out),
             self.n,
             self.pass_cost(1) / 2,

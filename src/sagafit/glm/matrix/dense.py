@@ -7,14 +7,14 @@ import numpy as np
 from numba import carray, farray, float64, uint64
 
 from sagafit.glm.matrix.base import Matrix, read_only, row_codes
-from sagafit.jit import Array, Formulas, Team, inline
+from sagafit.jit import Array, Formulas, ThreadPool, inline
 from sagafit.jit.blas import N, T, dgemm, dgemv
 from sagafit.jit.intrinsics import at, prefetch
 from sagafit.jit.struct import Pointer
 
 
 class Dense(Matrix):
-    def __init__(self, X: Array, team: Team) -> None:
+    def __init__(self, X: Array, pool: ThreadPool) -> None:
         flags, (n, d) = X.flags, X.shape
         self._by_rows = flags.c_contiguous or not flags.f_contiguous
         if not (flags.forc and flags.aligned):
@@ -25,7 +25,7 @@ class Dense(Matrix):
         buffer = 0 if X.itemsize == 8 else block * d
         codes = row_codes(self._formulas)
         super().__init__(n=n, d=d, stored=n * d, values=X, block=block, buffer=buffer, **codes)
-        self.dense, self.arrays, self.team = True, read_only(X), team
+        self.dense, self.arrays, self.pool = True, read_only(X), pool
 
     @property
     def layout(self) -> str:
@@ -39,7 +39,7 @@ class Dense(Matrix):
 
     def columns(self, kept: Array, entries: int) -> Self:
         X = self.arrays
-        return type(self)(X.take(kept, axis=1) if self._by_rows else X[:, kept], self.team)
+        return type(self)(X.take(kept, axis=1) if self._by_rows else X[:, kept], self.pool)
 
     def row_products(self, centre: Array, scales: Array) -> Array:
         """The inner products of the rows (x − centre)·scale."""
@@ -55,7 +55,7 @@ class Dense(Matrix):
                 out += block @ block.T
             return out
 
-        return self.team.sum(part, d, n * d * (2 + n / 400))
+        return self.pool.sum(part, d, n * d * (2 + n / 400))
 
     @functools.cached_property
     def row_nonzeros(self) -> float:

@@ -59,5 +59,5 @@ def precise_times(matrix: Matrix, x: Array) -> tuple[Array, Array]:
     def part(start: int, stop: int) -> None:
         product()(matrix, start, True, z[start:stop], x, sizes[start:stop])
 
-    matrix.team.run(part, matrix.n, 3.0 * matrix.stored * x.shape[1])
+    matrix.pool.run(part, matrix.n, 3.0 * matrix.stored * x.shape[1])
     return z, sizes

@@ -41,7 +41,7 @@ def shuffled_rows(matrix: Matrix, centre: Array, rng: np.random.Generator) -> It
             buffers[number % 2] = np.empty(room), np.empty(room, np.uint32)
         return rows, *buffers[number % 2], starts
 
-    return matrix.team.ahead(chunk, -(-n // length))
+    return matrix.pool.ahead(chunk, -(-n // length))
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 from numba import carray, float64, uint64
 
 from sagafit.glm.matrix.base import Matrix, read_only, row_codes
-from sagafit.jit import Array, Formulas, Team, inline, kernel
+from sagafit.jit import Array, Formulas, ThreadPool, inline, kernel
 from sagafit.jit.intrinsics import prefetch, scratch
 from sagafit.jit.struct import Pointer
 from sagafit.jit.threads import cut
@@ -18,13 +18,13 @@ Parts = tuple[Array, Array, Array]  # values, their columns, and where each row 
 class Sparse(Matrix):
     """Kernels do not check bounds: the indices must have been validated."""
 
-    def __init__(self, parts: Parts, shape: tuple[int, int], team: Team) -> None:
+    def __init__(self, parts: Parts, shape: tuple[int, int], pool: ThreadPool) -> None:
         values, columns, starts = (np.require(part, requirements=("C", "A")) for part in parts)
         unsigned = columns.view(np.uint32 if columns.itemsize == 4 else np.uint64)
         starts = starts.astype(np.uint64)
         super().__init__(n=shape[0], d=shape[1], stored=int(starts[-1]), block=256)
         self.values, self.indices, self.starts = values, unsigned, starts
-        self.arrays, self.team = tuple(map(read_only, (values, unsigned, starts))), team
+        self.arrays, self.pool = tuple(map(read_only, (values, unsigned, starts))), pool
         super().__init__(**row_codes(self.formulas()))
 
     @property
@@ -48,7 +48,7 @@ class Sparse(Matrix):
         def part(start: int, stop: int) -> int:
             return loop(self.arrays, start, stop, np.zeros(self.shape[1], np.uint32))
 
-        return self.team.sum(part, self.shape[0], self.stored) > 0
+        return self.pool.sum(part, self.shape[0], self.stored) > 0
 
     def columns(self, kept: Array, entries: int) -> Self:
         values, columns, starts = self.arrays
@@ -59,7 +59,7 @@ class Sparse(Matrix):
         parts = np.empty(room, values.dtype), np.empty(room, columns.dtype), np.zeros_like(starts)
         for start, stop in cut(n, self.stored):
             loop(self.arrays, start, stop, renamed, len(kept), parts)
-        return type(self)(parts, (n, len(kept)), self.team)
+        return type(self)(parts, (n, len(kept)), self.pool)
 
     def by_columns(self) -> Parts:
         """A copy in CSC form: float64 values, their rows, and where each column starts."""

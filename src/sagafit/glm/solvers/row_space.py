@@ -38,7 +38,7 @@ class RowSpace:
         self._factor, self._pivots = np.triu(factor[: max(rank, 1)]), order - 1
         self._factor[0, 0] = self._factor[0, 0] if rank else 1e-150  # every column is constant
         rows = np.hstack([matrix.arrays[:, self._copied], self._factor.T[np.argsort(order)]])
-        part = Design(Dense(rows, matrix.team), design.weights, design.fit_intercept)
+        part = Design(Dense(rows, matrix.pool), design.weights, design.fit_intercept)
         d, copied = rows.shape[1], len(self._copied)
         factors = np.arange(d) >= copied if copied else None
         penalty = build_penalty(

@@ -48,7 +48,7 @@ class SDCA(Solver):
         most = max(2, int(4 / (self.stiffness * curvature + 1e-9)))
         if n > 20 * size:  # their shares would work against each other
             most = 1
-        threads = min(problem.design.matrix.team.threads, most, 1 + int(problem.pass_cost / 1e6))
+        threads = min(problem.design.matrix.pool.threads, most, 1 + int(problem.pass_cost / 1e6))
         self.table = row_table.new_table(problem)
         self.aims = aligned_zeros(threads, size, K)  # each thread's w before the prox
         self.aims[:, -1] = point.x[-1]
@@ -80,11 +80,11 @@ class SDCA(Solver):
         order, sums = permutation(n, self.ledger.rng), np.zeros(problem.loss.width + 1)
         for first, last in cut(n, 2 * problem.pass_cost / threads):
             shares = np.array_split(order[first:last], threads)
-            sums += sum(matrix.team.each(visit, enumerate(shares)))
+            sums += sum(matrix.pool.each(visit, enumerate(shares)))
         self.ledger.record("sdca", steps=n, queries=n)
         self.x = x = np.empty(problem.shape)
         merge = _merge(formulas)
-        matrix.team.run(
+        matrix.pool.run(
             lambda start, stop: merge(aims, start, stop, data, x), len(x), 2 * aims.size
         )
         self.imbalance += sums[:-1]
