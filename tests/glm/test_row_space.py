@@ -17,9 +17,9 @@ from sagafit.losses import Multinomial
 def test_a_lifted_point_has_the_same_objective_at_any_strength(terms, strength):
     whole = convex.make(Multinomial(3), terms, convex.correlated(20, 90)).problem()
     space = RowSpace(whole)
-    assert RowSpace.suits(whole) and space.part.shape[0] <= 22
-    x = np.random.default_rng(0).normal(size=space.part.shape)
-    part, whole = (p.under(p.penalty.at(strength)) for p in (space.part, whole))
+    assert RowSpace.suits(whole) and space.reduced.shape[0] <= 22
+    x = np.random.default_rng(0).normal(size=space.reduced.shape)
+    part, whole = (p.under(p.penalty.at(strength)) for p in (space.reduced, whole))
     assert whole.evaluate(space.lifted(x)).objective == pytest.approx(part.evaluate(x).objective)
 
 

@@ -73,9 +73,11 @@ class ShardedProblem(Problem):
     def each(self, function: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
         return self.design.shards.of_rows(self.place, function, *arguments)
 
-    def dual_products(self, part: Problem) -> Array | None:
-        rows = cast(RemoteRows, part.rows)
-        products = part.total(_dual_products, [rows.serials[slot] for slot in range(rows.slot)])
+    def dual_products(self, restricted: Problem) -> Array | None:
+        rows = cast(RemoteRows, restricted.rows)
+        products = restricted.total(
+            _dual_products, [rows.serials[slot] for slot in range(rows.slot)]
+        )
         if np.isnan(products).any():
             return None
         return products if self.design.kept is None else products[self.design.kept]

@@ -51,5 +51,6 @@ POLISHED = 1e-5  # a further factor on that, for a fit whose pass is less work t
 CHEAP = 1e4
 EAGER = 5e5  # the work of a pass above which one is spent on the dual point, to save iterations
 RESOLVED = 1e10  # the largest condition number at which a Gram matrix is believed
+MOST_REFINED = 20  # penalised directions beyond that, each of which takes passes to resolve
 WELL_CONDITIONED = 1e3  # the largest at which least squares goes without refinement
 TRUSTED = 0.4  # how far the dual correction may move a prediction of a self-concordant loss

@@ -41,13 +41,13 @@ def check_loss(loss: ScalarLoss, y: Any) -> None:
     here, ahead, behind = (_terms(loss, z + h, y) for h in (0, nudge, -nudge))
     (value, slope, curvature), rates = here, (ahead - behind) / (2 * nudge)
     require(value >= 0, "value must never be negative or NaN")
-    blur, size = (1e-6 + 1e-10 * abs(z)) / abs(change), _generous(abs(slope))
-    slack = blur * (size + 1e-4 * value)
+    rounding, size = (1e-6 + 1e-10 * abs(z)) / abs(change), _generous(abs(slope))
+    slack = rounding * (size + 1e-4 * value)
     agrees = _among(rates[VALUE], [behind[SLOPE], ahead[SLOPE]], slack)
     require(agrees, "slope is not the derivative of value")
     with np.errstate(all="ignore"):
         _refuse_kinks(loss, np.unique(y[:30]))
-    slack = blur * (10 * _generous(curvature) + 1e-3 * size)
+    slack = rounding * (10 * _generous(curvature) + 1e-3 * size)
     agrees = _among(rates[SLOPE], [behind[CURVATURE], curvature, ahead[CURVATURE]], slack)
     # A steep loss can bend between the nudges of a few points.
     require(agrees.mean() > 0.99, "curvature is not the derivative of slope")

@@ -149,7 +149,7 @@ def _plans_ahead(driver: Driver) -> bool:
 
 @inline
 def _check(driver: Driver) -> None:
-    """Judge the point, and log it. Without progress, first prove harder, then add precisely."""
+    """Check the point, and log it. Without progress, first prove harder, then add precisely."""
     point, proof, rows = driver.point, driver.proof, driver.point.rows
     if driver.moved or (not rows.current and (driver.idle or rows.slots)):
         evaluate(point)
@@ -177,7 +177,9 @@ def _check(driver: Driver) -> None:
         ending = STATIONARY
     elif rough:
         ending = ending or STALLED
-    elif not (ending or exhausted) and (driver.idle >= PATIENCE or proof.blur**2 > driver.goal):
+    elif not (ending or exhausted) and (
+        driver.idle >= PATIENCE or proof.rounding_bound**2 > driver.goal
+    ):
         rows.precise, rows.direct = True, 0.0
         driver.moved, driver.checked, driver.idle = True, False, 0 if driver.steps else driver.idle
         driver.least = driver.least_decrement = driver.least_residual = math.inf
@@ -272,7 +274,9 @@ def _is_settled(driver: Driver, ahead: bool) -> bool:
         own = a // K if model.by_class else a
         slope = point.gradient[a] - block.centre[own] * point.gradient[point.size - K + a % K]
         residual = primal.residual(slope, point.left[a], point.right[a])
-        step[a] = residual / (block.diagonal[own] + block.bend[own]) if block.diagonal[own] else 0.0
+        step[a] = (
+            residual / (block.diagonal[own] + block.ridge[own]) if block.diagonal[own] else 0.0
+        )
     return _moves_little(driver, step, point.zeros)
 
 

@@ -140,9 +140,9 @@ class Problem:
         rows.direct = 2 * WORTH_THREADS
         return rows
 
-    def dual_products(self, part: "Problem") -> Array | None:
+    def dual_products(self, restricted: "Problem") -> Array | None:
         """Xᵀ times the dual points that some of the columns have kept. None if they are lost."""
-        return self.design.matrix.transposed_times(part.rows.duals[:-1])
+        return self.design.matrix.transposed_times(restricted.rows.duals[:-1])
 
     def saga_solver(self, by_rows: bool) -> Any:
         """The class that takes SAGA's steps on single rows, or on minibatches."""

@@ -84,10 +84,10 @@ def _in_row_space(
 ) -> Iterator[Fits]:
     """The proof is of the whole, which also goes on if the rows' inner products lost digits."""
     space = RowSpace(problem)
-    part, whole = Descent(space.part, space.projected(x), job, space.lifted), None
+    reduced, whole = Descent(space.reduced, space.projected(x), job, space.lifted), None
     for strength in strengths[:, None]:
-        part.begin(strength, job.tol / 100, 0 if whole else iteration)
-        fits = part.fits(part.advance(), len(part.x))
+        reduced.begin(strength, job.tol / 100, 0 if whole else iteration)
+        fits = reduced.fits(reduced.advance(), len(reduced.x))
         whole = whole or Descent(problem, problem.null_model, job)
         whole.x[:], whole.driver.moved = space.lifted(fits.x[0]), True
         whole.begin(strength, job.tol, int(fits.iterations[0]))

@@ -1,8 +1,8 @@
 """With a penalty that selects columns, solves on those that are in the model or about to enter.
 
-A dual point of that part is one of the whole, with the same gap, unless it pulls some other column
-away from zero. So one product with all of X both ends the proofs of several strengths and chooses
-the columns for the next.
+A dual point of that restricted problem is one of the whole, with the same gap, unless some other
+column's gradient passes its kink. So one product with all of X both ends the proofs of several
+strengths and chooses the columns for the next.
 """
 
 from collections.abc import Iterator
@@ -140,14 +140,14 @@ class Screening:
         columns = problem.penalty.completed(
             columns if len(columns) else np.array([ratios.argmax()])
         )
-        self.descent, self.kept = None, np.append(columns, len(ratios))  # frees the last part first
+        self.descent, self.kept = None, np.append(columns, len(ratios))  # frees the last copy first
         if 2 * len(columns) < len(ratios):
-            part = problem.columns(columns)
-            self.descent = Descent(part, self.x[self.kept], self.job, self._lift)
+            restricted = problem.columns(columns)
+            self.descent = Descent(restricted, self.x[self.kept], self.job, self._lift)
 
-    def _lift(self, part: Array) -> Array:
+    def _lift(self, kept: Array) -> Array:
         x = np.zeros(self.problem.shape)
-        x[self.kept] = part
+        x[self.kept] = kept
         return x
 
 

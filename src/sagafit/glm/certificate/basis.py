@@ -20,6 +20,7 @@ class Basis:
     Attributes:
         vectors: The directions, as columns.
         doubtful: The places among `entries` that the matrix could not tell from the others.
+        ignored: The places that it leaves out, such as one class of each column.
         null: Directions that move no row: a random mix of all the doubtful ones, or each of them.
         refined: Whether `vectors` has gained a doubtful direction.
     """
@@ -30,9 +31,9 @@ class Basis:
         """`matrix` is for columns less their `centre`. `raw` is the scale of its rounding."""
         self.entries, self.ridge, self.K, self._centre = entries, ridge, K, centre
         self.sizes = np.sqrt(raw + centre**2 * raw[-1])
-        self.implied = _implied(entries, K, raw, ridge)
+        self.ignored = _implied(entries, K, raw, ridge)
         scales = 1 / np.sqrt(raw + ridge + 1e-300)
-        scales[self.implied] = 0.0
+        scales[self.ignored] = 0.0
         scaled = matrix * scales
         scaled *= scales[:, None]
         scaled.flat[:: len(scales) + 1] += ridge * scales**2
@@ -48,6 +49,11 @@ class Basis:
         self.null: list[Array] = []
         self.refined, self._matrix = False, matrix
         self.condition = 1 / root[rank - 1, rank - 1] ** 2 if rank else math.inf
+
+    def ignore(self, places: Array) -> None:
+        """Leave out the doubtful places that this mask marks."""
+        self.ignored = np.append(self.ignored, self.doubtful[places[self.doubtful]])
+        self.doubtful = self.doubtful[~places[self.doubtful]]
 
     def null_space(self) -> Array:
         """A direction for each doubtful place, as accurate as the matrix allows."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sagafit.glm.certificate.basis import Basis
-from sagafit.glm.constants import LARGEST_MATRIX, WELL_CONDITIONED
+from sagafit.glm.constants import LARGEST_MATRIX, MOST_REFINED, WELL_CONDITIONED
 from sagafit.glm.gram import hessian
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import (
@@ -99,6 +99,8 @@ class Corrector:
         least_squares = rows.quadratic and penalty.smooth and not penalty.has_l2
         for attempt in range(3):
             basis = self._basis(entries, ridge, proof.exact and not attempt)
+            if len(basis.doubtful) > MOST_REFINED:  # those with a penalty can do without
+                basis.ignore(~binding.unpenalised)
             if len(basis.doubtful) or (least_squares and basis.condition > WELL_CONDITIONED):
                 rows.precise = True
                 again = (CORRECT, np.zeros(len(step))) if attempt else (EVALUATE, self.point.x)
@@ -136,7 +138,7 @@ class Corrector:
         rest *= 1.5 if basis.refined else 1.01  # the basis is not exactly orthonormal
         self._record(proof, gradient, errors, max(sums[ENERGY], 0.0), rest)
         met = np.ones(len(entries), bool)
-        met[basis.implied] = met[basis.doubtful] = False
+        met[basis.ignored] = met[basis.doubtful] = False
         met |= unpenalised
         proof.gradient[entries[met]] = aims[met]
         proof.error[entries[met]] = rest * np.sqrt(ridge[met])

@@ -51,7 +51,7 @@ class Certificate(Struct):
     # What was found.
     gap: float
     estimate: float  # what the gap will be if the correction costs nothing
-    blur: float  # the length of the predictions' rounding, in the Hessian's norm
+    rounding_bound: float  # the length of the predictions' rounding, in the Hessian's norm
     energy: float  # the squared length of the correction, likewise
     scale: float  # of the dual point
     drift: float  # times SPREAD: how far the correction may have moved any other gradient
@@ -81,12 +81,15 @@ def prove() -> Any:
         """Set the gap, unless even its estimate is above `hope`. Zero is always a dual point."""
         rows = point.rows
         proof.corrected = proof.kept = proof.has_step = proof.polishes = False
-        proof.blur, proof.energy = _blur(point), 0.0
+        proof.rounding_bound, proof.energy = _rounding_bound(point), 0.0
         proof.gap = proof.estimate = math.inf
         if hope >= 0 or proof.wide:
             _centre(proof, point)
             proof.estimate = _gap(proof, point, goal)
-        proof.gap, proof.scale = point.objective + proof.blur * (proof.blur + rows.magnitude), 0.0
+        proof.gap, proof.scale = (
+            point.objective + proof.rounding_bound * (proof.rounding_bound + rows.magnitude),
+            0.0,
+        )
         if proof.estimate > hope and not proof.wide:
             return 0.0
         if proof.simple and proof.estimate < math.inf:
@@ -113,7 +116,7 @@ def prove() -> Any:
 
 
 @inline
-def _blur(point: Iterate) -> float:
+def _rounding_bound(point: Iterate) -> float:
     rows, sums, typical, largest = point.rows, point.rows.sums, 0.0, 0.0
     for j in range(0 if rows.precise else rows.d + 1):
         for a in range(j * rows.K, j * rows.K + rows.K):
@@ -175,7 +178,12 @@ def _intercept_step(proof: Certificate, point: Iterate) -> float:
 def _gap(proof: Certificate, point: Iterate, goal: float) -> float:
     """Of the dual point as it is, or scaled into the penalty's slopes. The better is kept."""
     rows: Rows = point.rows
-    penalty, K, x, length = point.penalty, rows.K, point.x, math.sqrt(proof.energy) + proof.blur
+    penalty, K, x, length = (
+        point.penalty,
+        rows.K,
+        point.x,
+        math.sqrt(proof.energy) + proof.rounding_bound,
+    )
     of_rows = (0.5 if rows.quadratic else 1.5) * length * length
     scale = 1.0
     gap = of_rows + fenchel_gap(penalty, K, x, proof.gradient, proof.error, scale, proof.spare)

@@ -27,7 +27,7 @@ def update_cost(H: Hessian, count: int) -> float:
     for m in range(count):
         a = H.order[m]
         kept += H.places[a] > 0
-        stale |= H.places[a] > 0 and H.factored[a] != H.bend[a] + H.extra[a]
+        stale |= H.places[a] > 0 and H.factored[a] != H.ridge[a] + H.extra[a]
     changes = count + H.rank - 2 * kept
     return (changes / 5 + stale) * count * (count + 20.0) + H.regret * stale
 
@@ -68,8 +68,8 @@ def _line(H: Hessian, penalty: Terms, a: int, damping: float, first: int, out: P
             b, _ = member(penalty, position, H.K)
             if H.places[b] > first:
                 out[H.places[b] - 1] -= H.radial[a] * H.radial[b]
-    out[H.places[a] - 1] += H.extra[a] + H.bend[a] + damping * (H.diagonal[a] + H.bend[a])
-    H.factored[a] = H.bend[a] + H.extra[a]
+    out[H.places[a] - 1] += H.extra[a] + H.ridge[a] + damping * (H.diagonal[a] + H.ridge[a])
+    H.factored[a] = H.ridge[a] + H.extra[a]
 
 
 @inline

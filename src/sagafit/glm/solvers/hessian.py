@@ -38,9 +38,9 @@ class Hessian(Struct):
     slope: Pointer  # the quadratic's gradient there
     left: Pointer  # the penalty's slopes there
     right: Pointer
-    bend: Pointer  # the penalty's Hessian there
+    ridge: Pointer  # the penalty's Hessian there
     radial: Pointer
-    factored: Pointer  # the `bend` that is in the factor
+    factored: Pointer  # the `ridge` that is in the factor
     remaining: Pointer  # of conjugate gradients
     solved: Pointer
     direction: Pointer
@@ -72,7 +72,7 @@ class Hessian(Struct):
     curvatures: Pointer  # weighted
     predictions: Pointer  # their change, times those curvatures
     state: int  # of the random order of sweeps
-    face_step: Code  # compiled only if they are needed
+    active_set_step: Code  # compiled only if they are needed
     sweep: Code
     problem: Problem
 
@@ -181,7 +181,7 @@ def _centre_matrix(H: Hessian) -> None:
 
 
 @inline
-def push(H: Hessian, j: int, change: float) -> None:
+def scatter(H: Hessian, j: int, change: float) -> None:
     """For COLUMNS: move the predictions."""
     values, indices, predictions, curvatures = H.values, H.indices, H.predictions, H.curvatures
     for position in range(H.starts[j], H.starts[j + 1]):
@@ -190,8 +190,8 @@ def push(H: Hessian, j: int, change: float) -> None:
 
 
 @inline
-def pull(H: Hessian, j: int, moved: float) -> float:
-    """For COLUMNS: how a slope has changed. `moved` is the sum of mean·change that was pushed."""
+def gather(H: Hessian, j: int, moved: float) -> float:
+    """For COLUMNS: how a slope has changed. `moved` is the sum of mean·change that was scattered."""
     values, indices, predictions, change = H.values, H.indices, H.predictions, 0.0
     for position in range(H.starts[j], H.starts[j + 1]):
         change += values[position] * predictions[indices[position]]
@@ -213,11 +213,11 @@ def times(H: Hessian, rows: Rows, v: Pointer, out: Pointer, free_only: bool) -> 
         moved = 0.0
         for j in range(last):
             if v[j] and diagonal[j]:
-                push(H, j, v[j])
+                scatter(H, j, v[j])
                 moved += H.mean[j] * v[j]
         for j in range(last):
             if diagonal[j] and (H.left[j] == H.right[j] or not free_only):
-                out[j] = pull(H, j, moved)
+                out[j] = gather(H, j, moved)
         out[last] = diagonal[last] * v[last]
     else:
         copy(size, v, H.spare)

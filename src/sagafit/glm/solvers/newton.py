@@ -60,7 +60,7 @@ class Newton(Struct):
     before: Pointer  # the gradient there
     step: Pointer
     aim: Pointer
-    bend: Pointer
+    ridge: Pointer
     radial: Pointer
     model: Quadratic
     propose: Code
@@ -77,7 +77,7 @@ class Newton(Struct):
     work: float  # when that step was proposed
     moves: Pointer  # L-BFGS's pairs, of x and of the loss's gradient
     turns: Pointer
-    bent: Pointer  # the turns with the penalty's, in the free coefficients
+    whole_turns: Pointer  # the turns with the penalty's, in the free coefficients
     weights: Pointer
     pairs: int
     past: Pointer  # x and its gradient at the last three strengths
@@ -87,7 +87,7 @@ class Newton(Struct):
         size, codes = math.prod(problem.shape), (address(propose()), address(advance()))
         super().__init__(*np.zeros((6, size)), model, *codes, share, 0.0, slack)
         memory = MEMORY * (model.form == MATRIX or model.by_class)
-        self.moves, self.turns, self.bent = np.empty((3, memory * size))
+        self.moves, self.turns, self.whole_turns = np.empty((3, memory * size))
         self.weights, self.past = np.empty(2 * MEMORY), np.empty(6 * size * (memory > 0))
         self.accuracy = 1e-3
 
@@ -195,22 +195,22 @@ def decrement(point: Iterate) -> float:
 def _first_loop(newton: Newton, point: Iterate, count: int) -> None:
     """Move the start of the step along past moves, and its gradient with it."""
     size, K, residual = point.size, point.rows.K, newton.step
-    primal.hessian(point.penalty, K, point.x, newton.bend, newton.radial)
+    primal.hessian(point.penalty, K, point.x, newton.ridge, newton.radial)
     for a in range(size):
         residual[a] = point.gradient[a] + point.left[a] if point.left[a] == point.right[a] else 0.0
     for age in range(count):
         slot = (newton.pairs - 1 - age) % MEMORY
-        move, bent = at(newton.moves, slot * size), at(newton.bent, slot * size)
-        copy(size, at(newton.turns, slot * size), bent)
-        primal.add_hessian_times(point.penalty, K, newton.bend, newton.radial, move, bent)
-        whole = dot(size, move, bent)
+        move, whole_turns = at(newton.moves, slot * size), at(newton.whole_turns, slot * size)
+        copy(size, at(newton.turns, slot * size), whole_turns)
+        primal.add_hessian_times(point.penalty, K, newton.ridge, newton.radial, move, whole_turns)
+        whole = dot(size, move, whole_turns)
         for a in range(size):
-            bent[a] = bent[a] if point.left[a] == point.right[a] else 0.0
-        curvature = dot(size, move, bent)
+            whole_turns[a] = whole_turns[a] if point.left[a] == point.right[a] else 0.0
+        curvature = dot(size, move, whole_turns)
         inverse = 1 / curvature if abs(curvature - whole) < whole / 10 else 0.0
         weight = inverse * dot(size, move, residual)
         newton.weights[2 * slot], newton.weights[2 * slot + 1] = weight, inverse
-        axpy(size, -weight, bent, residual)
+        axpy(size, -weight, whole_turns, residual)
         axpy(size, -weight, at(newton.turns, slot * size), newton.aim)
         axpy(size, -weight, move, newton.start)
     for j in range(point.rows.d):
@@ -221,17 +221,17 @@ def _first_loop(newton: Newton, point: Iterate, count: int) -> None:
 
 @inline
 def _second_loop(newton: Newton, point: Iterate, count: int) -> None:
-    """The step keeps to the face on which the plain one ended."""
+    """The step keeps to the active set on which the plain one ended."""
     size, K, step, end = point.size, point.rows.K, newton.step, point.end
     for a in range(size):
         step[a] = end[a] - newton.start[a]
     for age in range(count - 1, -1, -1):
         slot = (newton.pairs - 1 - age) % MEMORY
-        along = newton.weights[2 * slot + 1] * dot(size, at(newton.bent, slot * size), step)
+        along = newton.weights[2 * slot + 1] * dot(size, at(newton.whole_turns, slot * size), step)
         axpy(size, -newton.weights[2 * slot] - along, at(newton.moves, slot * size), step)
-    primal.subgradients(point.penalty, K, end, point.gradient, newton.bend, newton.radial)
+    primal.subgradients(point.penalty, K, end, point.gradient, newton.ridge, newton.radial)
     for a in range(size):
-        newton.aim[a] = point.x[a] + step[a] if newton.bend[a] == newton.radial[a] else end[a]
+        newton.aim[a] = point.x[a] + step[a] if newton.ridge[a] == newton.radial[a] else end[a]
     primal.confine(point.penalty, K, end, newton.aim)
     copy(size, newton.aim, end)
     for k in range(K):  # the intercept makes up for what was held back
@@ -281,7 +281,7 @@ def advance() -> Any:
 def _follow_matrix(newton: Newton, point: Iterate) -> bool:
     """Update a squared loss without a pass, unless that would lose too many digits."""
     rows, H, last = point.rows, newton.model.blocks[0], point.size - 1
-    step, image, magnitude = newton.aim, newton.bend, rows.magnitude
+    step, image, magnitude = newton.aim, newton.ridge, rows.magnitude
     for j in range(last + 1):
         step[j] = newton.step[j]
         magnitude += rows.columns[LENGTH, j] * abs(step[j])

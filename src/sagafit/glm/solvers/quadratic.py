@@ -38,10 +38,10 @@ class Quadratic(Struct):
 
     def prepare(self, problem: Problem) -> None:
         """Compile what this problem's penalty needs."""
-        face_step = address(subproblem.face_step())
+        active_set_step = address(subproblem.active_set_step())
         sweep = 0 if problem.penalty.smooth else address(subproblem.sweep())
         for block in self.blocks:
-            block.face_step, block.sweep = face_step, sweep or block.sweep
+            block.active_set_step, block.sweep = active_set_step, sweep or block.sweep
 
     def build(self, rows: Rows, share: float) -> None:
         """At the last evaluation, from a sample of the rows."""

@@ -19,7 +19,7 @@ from sagafit.penalties.terms import L2
 
 
 class RowSpace:
-    """`part` is the smaller problem. Unpenalised columns beside penalised ones come first in it."""
+    """`reduced` is the smaller problem. Unpenalised columns beside penalised ones come first in it."""
 
     @staticmethod
     def suits(problem: Problem) -> bool:
@@ -44,15 +44,15 @@ class RowSpace:
         penalty = build_penalty(
             d, 0.0, intercept=design.fit_intercept, factors=factors, strength=l2.max()
         )
-        self.part = Problem(
+        self.reduced = Problem(
             part, whole.y, whole.offset, whole.loss, penalty.at(whole.penalty.strength)
         )
 
     def projected(self, x: Array) -> Array:
-        """A model with the same predictions, in the part's columns."""
+        """A model with the same predictions, in the reduced columns."""
         rank, w = len(self._factor), x[:-1].copy()
         if not w.any():
-            return np.vstack([np.zeros((self.part.shape[0] - 1, x.shape[1])), x[-1]])
+            return np.vstack([np.zeros((self.reduced.shape[0] - 1, x.shape[1])), x[-1]])
         w[self._copied] = 0.0
         z = self.whole.design.matrix.times(w) - self._centre @ w
         mix = scipy.linalg.solve_triangular(self._factor[:, :rank], z[self._pivots[:rank]], "T")

@@ -1,6 +1,7 @@
 """Minimises a quadratic plus the penalty.
 
-Coordinate descent finds which coefficients are free: those at no kink and no bound. Conjugate
+Coordinate descent finds which coefficients are free: those at no kink and no bound, the active
+set. Conjugate
 gradients solve for them, in one iteration if the Hessian is a matrix and has been factored.
 """
 
@@ -18,8 +19,8 @@ from sagafit.glm.solvers.hessian import (
     PRODUCTS,
     Hessian,
     centre,
-    pull,
-    push,
+    gather,
+    scatter,
     times,
     uncentre,
 )
@@ -66,7 +67,7 @@ def minimise() -> Any:
             else:
                 steps = free > held and (H.form == PRODUCTS or (turn > 0 and not stepped))
             if penalty.smooth or (steps and not failed):
-                failed = not invoke(H.face_step, H, rows, penalty, count, target)
+                failed = not invoke(H.active_set_step, H, rows, penalty, count, target)
                 H.swept, stepped, failures = 0.0, True, failures + failed
                 if penalty.smooth or failures > 3:
                     break
@@ -116,11 +117,11 @@ def _rounding(H: Hessian) -> float:
 def _measure(H: Hessian, penalty: Terms) -> tuple[float, float, int]:
     """The squared residuals of the free and of the held coefficients, and how many are free."""
     primal.subgradients(penalty, H.K, H.w, H.slope, H.left, H.right)
-    primal.hessian(penalty, H.K, H.w, H.bend, H.radial)
+    primal.hessian(penalty, H.K, H.w, H.ridge, H.radial)
     free, held, count = 0.0, 0.0, 0
     for a in range(H.size):
         residual = primal.residual(H.slope[a], H.left[a], H.right[a])
-        square = residual * residual / (H.diagonal[a] + H.extra[a] + H.bend[a])
+        square = residual * residual / (H.diagonal[a] + H.extra[a] + H.ridge[a])
         is_free = H.left[a] == H.right[a]
         H.remaining[a], H.order[count] = -residual, a
         free, held, count = free + square * is_free, held + square * (not is_free), count + is_free
@@ -128,7 +129,7 @@ def _measure(H: Hessian, penalty: Terms) -> tuple[float, float, int]:
 
 
 @kernel
-def face_step() -> Any:
+def active_set_step() -> Any:
     def loop(H: Hessian, rows: Rows, penalty: Terms, count: int, target: float) -> float:
         """Newton's step in the free coefficients, up to their kinks. Returns whether it gained."""
         size, K, w, move, trial, change = H.size, H.K, H.w, H.move, H.solved, H.direction
@@ -161,11 +162,11 @@ def face_step() -> Any:
             for a in range(size):
                 change[a] = trial[a] = w[a] + length * move[a]
             primal.confine(penalty, K, w, trial)
-            bent = H.form == COLUMNS
+            clipped = H.form == COLUMNS
             for a in range(size):
-                bent |= trial[a] != change[a] and (length > first or len(penalty.ends) > 0)
+                clipped |= trial[a] != change[a] and (length > first or len(penalty.ends) > 0)
                 change[a], H.image[a] = trial[a] - w[a], length * H.response[a]
-            if bent:
+            if clipped:
                 times(H, rows, change, H.image, False)
             rise = dot(size, change, H.slope) + dot(size, change, H.image) / 2
             if rise + primal.change(penalty, K, w, trial) < 0:
@@ -193,7 +194,7 @@ def _conjugate_gradients(H: Hessian, rows: Rows, penalty: Terms, count: int, tar
             H.regret += (turn > 0) * (H.cost + count * count / 3)
         else:
             for a in range(size):
-                solved[a] = remaining[a] / (H.diagonal[a] + H.extra[a] + H.bend[a])
+                solved[a] = remaining[a] / (H.diagonal[a] + H.extra[a] + H.ridge[a])
         gain = dot(size, remaining, solved)
         ratio, noise, squares = gain / before, 0.0, 0.0
         for a in range(size):
@@ -205,7 +206,7 @@ def _conjugate_gradients(H: Hessian, rows: Rows, penalty: Terms, count: int, tar
             break
         times(H, rows, direction, image, True)
         copy(size, image, solved)
-        primal.add_hessian_times(penalty, H.K, H.bend, H.radial, direction, solved)
+        primal.add_hessian_times(penalty, H.K, H.ridge, H.radial, direction, solved)
         length = gain / max(dot(size, direction, solved), 1e-15 * squares)
         before, gained, residual, beyond = gain, gained + length * gain, 0.0, 0.0
         for a in range(size):
@@ -213,7 +214,7 @@ def _conjugate_gradients(H: Hessian, rows: Rows, penalty: Terms, count: int, tar
             H.response[a] += length * image[a]
             remaining[a] -= length * solved[a] * (H.left[a] == H.right[a])
             solved[a] = 0.0
-            residual += remaining[a] * remaining[a] / (H.diagonal[a] + H.extra[a] + H.bend[a])
+            residual += remaining[a] * remaining[a] / (H.diagonal[a] + H.extra[a] + H.ridge[a])
         for m in range(0 if penalty.smooth else count):
             a = H.order[m]
             excess = H.move[a] - clip(H.move[a], H.below[a], H.above[a])
@@ -319,14 +320,14 @@ def _sweep_columns(H: Hessian, rows: Rows, penalty: Terms, count: int, target: f
         for m in range(busy):
             j = H.order[m]
             step, reads = H.steps[j], j < last and H.diagonal[j] > 0
-            slope = H.slope[j] + (pull(H, j, moved) if reads else 0.0)
+            slope = H.slope[j] + (gather(H, j, moved) if reads else 0.0)
             value = prox(penalty, column(penalty, j), w[j] - step * slope, step)
             change, w[j], cost = value - w[j], value, 20.0 + reads * (H.starts[j + 1] - H.starts[j])
             gain, spent = gain + change * change / step, spent + cost
             gains[j] = change * change / (step * cost)
             H.slope[j] += change * (H.extra[j] if reads else 1 / step)
             if reads and change:
-                push(H, j, change)
+                scatter(H, j, change)
                 moved += H.mean[j] * change
         work += spent
         if busy == count:
@@ -338,7 +339,7 @@ def _sweep_columns(H: Hessian, rows: Rows, penalty: Terms, count: int, target: f
                 H.order[m], H.order[kept], kept = H.order[kept], H.order[m], kept + 1
         busy = kept if kept and work < whole else count
     for j in range(last):
-        H.slope[j] += pull(H, j, moved) if H.diagonal[j] else 0.0
+        H.slope[j] += gather(H, j, moved) if H.diagonal[j] else 0.0
     return work
 
 
