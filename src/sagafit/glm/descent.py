@@ -17,7 +17,8 @@ from sagafit.glm.plan import Curvature, plan
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import SPREAD
 from sagafit.glm.solvers.hessian import MATRIX
-from sagafit.glm.solvers.newton import Iterate, Newton
+from sagafit.glm.solvers.iterate import Iterate
+from sagafit.glm.solvers.newton import Newton
 from sagafit.glm.solvers.quadratic import Quadratic, first_share, matrix_cost
 from sagafit.jit import Array
 from sagafit.runs.ledger import Ledger

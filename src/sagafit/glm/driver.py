@@ -16,15 +16,8 @@ from sagafit.glm.rows import (
     total,
 )
 from sagafit.glm.solvers.hessian import MATRIX
-from sagafit.glm.solvers.newton import (
-    Iterate,
-    Newton,
-    decrement,
-    evaluate,
-    is_exact,
-    remember,
-    reprice,
-)
+from sagafit.glm.solvers.iterate import Iterate, decrement, evaluate, reprice
+from sagafit.glm.solvers.newton import Newton, is_exact, remember
 from sagafit.jit import EPSILON, inline, kernel, routine
 from sagafit.jit.blas import axpy, copy
 from sagafit.jit.intrinsics import at

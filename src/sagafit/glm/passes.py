@@ -132,6 +132,12 @@ def _sum(count: int, values: Pointer) -> float:
 
 
 @inline
+def _takes_residuals(rows: Rows) -> bool:
+    """Least squares keeps more digits if y joins the compensated sum, and the target is zero."""
+    return rows.precise and rows.quadratic and rows.task <= UPDATE and not len(rows.offset)
+
+
+@inline
 def _predict(
     rows: Rows, first: int, count: int, x: Pointer, z: Pointer, sizes: Pointer, buffer: Pointer
 ) -> None:
@@ -147,6 +153,8 @@ def _predict(
             axpy(K, 1.0, b, at(z, i * K))
     if rows.task <= UPDATE and len(rows.offset):
         axpy(count * K, 1.0, at(rows.offset, first * K), z)
+    if _takes_residuals(rows):
+        axpy(count, -1.0, at(rows.y, first), z)
     if rows.precise:
         out, point = carray(z, (count, K)), carray(x, (rows.d + 1, K))
         invoke(rows.compensated, rows.matrix, first, True, out, point, carray(sizes, (count, K)))
@@ -154,13 +162,13 @@ def _predict(
 
 @inline
 def _terms(
-    rows: Rows, first: int, count: int, z: Pointer, value: Pointer, slope: Pointer, second: Pointer
+    rows: Rows, y: Pointer, count: int, z: Pointer, value: Pointer, slope: Pointer, second: Pointer
 ) -> None:
     shape = count, rows.K
     invoke(
         rows.loss,
         carray(z, shape),
-        carray(at(rows.y, first), count),
+        carray(y, count),
         carray(value, count),
         carray(slope, shape),
         carray(second, shape),
@@ -185,7 +193,11 @@ def _evaluate(
     values, before, each = spare, at(spare, count * K), weights
     if rows.task == UPDATE:
         copy(count * K, slopes, before)
-    _terms(rows, first, count, z, values, slopes, curvatures)
+    y = at(rows.y, first)
+    if _takes_residuals(rows):
+        y = u
+        fill(count, 0.0, y)
+    _terms(rows, y, count, z, values, slopes, curvatures)
     if not rows.concordant:
         copy(count * K, z, at(rows.z, first * K))
     loss = 0.0
@@ -284,7 +296,7 @@ def _check(
         for i in range(count):
             change[i] += math.copysign(4 * EPSILON * abs(z[i]), change[i])
             sizes[i] = z[i] + 1.5 * change[i]
-        _terms(rows, first, count, sizes, at(spare, count), spare, at(spare, 2 * count))
+        _terms(rows, at(rows.y, first), count, sizes, at(spare, count), spare, at(spare, 2 * count))
     limit = math.inf if rows.quadratic else TRUSTED / min(K, 2)
     for i in range(count):
         row, fails = i * K, False

@@ -28,7 +28,7 @@ from sagafit.glm.rows import (
     error,
     total,
 )
-from sagafit.glm.solvers.newton import Iterate
+from sagafit.glm.solvers.iterate import Iterate
 from sagafit.jit import EPSILON, inline, kernel, routine
 from sagafit.jit.blas import LOWER, N, dpotrf, dtrtri
 from sagafit.jit.struct import Code, Pointer, Struct, address, call_python, struct

@@ -191,7 +191,7 @@ def scatter(H: Hessian, j: int, change: float) -> None:
 
 @inline
 def gather(H: Hessian, j: int, moved: float) -> float:
-    """For COLUMNS: how a slope has changed. `moved` is the sum of mean·change that was scattered."""
+    """For COLUMNS: how a slope has changed. `moved` is Σ mean·change over the scatters."""
     values, indices, predictions, change = H.values, H.indices, H.predictions, 0.0
     for position in range(H.starts[j], H.starts[j + 1]):
         change += values[position] * predictions[indices[position]]

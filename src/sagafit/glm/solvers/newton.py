@@ -11,47 +11,18 @@ import numpy as np
 
 from sagafit.glm.constants import FORCING, GOOD_RATE, MEMORY, NEAR, REACH, SAMPLE_GROWTH
 from sagafit.glm.problem import Problem
-from sagafit.glm.rows import EVALUATE, LENGTH, LOSS, Rows, sweep
+from sagafit.glm.rows import LENGTH, Rows
 from sagafit.glm.solvers import quadratic
 from sagafit.glm.solvers.hessian import COLUMNS, MATRIX, times
+from sagafit.glm.solvers.iterate import Iterate, decrement, evaluate
+from sagafit.glm.solvers.line_search import search
 from sagafit.glm.solvers.quadratic import Quadratic
-from sagafit.jit import EPSILON, inline, kernel, routine
+from sagafit.jit import inline, kernel
 from sagafit.jit.blas import axpy, copy, dot
 from sagafit.jit.intrinsics import at
 from sagafit.jit.struct import Code, Pointer, Struct, address, struct
 from sagafit.penalties import primal
-from sagafit.penalties.terms import LOWER, UPPER, Terms, clip, column
-
-
-@struct
-class Iterate(Struct):
-    """A point, and what its last evaluation found."""
-
-    x: Pointer
-    gradient: Pointer
-    left: Pointer  # the penalty's slopes
-    right: Pointer
-    end: Pointer  # of the next step
-    zeros: Pointer
-    size: int
-    rows: Rows
-    penalty: Terms
-    loss: float
-    objective: float
-    decrement: float  # twice what the next step is expected to gain
-
-
-@routine
-def evaluate(point: Iterate) -> None:
-    sweep(point.rows, EVALUATE, point.x, point.gradient)
-    point.loss = point.rows.sums[LOSS]
-
-
-@inline
-def reprice(point: Iterate) -> None:
-    penalty, K = point.penalty, point.rows.K
-    point.objective = point.loss + primal.change(penalty, K, point.zeros, point.x)
-    primal.subgradients(penalty, K, point.x, point.gradient, point.left, point.right)
+from sagafit.penalties.terms import LOWER, UPPER, clip, column
 
 
 @struct
@@ -71,6 +42,7 @@ class Newton(Struct):
     damping: float  # see `Hessian`
     accuracy: float  # of a step with a matrix from all rows
     shortened: bool  # the last step was
+    slow: bool  # it was whole, and near the end, but left most of the decrement
     built: float  # the objective at the last Hessian; one from far above it is worth less
     fresh: bool  # the Hessian belongs to the current point
     planned: float  # the decrement of the last step, or 0
@@ -124,6 +96,7 @@ def propose() -> Any:
         )
         if model.form == MATRIX:
             accuracy = newton.accuracy if model.share == 1 else 1e-3
+            accuracy = 1e-15 if newton.slow else accuracy  # a weak direction has a small residual
         for k in range(len(model.blocks)):
             model.blocks[k].damping = _damping(newton, point)
         for _ in range(2):
@@ -181,14 +154,6 @@ def _foresee(newton: Newton, size: int) -> None:
         b = size + a
         newton.moves[first + a] = 2 * newest[a] - 3 * middle[a] + oldest[a]
         newton.turns[first + a] = 2 * newest[b] - 3 * middle[b] + oldest[b]
-
-
-@routine
-def decrement(point: Iterate) -> float:
-    rise = primal.change(point.penalty, point.rows.K, point.x, point.end)
-    for a in range(point.size):
-        rise += point.gradient[a] * primal.difference(point.end[a], point.x[a])
-    return -rise
 
 
 @inline
@@ -251,30 +216,39 @@ def advance() -> Any:
             newton.start[a], newton.before[a] = point.x[a], point.gradient[a]
             newton.step[a] = point.end[a] - point.x[a]
         exact = rows.quadratic and is_exact(newton, rows)
-        length = 1.0 if exact and _follow_matrix(newton, point) else _search(newton, point)
+        near, length = min(point.decrement, newton.planned) < NEAR * point.objective, 1.0
+        if not (exact and _follow_matrix(newton, point)):
+            patient = near or newton.damping > 1 or rows.straightens or not rows.concordant
+            length = search(point, newton.start, newton.step, patient)
         if (model.form == MATRIX or model.by_class) and not exact and length:
             first = newton.pairs % MEMORY * size
             for a in range(size):
                 newton.moves[first + a] = point.x[a] - newton.start[a]
                 newton.turns[first + a] = point.gradient[a] - newton.before[a]
             newton.pairs += 1
-        rate = point.decrement / newton.planned if newton.planned > 0 else GOOD_RATE**0.5
-        wasted = 1 - min(max(math.log(rate) / math.log(GOOD_RATE), 0.0), 1.0) if rate > 0 else 1.0
-        wasted *= (
-            min(10 * newton.built / point.objective - 9, 4.0)
-            if model.by_class and newton.built > point.objective
-            else 1.0
-        )
-        newton.regret += (rows.work - newton.work + 100 * size) * (wasted if length == 1 else 2)
-        newton.shortened = length < 0.3 and not rows.quadratic
-        if newton.shortened:
-            newton.damping = min(max(3 * newton.damping, REACH), 10.0)
-        else:
-            newton.damping *= (newton.damping > REACH / 30) / 2
-        newton.planned, newton.fresh = point.decrement, newton.fresh and not length
+        _learn(newton, point, length)
         return length
 
     return loop
+
+
+@inline
+def _learn(newton: Newton, point: Iterate, length: float) -> None:
+    """What the step says of the Hessian, and of the damping."""
+    rows = point.rows
+    rate = point.decrement / newton.planned if newton.planned > 0 else GOOD_RATE**0.5
+    wasted = 1 - min(max(math.log(rate) / math.log(GOOD_RATE), 0.0), 1.0) if rate > 0 else 1.0
+    if newton.model.by_class and newton.built > point.objective:
+        wasted *= min(10 * newton.built / point.objective - 9, 4.0)
+    newton.regret += (rows.work - newton.work + 100 * point.size) * (wasted if length == 1 else 2)
+    newton.slow = rate > 0.5 and length == 1 and point.decrement < NEAR * point.objective
+    # A loss with straight parts has short steps by its nature.
+    newton.shortened = length < (0.3 if rows.concordant else 1e-3) and not rows.quadratic
+    if newton.shortened:
+        newton.damping = min(max(3 * newton.damping, REACH), 10.0)
+    else:
+        newton.damping *= (newton.damping > REACH / 30) / 2
+    newton.planned, newton.fresh = point.decrement, newton.fresh and not length
 
 
 @inline
@@ -297,50 +271,3 @@ def _follow_matrix(newton: Newton, point: Iterate) -> bool:
     copy(last + 1, point.end, point.x)
     point.loss, rows.magnitude, rows.current = loss, magnitude, False
     return True
-
-
-@inline
-def _search(newton: Newton, point: Iterate) -> float:
-    """Slopes decide where rounding hides the objective's change.
-
-    A loss that straightens, or a far row, has nearly a kink. The search then goes on to the
-    bottom of the line, where the next Hessian will see it.
-    """
-    rows, size, K, x, expected = point.rows, point.size, point.rows.K, point.x, point.decrement
-    loss, objective, damping = point.loss, point.objective, rows.damping
-    of_penalty = primal.change(point.penalty, K, newton.start, point.end)
-    low, high, below, above, length = 0.0, 1.0, -expected, 0.0, 1.0
-    tiny = expected <= 1e-20 * objective
-    thorough = (
-        rows.straightens
-        or newton.damping > 1
-        or expected < NEAR * objective
-        or newton.planned < NEAR * objective
-    )
-    for trial in range(2 if tiny else 100 if thorough else 8):
-        for a in range(size):
-            x[a] = point.end[a] if length == 1 else newton.start[a] + length * newton.step[a]
-        rows.damping = min(damping * (min(1 / length, 10) if trial else 0.1), 1.0)
-        evaluate(point)
-        slope = dot(size, point.gradient, newton.step) + of_penalty
-        rise = point.loss - loss + primal.change(point.penalty, K, newton.start, x)
-        good = rise <= -1e-4 * length * expected - 8 * EPSILON * objective
-        good |= slope <= 0 and rise < math.inf and expected > 0
-        good |= rise <= 1e-12 * objective and (slope <= expected / 2 or tiny)
-        if good and not tiny and trial < 90 and (rows.straightens or (thorough and trial > 2)):
-            good = slope <= expected / 10 and (
-                trial == 0 or slope >= -expected / 10 or high - low < 1e-14 * high
-            )
-        if good:
-            return length
-        if slope <= 0 and rise < math.inf:
-            low, below = length, slope
-        else:
-            high, above = length, slope
-        share = below / (below - above)
-        length = low + (high - low) * (
-            min(share, 0.5 if trial % 2 == 0 else 0.9) if share > 0.1 else 0.5 if low else 0.1
-        )
-    copy(size, newton.start, x)
-    evaluate(point)
-    return 0.0

@@ -13,13 +13,16 @@ from sagafit.glm.constants import LARGEST_MATRIX
 from sagafit.glm.design import Design
 from sagafit.glm.matrix import Dense
 from sagafit.glm.problem import Problem
+from sagafit.glm.rows import SPREAD
 from sagafit.jit import Array
 from sagafit.penalties import build_penalty
 from sagafit.penalties.terms import L2
 
+_HUGE = 1e6
+
 
 class RowSpace:
-    """`reduced` is the smaller problem. Unpenalised columns beside penalised ones come first in it."""
+    """In the `reduced` problem, the columns that are copied as they are come first."""
 
     @staticmethod
     def suits(problem: Problem) -> bool:
@@ -33,6 +36,8 @@ class RowSpace:
         self.whole, self._copied = whole, _copied(whole)
         self._centre = design.means * design.fit_intercept
         self._metric = l2.max() / np.where(l2 > 0, l2, np.inf) if l2.any() else np.ones(1)
+        if len(self._copied):
+            self._metric[self._copied] = 0.0
         products = matrix.row_products(self._centre, np.sqrt(self._metric))
         factor, order, rank, _ = scipy.linalg.lapack.dpstrf(products, overwrite_a=True)
         self._factor, self._pivots = np.triu(factor[: max(rank, 1)]), order - 1
@@ -40,7 +45,7 @@ class RowSpace:
         rows = np.hstack([matrix.arrays[:, self._copied], self._factor.T[np.argsort(order)]])
         part = Design(Dense(rows, matrix.pool), design.weights, design.fit_intercept)
         d, copied = rows.shape[1], len(self._copied)
-        factors = np.arange(d) >= copied if copied else None
+        factors = np.append(l2[self._copied] / l2.max(), np.ones(d - copied)) if copied else None
         penalty = build_penalty(
             d, 0.0, intercept=design.fit_intercept, factors=factors, strength=l2.max()
         )
@@ -73,5 +78,11 @@ class RowSpace:
 
 
 def _copied(problem: Problem) -> Array:
+    """Columns whose inner products would drown the others': unpenalised ones, and huge ones."""
     l2 = problem.penalty.at(1.0).term(L2)
-    return np.flatnonzero((l2 == 0) & l2.any())
+    if not l2.any():
+        return np.empty(0, int)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        sizes = np.where(l2 > 0, problem.design.table[SPREAD, :-1] ** 2 / l2, np.inf)
+    usual = np.partition(sizes, -problem.n)[-problem.n] or np.inf
+    return np.flatnonzero((sizes > _HUGE * usual) | (l2 == 0))

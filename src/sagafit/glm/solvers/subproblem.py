@@ -59,7 +59,7 @@ def minimise() -> Any:
                 floor, enough = _rounding(H), FORCING * FORCING * (free + held)
                 target = min(max(floor, accuracy * accuracy * (free + held)), (free + held) / 4)
             # Beyond the cost of a pass, a new gradient is worth more than an exact step.
-            if not free + held > (enough if rows.work > until and not rows.quadratic else target):
+            if not free + held > (enough if rows.work > until and accuracy > 1e-4 else target):
                 break
             if H.form == MATRIX:
                 cost = min(cholesky.update_cost(H, count), cholesky.factor_cost(count))
