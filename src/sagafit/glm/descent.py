@@ -1,5 +1,6 @@
 """Runs the plan on all of a problem's columns: the Python side of the compiled driver."""
 
+import contextlib
 import math
 import time
 from collections.abc import Callable
@@ -10,7 +11,17 @@ import numpy as np
 
 from sagafit.glm import driver as compiled
 from sagafit.glm.certificate.gap import Certificate
-from sagafit.glm.constants import CHEAP, EAGER, GRAM_PASSES, PATIENCE, POLISHED, SETTLED
+from sagafit.glm.constants import (
+    CHEAP,
+    EAGER,
+    GRAM_PASSES,
+    HELPED,
+    MOST_HELPED,
+    PATIENCE,
+    POLISHED,
+    SETTLED,
+    SHARED,
+)
 from sagafit.glm.driver import ENDINGS, FACTS, Driver
 from sagafit.glm.fits import Fits
 from sagafit.glm.plan import Curvature, plan
@@ -57,51 +68,52 @@ class Descent:
         self.solver: Any = None  # if it is not Newton's method
         self.driver = driver = Driver(point, Certificate(problem, point))
         driver.unit, driver.cap, driver.max_iter = penalty.strength, job.cap, job.max_iter
-        driver.watched, driver.log, driver.moved = (
-            job.callback is not None,
-            np.empty((_LOG, 5)),
-            True,
-        )
+        driver.watched, driver.log = job.callback is not None, np.empty((_LOG, 5))
+        driver.moved = True
         self._take(0)
         driver.cold = not (driver.steps or job.on_path or x[:-1].any()) and penalty.has_l2
 
     def _take(self, place: int) -> None:
         """Change to a solver of the plan."""
-        driver, problem, rows = self.driver, self.problem, self.problem.rows
+        driver, rows = self.driver, self.problem.rows
         (chosen, budget), self.place, self.solver = self.plan[place], place, None
         budget = budget if place + 1 < len(self.plan) else math.inf
-        driver.steps, driver.budget, driver.until = (
-            isinstance(chosen, Curvature),
-            budget,
-            rows.work + budget,
-        )
-        driver.proof.eager, driver.idle = not driver.steps or rows.cost > EAGER, 0
-        driver.proof.has_step = False
-        if not driver.steps:
-            return
-        design, share, slack = problem.design, 1.0, 0.0
-        shared = rows.quadratic and chosen.form == MATRIX
-        # One Gram matrix of all rows ends a fit with the squared loss.
-        cheap = shared and matrix_cost(rows, False, 1.0) < GRAM_PASSES * rows.cost
-        if chosen.form == MATRIX and not (
-            cheap or (shared and (self.job.on_path or not driver.proof.simple))
-        ):
-            share = first_share(rows, chosen.by_class)
-        if shared and design.hessian is not None:
-            model = design.hessian
-            model.prepare(problem)
+        driver.budget, driver.until = budget, rows.work + budget
+        driver.steps, driver.idle = isinstance(chosen, Curvature), 0
+        driver.proof.eager, driver.proof.has_step = not driver.steps or rows.cost > EAGER, False
+        if driver.steps:
+            driver.newton = self._new_newton(chosen)
+            driver.proof.corrector.matrix = driver.newton.model.blocks[0]
+
+    def _new_newton(self, curvature: Curvature) -> Newton:
+        problem, design, rows, job = self.problem, self.problem.design, self.problem.rows, self.job
+        if not (rows.quadratic and curvature.form == MATRIX):
+            share = first_share(rows, curvature.by_class) if curvature.form == MATRIX else 1.0
+            return Newton(problem, Quadratic(problem, *curvature), share, 0.0)
+        # One Gram matrix of all rows ends a fit with the squared loss, and serves every target.
+        if design.hessian is None:
+            design.hessian = Quadratic(problem, *curvature)
         else:
-            model = Quadratic(problem, *chosen)
-        if shared:
-            design.hessian = model
-            if self.job.on_path or problem.penalty.selects:
-                slack = min(1e-10, self.job.tol / 100)
-        driver.newton, driver.proof.corrector.matrix = (
-            Newton(problem, model, share, slack),
-            model.blocks[0],
-        )
-        if shared:
-            driver.newton.accuracy = 1e-5 if self.job.on_path else 1e-15
+            design.hessian.prepare(problem)
+        needed = job.on_path or not self.driver.proof.simple
+        whole = needed or matrix_cost(rows, False, 1.0) < GRAM_PASSES * rows.cost
+        slack = min(1e-10, job.tol / 100) * (job.on_path or problem.penalty.selects)
+        newton = Newton(problem, design.hessian, 1.0 if whole else first_share(rows, False), slack)
+        newton.accuracy = 1e-5 if job.on_path else 1e-15
+        return newton
+
+    def _helpers(self) -> Any:
+        """Threads for the passes that are too short for Python to split, if there are enough."""
+        driver, rows = self.driver, self.problem.rows
+        passes = len(driver.strengths) if rows.slots or not rows.quadratic else 0.5
+        if not (driver.steps and self.problem.local and rows.cost * passes > HELPED):
+            return contextlib.nullcontext()
+        pool, block = rows.matrix.pool, driver.newton.model.blocks[0]
+        if pool.size == 1 or not SHARED < rows.cost < rows.direct:
+            return contextlib.nullcontext()
+        largest = max(self.x.size, min(block.size**2 * (block.form == MATRIX), int(rows.direct)))
+        rows.threads.reserve(min(pool.size, MOST_HELPED), largest + len(rows.sums))
+        return rows.threads.helped(rows, min(pool.threads, MOST_HELPED) - 1)
 
     def begin(self, strengths: Array, tol: float, iteration: int = 0) -> None:
         driver, job = self.driver, self.job
@@ -114,13 +126,14 @@ class Descent:
         """Until some more strengths have ended. Returns their rows of the driver's table."""
         driver, first = self.driver, self.driver.index
         try:
-            while driver.index == first:
-                if not (driver.begun or driver.iteration):
-                    self.job.history, self.solver = [], None
-                compiled.run()(driver)
-                self._account()
-                if driver.index == first and driver.checked:
-                    self._go_on()
+            with self._helpers():
+                while driver.index == first:
+                    if not (driver.begun or driver.iteration):
+                        self.job.history, self.solver = [], None
+                    compiled.run()(driver)
+                    self._account()
+                    if driver.index == first and driver.checked:
+                        self._go_on()
         except Halt as halt:
             halt.x = self.lift(self.x if self.solver is None else self.solver.x)
             raise

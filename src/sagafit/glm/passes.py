@@ -39,6 +39,10 @@ from sagafit.losses.multinomial import respond
 
 
 class LocalRows(Rows):
+    def __call__(self) -> None:
+        self.matrix.pool.check()
+        super().__call__()
+
     def prepare(self) -> None:
         super().prepare()
         if self.precise:

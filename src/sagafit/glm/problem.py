@@ -12,11 +12,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sagafit.glm.constants import WORTH_THREADS
+from sagafit.glm.constants import DIRECT
 from sagafit.glm.design import Design
 from sagafit.glm.passes import LocalRows, pass_codes
 from sagafit.glm.rows import ERRORS, EVALUATE, LENGTH, LOSS, Rows
 from sagafit.jit import EPSILON, Array
+from sagafit.jit.fork_join import ForkJoin
 from sagafit.losses import Loss
 from sagafit.penalties import Regulariser
 
@@ -137,7 +138,7 @@ class Problem:
         rows.slopes, rows.curvatures = np.empty(shape), np.empty(shape)
         rows.z = _NO_ROWS if self.loss.concordant else np.empty(shape)
         rows.leverage, rows.duals = _NO_NUMBERS, _NO_ROWS
-        rows.direct = 2 * WORTH_THREADS
+        rows.direct, rows.threads = DIRECT, ForkJoin()
         return rows
 
     def dual_products(self, restricted: "Problem") -> Array | None:

@@ -7,11 +7,11 @@ import ctypes
 
 import numpy as np
 
-from sagafit.glm.constants import POLL
+from sagafit.glm.constants import POLL, SHARED
 from sagafit.glm.matrix import Matrix
-from sagafit.jit import Array, floats, inline, routine
-from sagafit.jit.blas import fill
-from sagafit.jit.intrinsics import vector
+from sagafit.jit import Array, floats, fork_join, inline, routine
+from sagafit.jit.fork_join import ForkJoin
+from sagafit.jit.intrinsics import address_of, vector
 from sagafit.jit.struct import (
     Code,
     Pointer,
@@ -19,7 +19,6 @@ from sagafit.jit.struct import (
     Table,
     Vector,
     call_python,
-    invoke,
     struct,
 )
 
@@ -70,6 +69,7 @@ class Rows(Struct):
     direct: float  # a pass that costs less runs at once, in the calling kernel
     # The data, unless they are on a cluster.
     matrix: Matrix
+    threads: ForkJoin  # for the passes that run at once
     block: int
     forward: Code
     backward: Code
@@ -150,18 +150,16 @@ def total(
 ) -> None:
     rows.task = task
     rows.passes += task < KEEP
-    given, result = vector(by, by_size), vector(out, out_size)
     if cost >= rows.direct or (task == GRAM and rows.share < 1):
-        rows.by, rows.by_size = given.ctypes.data, by_size
-        rows.out, rows.out_size = result.ctypes.data, out_size
+        rows.by, rows.by_size = address_of(by), by_size
+        rows.out, rows.out_size = address_of(out), out_size
         rows.work += cost
         call_python(rows)
         return
-    sums = rows.tally if task else rows.sums
-    fill(out_size, 0.0, out)
-    for a in range(len(sums)):
-        sums[a] = 0.0
-    invoke(rows.gram if task == GRAM else rows.sweep, rows, 0, rows.n, given, result, sums)
+    given, result = vector(address_of(by), by_size), vector(address_of(out), out_size)
+    code, sums = rows.gram if task == GRAM else rows.sweep, rows.tally if task else rows.sums
+    parts = int(cost / (SHARED + out_size))
+    fork_join.run(rows.threads, rows, code, rows.n, parts, given, result, sums)
     if task == EVALUATE:
         rows.magnitude, rows.current = np.sqrt(sums[SLOPES]), True
     spend(rows, cost)

@@ -64,16 +64,55 @@ def at(typing: Any, entries: Any, index: Any) -> Any:
 
 
 @intrinsic
-def vector(typing: Any, pointer: Any, count: Any) -> Any:
-    """Like `carray`, which a function that cannot allocate may not call."""
+def address_of(typing: Any, entries: Any) -> Any:
+    """Of an array's entries, or a pointer's, as a whole number."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = arguments[0]
+        if isinstance(entries, types.Array):
+            first = context.make_array(entries)(context, builder, first).data
+        return builder.ptrtoint(first, cgutils.intp_t)
+
+    return types.intp(entries), generate
+
+
+@intrinsic
+def vector(typing: Any, address: Any, count: Any) -> Any:
+    """The floats at an address. numba's `carray` does not compile in a `routine`."""
     kind = types.float64[::1]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array, size = context.make_array(kind)(context, builder), cgutils.intp_t(8)
-        populate_array(array, arguments[0], [arguments[1]], [size], size, meminfo=None)
+        data = builder.inttoptr(arguments[0], array.data.type)
+        populate_array(array, data, [arguments[1]], [size], size, meminfo=None)
         return array._getvalue()
 
-    return kind(pointer, types.intp), generate
+    return kind(types.intp, types.intp), generate
+
+
+@intrinsic
+def atomic_load(typing: Any, pointer: Any) -> Any:
+    return types.int64(pointer), lambda _, builder, __, given: builder.load_atomic(
+        *given, "seq_cst", 8
+    )
+
+
+@intrinsic
+def atomic_add(typing: Any, pointer: Any, change: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.atomic_rmw("add", *arguments, "seq_cst")
+
+    return types.int64(pointer, types.int64), generate
+
+
+@intrinsic
+def atomic_swap(typing: Any, pointer: Any, expected: Any, new: Any) -> Any:
+    """Compare and swap. Returns whether it did."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.extract_value(builder.cmpxchg(*arguments, "seq_cst"), 1)
+
+    return types.boolean(pointer, types.int64, types.int64), generate
 
 
 @intrinsic
