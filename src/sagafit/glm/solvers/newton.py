@@ -42,7 +42,7 @@ class Newton(Struct):
     damping: float  # see `Hessian`
     accuracy: float  # of a step with a matrix from all rows
     shortened: bool  # the last step was
-    slow: bool  # it was whole, and near the end, but left most of the decrement
+    slow: int  # how many in a row were whole, and near the end, but left most of the decrement
     built: float  # the objective at the last Hessian; one from far above it is worth less
     fresh: bool  # the Hessian belongs to the current point
     planned: float  # the decrement of the last step, or 0
@@ -96,7 +96,7 @@ def propose() -> Any:
         )
         if model.form == MATRIX:
             accuracy = newton.accuracy if model.share == 1 else 1e-3
-            accuracy = 1e-15 if newton.slow else accuracy  # a weak direction has a small residual
+            accuracy *= 1e-3 ** max(newton.slow - 1, 0)  # a weak direction has a small residual
         for k in range(len(model.blocks)):
             model.blocks[k].damping = _damping(newton, point)
         for _ in range(2):
@@ -241,7 +241,8 @@ def _learn(newton: Newton, point: Iterate, length: float) -> None:
     if newton.model.by_class and newton.built > point.objective:
         wasted *= min(10 * newton.built / point.objective - 9, 4.0)
     newton.regret += (rows.work - newton.work + 100 * point.size) * (wasted if length == 1 else 2)
-    newton.slow = rate > 0.5 and length == 1 and point.decrement < NEAR * point.objective
+    slow = rate > 0.5 and length == 1 and point.decrement < NEAR * point.objective
+    newton.slow = min(newton.slow + 1, 5) * slow
     # A loss with straight parts has short steps by its nature.
     newton.shortened = length < (0.3 if rows.concordant else 1e-3) and not rows.quadratic
     if newton.shortened:
