@@ -15,11 +15,11 @@ from typing import Any, TypeAlias, TypeVar
 import numba
 import numpy as np
 from numba.core import event
-from numba.extending import is_jitted, register_jitable
+from numba.extending import is_jitted
 
 from sagafit.jit.cache import cached
 from sagafit.jit.digest import digest
-from sagafit.jit.pipeline import HelperCompiler
+from sagafit.jit.pipeline import register
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -28,7 +28,6 @@ EPSILON = float(np.finfo(np.float64).eps)
 # Sums may be reordered. `nnan` and `ninf` stay off: they would delete tests for non-finite values.
 _REORDER = {"contract", "reassoc", "nsz"}
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_HELPER = {"pipeline_class": HelperCompiler, **_OPTIONS}
 
 
 def floats(array: Array) -> Array:
@@ -38,22 +37,22 @@ def floats(array: Array) -> Array:
 
 def inline(function: Function) -> Function:
     """Let kernels call `function`. It stays callable from Python."""
-    return register_jitable(fastmath=_REORDER, forceinline=True, **_HELPER)(function)
+    return register(function, fastmath=_REORDER, forceinline=True, **_OPTIONS)
 
 
 def routine(function: Function) -> Function:
     """Like `inline`, for a function that is long or has many callers. It cannot allocate."""
-    return register_jitable(fastmath=_REORDER, _nrt=False, **_HELPER)(function)
+    return register(function, fastmath=_REORDER, _nrt=False, **_OPTIONS)
 
 
 def exact(function: Function) -> Function:
     """Like `inline`, for a formula whose accuracy depends on the order of its operations."""
-    return register_jitable(fastmath={"contract"}, forceinline=True, **_HELPER)(function)
+    return register(function, fastmath={"contract"}, forceinline=True, **_OPTIONS)
 
 
 def strict(function: Function) -> Function:
     """Like `exact`, with every operation rounded as Python rounds it."""
-    return register_jitable(fastmath=False, forceinline=True, **_HELPER)(function)
+    return register(function, fastmath=False, forceinline=True, **_OPTIONS)
 
 
 class Formulas(ModuleType):
