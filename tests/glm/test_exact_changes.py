@@ -84,3 +84,68 @@ def test_the_answer_and_its_gap_survive_exact_changes(seed):
     excess = sagafit.certify(tidy, X, y, tol=1.0).objective - best
     assert model.result_.status == "certified"
     assert excess <= model.result_.gap + 1e-14 * best <= 1.01e-6 * best
+
+
+@pytest.mark.parametrize("code", [999999999, 1e25, 3.4e38])
+@pytest.mark.parametrize("more", [{}, {"C": np.inf}, {"l1_ratio": 1}])
+def test_a_far_cell_on_its_own_side_changes_nothing(code, more):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 3))
+    y = rng.logistic(size=500) < X @ [2, -1, 0.5]
+    X[0, 0], y[0] = code, True
+    model, clean = (sagafit.LogisticRegression(**more).fit(X[k:], y[k:]) for k in (0, 1))
+    assert model.result_.status == "certified"
+    assert model.coef_ == pytest.approx(clean.coef_, abs=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(300, 8), (30, 150)])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_far_cell_among_three_classes(shape, l1_ratio, seed):
+    """Its row forbids a rival class any larger coefficient in that column, and costs nothing."""
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=shape), np.arange(shape[0]) % 3
+    X[1, 0] = 999999999
+    model = sagafit.LogisticRegression(l1_ratio=l1_ratio).fit(X, y)
+    assert model.result_.status == "certified" and model.n_iter_ < 300
+    assert model.predict_proba(X[1:2])[0, y[1]] > 0.999
+
+
+@pytest.mark.parametrize("longest", [30, 346])
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+def test_two_clocks_whose_difference_is_the_signal(longest, loss):
+    rng = np.random.default_rng(0)
+    start, wait = np.round(rng.uniform(0, [1e11, longest], (1000, 2))).T
+    y = rng.poisson(np.exp(wait / longest))
+    model = sagafit.GLMRegressor(loss, alpha=0)
+    best = model.fit(np.c_[start / 1e11, wait], y).result_.objective
+    result = model.fit(np.c_[start, start + wait], y).result_
+    assert (result.status, result.objective) == ("certified", pytest.approx(best, rel=2e-6))
+
+
+@pytest.mark.parametrize("size", [999999999, 1e12])
+def test_the_size_of_an_outlier_does_not_matter_to_huber_s_loss(size):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 4))
+    y, model = X @ [3, -2, 1, 0] + rng.standard_t(2, 300), sagafit.GLMRegressor("huber", alpha=1e-4)
+    mild, wild = (model.fit(X, np.r_[first, y[1:]]).coef_ for first in (100, size))
+    assert model.result_.status == "certified" and wild == pytest.approx(mild, abs=1e-3)
+
+
+def test_huge_targets_that_a_flag_absorbs_do_not_let_a_poor_fit_pass():
+    rng = np.random.default_rng(0)
+    X, flag = rng.normal(size=(400, 10)), np.arange(400) < 20
+    y = np.where(flag, 1e12, X[:, :3].sum(axis=1) + rng.normal(size=400))
+    X[flag] = 0
+    model = sagafit.Lasso(0.019, penalty_factor={10: 0}).fit(np.c_[X, flag], y)
+    clean = sagafit.Lasso(0.02).fit(X[20:], y[20:])
+    assert model.coef_[:10] == pytest.approx(clean.coef_, abs=2e-3)
+
+
+def test_a_level_with_one_row_is_converged_by_default():
+    rng, n = np.random.default_rng(0), 100_000
+    level = np.r_[rng.integers(3, size=n - 10), np.arange(3, 13)]
+    y = np.r_[rng.poisson(0.05, n - 10), np.arange(1, 11)]
+    X = scipy.sparse.csr_array((np.ones(n), (np.arange(n), level)))[:, 1:]
+    fitted = sagafit.PoissonRegressor(alpha=0).fit(X, y).predict(X)
+    assert np.bincount(level, fitted) == pytest.approx(np.bincount(level, y), rel=1e-3)

@@ -49,6 +49,7 @@ SWEEPS = 4  # over sparse columns, before conjugate gradients are tried
 
 # Stopping.
 PATIENCE = 3  # steps without progress
+CREEPING = 4  # whole steps in a row that leave most of the decrement
 SETTLED = 0.5  # times √tol: how far the next step of one coefficient may move a prediction
 POLISHED = 1e-5  # a further factor on that, for a fit whose pass is less work than CHEAP
 CHEAP = 1e4

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from sagafit.glm.certificate.gap import Certificate
-from sagafit.glm.constants import PATIENCE, POLL
+from sagafit.glm.constants import CREEPING, PATIENCE, POLL
 from sagafit.glm.rows import (
     CURVATURE,
     KEEP,
@@ -112,7 +112,7 @@ def _begin(driver: Driver) -> None:
     driver.logged = driver.idle = driver.failures = driver.retry = driver.proof.polished = 0
     driver.first = driver.least = driver.least_decrement = driver.least_residual = math.inf
     if driver.steps:
-        driver.newton.planned = 0.0
+        driver.newton.planned, driver.newton.slow = 0.0, 0
 
 
 @inline
@@ -193,34 +193,23 @@ def _prove(driver: Driver, size: float, last: bool) -> bool:
     squares = max(rows.sums[PREDICTIONS], rows.sums[SIZES])
     floor = 4 * EPSILON**2 * (squares + rows.sums[CURVATURE] * (not rows.quadratic))
     last |= point.objective <= floor
-    settled = (
-        last
-        or not driver.steps
-        or driver.idle > 0
-        or proof.polished > 0
-        or _is_settled(driver, ahead)
-    )
-    hope = math.inf if last or driver.promising else driver.goal
-    hope = -1.0 if driver.cold and not last else hope
+    settled = last or not driver.steps or driver.idle > 0 or proof.polished > 0
+    settled = settled or _is_settled(driver, ahead)
+    hope = math.inf if last or driver.promising else -1.0 if driver.cold else driver.goal
     driver.promising = driver.cold = False
-    if not (last or proof.simple):  # a correction is costly
+    # A correction resolves directions that are too weak for Newton's matrix.
+    creeping = driver.steps and driver.newton.slow >= CREEPING and driver.iteration >= driver.retry
+    if not (last or proof.simple):  # it is costly
         vanishing = 1e-3 * min(driver.first, driver.cap)  # as it does if there is no optimum
         near = not ahead or driver.idle > 0 or point.decrement <= driver.tol * max(size, vanishing)
         ripe = settled or size < vanishing or driver.iteration > 8
         hope = hope if near and ripe and driver.iteration >= driver.retry else -1.0
-    if (
-        hope >= 0
-        and ahead
-        and not proof.simple
-        and rows.current
-        and not is_exact(driver.newton, rows)
-    ):
-        driver.newton.share, driver.newton.regret = 1.0, math.inf  # it needs one of all rows anyway
+    needs_hessian = hope >= 0 and ahead and not proof.simple
+    if needs_hessian and rows.current and not is_exact(driver.newton, rows):
+        driver.newton.share, driver.newton.regret = 1.0, math.inf  # so Newton may have it too
         invoke(driver.newton.propose, driver.newton, point)
-    proof.wide, proof.exact = (
-        driver.idle >= PATIENCE - 1,
-        driver.steps and is_exact(driver.newton, rows),
-    )
+    proof.wide = creeping or driver.idle >= PATIENCE - 1
+    proof.exact = driver.steps and is_exact(driver.newton, rows)
     invoke(proof.prove, proof, point, driver.goal, hope)
     if proof.corrected and proof.gap > driver.goal and not proof.has_step:
         driver.failures += 1
@@ -236,7 +225,7 @@ def _watch_progress(driver: Driver) -> None:
     point, newton, residual = driver.point, driver.newton, 0.0
     for a in range(point.size):
         residual += abs(primal.residual(point.gradient[a], point.left[a], point.right[a]))
-    rate = 0.5 if newton.model.form == MATRIX and not newton.model.by_class else 0.97
+    rate = 0.7 if newton.model.form == MATRIX and not newton.model.by_class else 0.97
     gained = point.objective < driver.least * (1 - 1e-13) or residual < rate * driver.least_residual
     if driver.iteration or _plans_ahead(driver):
         gained |= 0 < point.decrement < rate * driver.least_decrement
@@ -249,6 +238,8 @@ def _watch_progress(driver: Driver) -> None:
         whole = newton.model.share == 1 and not newton.model.by_class
         driver.idle += whole or driver.iteration % 4 == 0
         newton.share, newton.regret = 1.0, math.inf
+        if newton.planned < driver.goal < point.decrement:  # a far row has just let go
+            driver.idle = min(driver.idle, PATIENCE - 1)
         if driver.idle > 1 and driver.budget < math.inf:  # the plan has another solver
             driver.until, driver.idle = -1.0, 1
 

@@ -42,7 +42,7 @@ class Newton(Struct):
     damping: float  # see `Hessian`
     accuracy: float  # of a step with a matrix from all rows
     shortened: bool  # the last step was
-    slow: int  # how many in a row were whole, and near the end, but left most of the decrement
+    slow: int  # how many in a row were whole, and should have gained more than they did
     built: float  # the objective at the last Hessian; one from far above it is worth less
     fresh: bool  # the Hessian belongs to the current point
     planned: float  # the decrement of the last step, or 0
@@ -241,7 +241,8 @@ def _learn(newton: Newton, point: Iterate, length: float) -> None:
     if newton.model.by_class and newton.built > point.objective:
         wasted *= min(10 * newton.built / point.objective - 9, 4.0)
     newton.regret += (rows.work - newton.work + 100 * point.size) * (wasted if length == 1 else 2)
-    slow = rate > 0.5 and length == 1 and point.decrement < NEAR * point.objective
+    near = point.decrement < NEAR * point.objective
+    slow = rate > 0.7 and length == 1 and (near or is_exact(newton, rows))
     newton.slow = min(newton.slow + 1, 5) * slow
     # A loss with straight parts has short steps by its nature.
     newton.shortened = length < (0.3 if rows.concordant else 1e-3) and not rows.quadratic
