@@ -149,3 +149,28 @@ def test_a_level_with_one_row_is_converged_by_default():
     X = scipy.sparse.csr_array((np.ones(n), (np.arange(n), level)))[:, 1:]
     fitted = sagafit.PoissonRegressor(alpha=0).fit(X, y).predict(X)
     assert np.bincount(level, fitted) == pytest.approx(np.bincount(level, y), rel=1e-3)
+
+
+@pytest.mark.parametrize("code", [999999999, 3.4e38])
+@pytest.mark.parametrize("loss", ["squared_hinge", "poisson", "tweedie"])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_far_row_that_costs_nothing_hides_no_column(loss, code, seed):
+    """A step can land the row on the hinge, where its curvature is huge, but one-sided."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(300, 3))
+    y = np.minimum(rng.poisson(np.exp(X[:, 0])), 1 if loss == "squared_hinge" else 99)
+    X[0, 0], y[0] = -code, 0
+    kind = sagafit.GLMClassifier if loss == "squared_hinge" else sagafit.GLMRegressor
+    result, clean = (kind(loss, alpha=0).fit(X[k:], y[k:]).result_ for k in (0, 1))
+    assert result.status == "certified"
+    assert 300 * result.objective == pytest.approx(299 * clean.objective, rel=2e-6)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(30))
+def test_a_huge_cell_among_three_classes_gets_no_false_claim(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(100, 3)), np.arange(100) % 3
+    X[0, 0] = 1e25
+    result = sagafit.LogisticRegression(C=[1, np.inf][seed % 2]).fit(X, y).result_
+    assert result.status == "stalled" or result.gap <= 1e-6 * result.objective

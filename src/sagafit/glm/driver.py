@@ -13,6 +13,7 @@ from sagafit.glm.rows import (
     SHIFT,
     SIZES,
     SPREAD,
+    Rows,
     total,
 )
 from sagafit.glm.solvers.hessian import MATRIX
@@ -66,6 +67,7 @@ class Driver(Struct):
     moved: bool  # x has not been evaluated
     checked: bool
     cold: bool  # x is a start that cannot pass
+    corrects: bool  # the last step was the certificate's
     promising: bool  # another solver expects x to pass
     ending: int
     goal: float
@@ -117,16 +119,30 @@ def _begin(driver: Driver) -> None:
 
 @inline
 def _step(driver: Driver) -> None:
-    point, proof = driver.point, driver.proof
-    if proof.has_step:
-        for a in range(point.size):
-            point.end[a] = point.x[a] + proof.step[a]
-        primal.confine(point.penalty, point.rows.K, point.x, point.end)
-        point.decrement, driver.newton.pairs = decrement(point), 0
-    if not _plans_ahead(driver) and not proof.has_step:
-        invoke(driver.newton.propose, driver.newton, point)
-    invoke(driver.newton.advance, driver.newton, point)
+    point, newton = driver.point, driver.newton
+    tried, driver.corrects = driver.corrects, driver.proof.has_step
+    driver.corrects &= not (tried and driver.idle)  # if it has just failed, it would again
+    if driver.corrects:
+        _aim_at_correction(point, driver.proof)
+        newton.pairs = 0
+    elif not _plans_ahead(driver):
+        invoke(newton.propose, newton, point)
+    invoke(newton.advance, newton, point)
     driver.iteration, driver.taken, driver.checked = driver.iteration + 1, driver.taken + 1, False
+
+
+@inline
+def _aim_at_correction(point: Iterate, proof: Certificate) -> None:
+    length = 1.0
+    for _ in range(2):  # the second time, only as far as the first kink or bound
+        for a in range(point.size):
+            point.end[a] = point.x[a] + length * proof.step[a]
+        primal.confine(point.penalty, point.rows.K, point.x, point.end)
+        for a in range(point.size):
+            moved = point.end[a] - point.x[a]
+            if moved and abs(moved) < (1 - 1e-9) * abs(proof.step[a]) - EPSILON * abs(point.x[a]):
+                length = min(length, (1 + 1e-12) * moved / proof.step[a])
+    point.decrement = decrement(point)
 
 
 @inline
@@ -164,15 +180,18 @@ def _check(driver: Driver) -> None:
         axpy(point.size, 1.0, proof.step, point.x)
         driver.moved, driver.checked, proof.polished = True, False, proof.polished + 1
         return
+    imprecise = proof.rounding_bound**2 > driver.goal
+    if proved and not exhausted:  # the objective must be as good as the gap
+        noise = proof.rounding_bound * rows.magnitude / math.sqrt(rows.n)
+        imprecise = noise > max(driver.goal, 1e-9 * size) and not ending
+        proved = not imprecise
     if proof.no_optimum or proved:
         ending = NO_OPTIMUM if proof.no_optimum else CERTIFIED
     elif proof.unprovable and (ending == STALLED or point.decrement <= driver.goal / 100):
         ending = STATIONARY
     elif rough:
         ending = ending or STALLED
-    elif not (ending or exhausted) and (
-        driver.idle >= PATIENCE or proof.rounding_bound**2 > driver.goal
-    ):
+    elif not (ending or exhausted) and (driver.idle >= PATIENCE or imprecise):
         rows.precise, rows.direct = True, 0.0
         driver.moved, driver.checked, driver.idle = True, False, 0 if driver.steps else driver.idle
         driver.least = driver.least_decrement = driver.least_residual = math.inf
@@ -189,9 +208,7 @@ def _check(driver: Driver) -> None:
 def _prove(driver: Driver, size: float, last: bool) -> bool:
     """Whether the gap meets the goal, and the coefficients have settled."""
     point, proof, rows, ahead = driver.point, driver.proof, driver.point.rows, _plans_ahead(driver)
-    # No fit is better than the rounding of its predictions allows.
-    squares = max(rows.sums[PREDICTIONS], rows.sums[SIZES])
-    floor = 4 * EPSILON**2 * (squares + rows.sums[CURVATURE] * (not rows.quadratic))
+    floor = _floor(rows)
     last |= point.objective <= floor
     settled = last or not driver.steps or driver.idle > 0 or proof.polished > 0
     settled = settled or _is_settled(driver, ahead)
@@ -211,12 +228,26 @@ def _prove(driver: Driver, size: float, last: bool) -> bool:
     proof.wide = creeping or driver.idle >= PATIENCE - 1
     proof.exact = driver.steps and is_exact(driver.newton, rows)
     invoke(proof.prove, proof, point, driver.goal, hope)
-    if proof.corrected and proof.gap > driver.goal and not proof.has_step:
+    if proof.corrected and proof.gap > driver.goal:
         driver.failures += 1
-        driver.retry = driver.iteration + driver.failures
+        driver.retry = driver.iteration + driver.failures // (3 if proof.has_step else 1)
     if proof.has_step and not (last or driver.idle):
         settled = settled and _moves_little(driver, proof.step, point.zeros)
     return settled and proof.gap <= max(driver.goal, floor * last)
+
+
+@inline
+def _floor(rows: Rows) -> float:
+    """No fit is better than the rounding of its predictions allows.
+
+    A loss is quadratic only nearby, so a prediction that has lost most of its digits is no excuse.
+    """
+    sums = rows.sums
+    floor = 4 * EPSILON**2 * max(sums[PREDICTIONS], sums[SIZES])
+    if rows.quadratic:
+        return floor
+    unit = sums[CURVATURE] + (0.0 if rows.concordant else sums[PREDICTIONS])
+    return min(floor + 4 * EPSILON**2 * sums[CURVATURE], 1e-12 * unit)
 
 
 @inline
@@ -291,6 +322,8 @@ def _keep(driver: Driver) -> None:
     if driver.steps:
         remember(driver.newton, point)
     if rows.slots and not proof.kept:
+        if not rows.current:
+            evaluate(point)
         total(rows, KEEP, rows.n * K, point.x, point.size, point.end, point.size)
     driver.index, rows.slot = driver.index + 1, rows.slot + 1
     driver.begun, driver.iteration, driver.ending = False, 0, 0

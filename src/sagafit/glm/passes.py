@@ -7,16 +7,14 @@ from typing import Any
 import numpy as np
 from numba import carray
 
-from sagafit.glm.constants import TRUSTED
+from sagafit.glm.certificate.row_checks import check_correction, count_moved
 from sagafit.glm.gram import gram, gram_cost
 from sagafit.glm.matrix.precise import product
 from sagafit.glm.rows import (
     CENTRE,
     CORRECT,
     CURVATURE,
-    ENERGY,
     ERRORS,
-    FAILURES,
     GRAM,
     KEEP,
     LOSS,
@@ -30,9 +28,10 @@ from sagafit.glm.rows import (
     STIFFEST,
     UPDATE,
     Rows,
+    loss_terms,
 )
 from sagafit.jit import EPSILON, Array, inline, kernel
-from sagafit.jit.blas import axpy, copy, dot, fill
+from sagafit.jit.blas import add, axpy, copy, fill
 from sagafit.jit.intrinsics import at, flat, keep
 from sagafit.jit.struct import Pointer, Vector, address, invoke
 from sagafit.losses.multinomial import respond
@@ -112,7 +111,7 @@ def sweep() -> Any:
                 continue
             invoke(rows.backward, matrix, first, first + count, K, u, product, buffer)
             if K == 1:
-                product[end] += _sum(count, u)
+                product[end] += add(count, u)
             for i in range(count if K > 1 else 0):
                 axpy(K, 1.0, at(u, i * K), at(product, end))
         for a in range(end + K if rows.precise and task != KEEP else 0):
@@ -125,14 +124,6 @@ def sweep() -> Any:
         return 0.0
 
     return loop
-
-
-@inline
-def _sum(count: int, values: Pointer) -> float:
-    total = 0.0
-    for i in range(count):
-        total += values[i]
-    return total
 
 
 @inline
@@ -165,23 +156,6 @@ def _predict(
 
 
 @inline
-def _terms(
-    rows: Rows, y: Pointer, count: int, z: Pointer, value: Pointer, slope: Pointer, second: Pointer
-) -> None:
-    shape = count, rows.K
-    invoke(
-        rows.loss,
-        carray(z, shape),
-        carray(y, count),
-        carray(value, count),
-        carray(slope, shape),
-        carray(second, shape),
-        rows.parameters,
-        rows.damping,
-    )
-
-
-@inline
 def _evaluate(
     rows: Rows,
     first: int,
@@ -201,7 +175,7 @@ def _evaluate(
     if _takes_residuals(rows):
         y = u
         fill(count, 0.0, y)
-    _terms(rows, y, count, z, values, slopes, curvatures)
+    loss_terms(rows, y, count, z, values, slopes, curvatures)
     if not rows.concordant:
         copy(count * K, z, at(rows.z, first * K))
     loss = 0.0
@@ -258,10 +232,12 @@ def _respond(
         for i in range(count):
             row = i * K
             respond(K, at(slopes, row), int(rows.y[first + i]), at(change, row), at(u, row))
-            if _sum(K, at(curvatures, row)) == 0:
+            if add(K, at(curvatures, row)) == 0:
                 fill(K, 0.0, at(u, row))
-    if task == CORRECT or (task == MULTIPLY and rows.precise):
-        _check(rows, first, count, change, sizes, u, spare, sums)
+    if task == CORRECT and rows.reach:
+        check_correction(rows, first, count, change, sizes, u, spare, sums)
+    elif task == MULTIPLY and rows.precise:
+        count_moved(rows, first, count, change, sizes, u, sums)
     if task != MULTIPLY:
         axpy(count * K, 1.0, slopes, u)
     for i in range(count if K == 1 else 0):
@@ -274,43 +250,3 @@ def _respond(
         for k in range(K):
             for i in range(count):
                 kept[i * stride + k] = u[i * K + k]
-
-
-@inline
-def _check(
-    rows: Rows,
-    first: int,
-    count: int,
-    change: Pointer,
-    sizes: Pointer,
-    u: Pointer,
-    spare: Pointer,
-    sums: Pointer,
-) -> None:
-    """Of a product, count the curved rows that the direction moves by more than rounding.
-
-    Of a correction, count the rows whose slope may not answer within 1.5 times the change. They
-    lose their curvature. In any other row, the Fenchel–Young gap is at most 1.5·u·change.
-    """
-    K, weights = rows.K, at(rows.weights, first)
-    slopes, curvatures = at(rows.slopes, first * K), at(rows.curvatures, first * K)
-    probes = rows.task == CORRECT and not rows.concordant
-    if probes:
-        z = at(rows.z, first)
-        for i in range(count):
-            change[i] += math.copysign(4 * EPSILON * abs(z[i]), change[i])
-            sizes[i] = z[i] + 1.5 * change[i]
-        _terms(rows, at(rows.y, first), count, sizes, at(spare, count), spare, at(spare, 2 * count))
-    limit = math.inf if rows.quadratic else TRUSTED / min(K, 2)
-    for i in range(count):
-        row, fails = i * K, False
-        if rows.task == MULTIPLY:
-            limit = 4 * EPSILON * _sum(K, at(sizes, row))
-        for m in range(row, row + K):
-            fails |= curvatures[m] > 0 and not abs(change[m]) <= limit
-        if probes:
-            fails = u[i] != 0 and not (spare[i] - slopes[i]) / u[i] >= 1
-        if fails and rows.task == CORRECT:
-            fill(K, 0.0, at(curvatures, row))
-        sums[FAILURES] += fails
-        sums[ENERGY] += weights[i] * dot(K, at(u, row), at(change, row))

@@ -6,6 +6,7 @@ What a pass returns is a sum over the rows, so it can be split among threads or 
 import ctypes
 
 import numpy as np
+from numba import carray
 
 from sagafit.glm.constants import POLL, SHARED
 from sagafit.glm.matrix import Matrix
@@ -19,6 +20,7 @@ from sagafit.jit.struct import (
     Table,
     Vector,
     call_python,
+    invoke,
     struct,
 )
 
@@ -35,7 +37,7 @@ WAIT = 6  # nothing, but Python sees Ctrl-C
 LOSS, SLOPES, CURVATURE = range(3)  # Σ weight·loss, Σ weight·slope², Σ weight·curvature
 STIFFEST, PEARSON = 3, 4  # Σ weight·curvature², Σ weight·slope²/curvature
 PREDICTIONS, SIZES = 5, 6  # Σ weight·curvature·z², and the same of Σⱼ|xⱼwⱼ| in a precise pass
-ENERGY, FAILURES, ERRORS = 7, 8, 9  # see `passes._check`
+ENERGY, FAILURES, ERRORS = 7, 8, 9  # of `certificate.row_checks`, which also use LOSS
 
 # The rows of the table of columns.
 CENTRE, SPREAD, LENGTH, LARGEST, SHIFT = range(5)
@@ -51,6 +53,8 @@ REQUEST = (
     "slots",
     "serial",
     "precise",
+    "rest",
+    "reach",
 )
 
 
@@ -102,6 +106,8 @@ class Rows(Struct):
     slots: int
     serial: int
     precise: bool
+    rest: float  # the length of a further correction that the rows must be able to take
+    reach: float  # the most that it moves any prediction
     by: int  # for Python: the addresses and the sizes of the task's vectors
     by_size: int
     out: int
@@ -187,3 +193,20 @@ def error(rows: Rows, sums: Vector, j: int, a: int) -> float:
     if rows.precise:
         return sums[ERRORS + a]
     return rows.rounding * rows.magnitude * rows.columns[LENGTH, j]
+
+
+@inline
+def loss_terms(
+    rows: Rows, y: Pointer, count: int, z: Pointer, value: Pointer, slope: Pointer, second: Pointer
+) -> None:
+    shape = count, rows.K
+    invoke(
+        rows.loss,
+        carray(z, shape),
+        carray(y, count),
+        carray(value, count),
+        carray(slope, shape),
+        carray(second, shape),
+        rows.parameters,
+        rows.damping,
+    )

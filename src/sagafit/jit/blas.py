@@ -1,4 +1,4 @@
-"""SciPy's BLAS and LAPACK for kernels, and the two loops that are quicker inline."""
+"""SciPy's BLAS and LAPACK for kernels, and the loops that are quicker inline."""
 
 from typing import Any
 
@@ -44,6 +44,14 @@ def _fortran(library: str, name: str) -> Any:
 
 dgemv, dgemm, dsyrk = (_fortran("blas", name) for name in ("dgemv", "dgemm", "dsyrk"))
 dpotrf, dtrtri = (_fortran("lapack", name) for name in ("dpotrf", "dtrtri"))
+
+
+@inline
+def add(count: int, a: Pointer) -> float:
+    total = 0.0
+    for i in range(count):
+        total += a[i]
+    return total
 
 
 @inline

@@ -20,7 +20,7 @@ class Basis:
     Attributes:
         vectors: The directions, as columns.
         doubtful: The places among `entries` that the matrix could not tell from the others.
-        ignored: The places that it leaves out, such as one class of each column.
+        ignored: The places that it leaves out. Among them are the `implied` ones.
         null: Directions that move no row: a random mix of all the doubtful ones, or each of them.
         refined: Whether `vectors` has gained a doubtful direction.
     """
@@ -31,7 +31,7 @@ class Basis:
         """`matrix` is for columns less their `centre`. `raw` is the scale of its rounding."""
         self.entries, self.ridge, self.K, self._centre = entries, ridge, K, centre
         self.sizes = np.sqrt(raw + centre**2 * raw[-1])
-        self.ignored = _implied(entries, K, raw, ridge)
+        self.ignored = self.implied = _implied(entries, K, raw)
         scales = 1 / np.sqrt(raw + ridge + 1e-300)
         scales[self.ignored] = 0.0
         scaled = matrix * scales
@@ -111,10 +111,10 @@ class Basis:
         return (product[self.entries] + self.ridge * direction) @ self.vectors, float(energy)
 
 
-def _implied(entries: Array, K: int, raw: Array, ridge: Array) -> Array:
+def _implied(entries: Array, K: int, raw: Array) -> Array:
     """A column's slopes add up to zero over the classes, so one class follows from the others."""
     if K == 1:
         return entries[:0]
     _, first, counts = np.unique(entries // K, return_index=True, return_counts=True)
-    first = first[(counts == K) & (ridge[first] == 0)]
+    first = first[counts == K]
     return first + raw[first[:, None] + np.arange(K)].argmax(axis=1)

@@ -6,17 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sagafit.glm.certificate.basis import Basis
-from sagafit.glm.constants import LARGEST_MATRIX, MOST_REFINED, WELL_CONDITIONED
+from sagafit.glm.constants import LARGEST_MATRIX, MOST_REFINED, TRUSTED, WELL_CONDITIONED
 from sagafit.glm.gram import hessian
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import (
     CENTRE,
     CORRECT,
+    CURVATURE,
     ENERGY,
     ERRORS,
     EVALUATE,
     FAILURES,
+    LARGEST,
     LENGTH,
+    LOSS,
     SHIFT,
     SPREAD,
     Rows,
@@ -97,31 +100,59 @@ class Corrector:
         (entries, slopes, ridge, _), rows, step = binding, self.point.rows, proof.step
         penalty, gradient, first = self.problem.penalty, self.point.gradient, None
         least_squares = rows.quadratic and penalty.smooth and not penalty.has_l2
+        errors = _errors(rows, rows.sums)
+        dropped = 0.0  # the loss of the rows that have lost their slopes too
         for attempt in range(3):
             basis = self._basis(entries, ridge, proof.exact and not attempt)
             if len(basis.doubtful) > MOST_REFINED:  # those with a penalty can do without
                 basis.ignore(~binding.unpenalised)
-            if len(basis.doubtful) or (least_squares and basis.condition > WELL_CONDITIONED):
-                rows.precise = True
+            hard = len(basis.doubtful) or (least_squares and basis.condition > WELL_CONDITIONED)
+            if hard or attempt:
+                rows.precise |= bool(hard or dropped)
                 again = (CORRECT, np.zeros(len(step))) if attempt else (EVALUATE, self.point.x)
-                gradient = rows.run(*again)[0]
+                rows.reach = 0.0  # which checks no row
+                gradient, sums = rows.run(*again)
+                errors = _errors(rows, sums)
                 if not basis.refine(rows) or self._separates(basis, first):
                     return
             step[:] = 0.0
             if rows.quadratic and not (rows.precise or proof.wide):  # no row can fail
                 self._finish(proof, binding, basis, gradient, rows.sums)
                 return
-            step[entries] = -basis.vectors @ ((gradient[entries] + slopes) @ basis.vectors)
+            along = (gradient[entries] + slopes) @ basis.vectors
+            step[entries] = -basis.vectors @ along
+            self._foresee(basis, errors[entries] + EPSILON * abs(slopes), abs(along))
             corrected, sums = rows.run(CORRECT, step)
+            proof.has_step = bool(basis.refined or dropped or (proof.wide and not attempt))
             if not sums[FAILURES]:
-                proof.kept, proof.has_step = True, basis.refined or (proof.wide and not attempt)
-                self._finish(proof, binding, basis, corrected, sums)
+                # Along a null direction those rows may yet be shown to fall for ever.
+                if not (dropped and basis.null and self.problem.loss.no_optimum):
+                    self._finish(proof, binding, basis, corrected, sums)
+                proof.kept, proof.dropped = True, dropped
                 if least_squares:
                     self._polish(proof, basis)
                 return
+            rows.current, lost, failures = False, sums[LOSS], sums[FAILURES]
             if not attempt and self._recedes([step]):
                 return
-            rows.current, first = False, step[entries] if first is None else first
+            if dropped or (basis.refined and failures > rows.n / 10):
+                return  # the step is long, so Newton's method should take it first
+            first, dropped = step[entries] if first is None else first, lost
+        proof.has_step = False
+
+    def _foresee(self, basis: Basis, noise: Array, along: Array) -> None:
+        """Tell the rows, generously, what this step will leave over. `_finish` checks that."""
+        rows = self.point.rows
+        rests = 30 * noise @ abs(basis.vectors) + (0.3 if basis.refined else 1e-4) * along
+        of_slopes = 30 * EPSILON * rows.magnitude / math.sqrt(rows.sums[CURVATURE] + 1e-300)
+        rows.rest = math.hypot(*rests) + of_slopes
+        short = rows.concordant and self._reach(basis, rests) < TRUSTED / 100
+        rows.reach = TRUSTED / 10 if short else math.inf
+
+    def _reach(self, basis: Basis, rests: Array) -> float:
+        """The most that a step of these lengths along the basis moves any prediction."""
+        rows = self.point.rows
+        return 2 * rows.columns[LARGEST, basis.entries // rows.K] @ abs(basis.vectors) @ rests
 
     def _finish(
         self, proof: Any, binding: _Binding, basis: Basis, gradient: Array, sums: Array
@@ -134,14 +165,24 @@ class Corrector:
             rounding = 16 * EPSILON / math.sqrt(rows.n) * rows.magnitude * basis.sizes
             if abs(leftover @ direction) > (noise + rounding) @ abs(direction):
                 return
-        rest = math.hypot(*leftover @ basis.vectors) + math.hypot(*noise @ abs(basis.vectors))
-        rest *= 1.5 if basis.refined else 1.01  # the basis is not exactly orthonormal
+        rests = abs(leftover @ basis.vectors) + noise @ abs(basis.vectors)
+        rests *= 1.5 if basis.refined else 1.01  # the basis is not exactly orthonormal
+        rest = math.hypot(*rests)
+        if not rows.quadratic and (rest > rows.rest or self._reach(basis, rests) > rows.reach):
+            return
         self._record(proof, gradient, errors, max(sums[ENERGY], 0.0), rest)
         met = np.ones(len(entries), bool)
         met[basis.ignored] = met[basis.doubtful] = False
         met |= unpenalised
         proof.gradient[entries[met]] = aims[met]
         proof.error[entries[met]] = rest * np.sqrt(ridge[met])
+        for a in entries[basis.implied[~unpenalised[basis.implied]]]:  # the classes add up to zero
+            column = slice(a - a % rows.K, a - a % rows.K + rows.K)
+            proof.gradient[a] = proof.error[a] = 0.0
+            proof.gradient[a], proof.error[a] = (
+                -proof.gradient[column].sum(),
+                proof.error[column].sum(),
+            )
 
     def _polish(self, proof: Any, basis: Basis) -> None:
         """Users of least squares expect the digits of a QR solve, and the shortest solution."""

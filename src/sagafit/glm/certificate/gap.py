@@ -53,6 +53,7 @@ class Certificate(Struct):
     estimate: float  # what the gap will be if the correction costs nothing
     rounding_bound: float  # the length of the predictions' rounding, in the Hessian's norm
     energy: float  # the squared length of the correction, likewise
+    dropped: float  # the loss of the rows that the dual point gives no slope
     scale: float  # of the dual point
     drift: float  # times SPREAD: how far the correction may have moved any other gradient
     corrected: bool  # Python was asked
@@ -82,6 +83,7 @@ def prove() -> Any:
         rows = point.rows
         proof.corrected = proof.kept = proof.has_step = proof.polishes = False
         proof.rounding_bound, proof.energy = _rounding_bound(point), 0.0
+        proof.dropped = 0.0
         proof.gap = proof.estimate = math.inf
         if hope >= 0 or proof.wide:
             _centre(proof, point)
@@ -184,7 +186,7 @@ def _gap(proof: Certificate, point: Iterate, goal: float) -> float:
         point.x,
         math.sqrt(proof.energy) + proof.rounding_bound,
     )
-    of_rows = (0.5 if rows.quadratic else 1.5) * length * length
+    of_rows = (0.5 if rows.quadratic else 1.5) * length * length + proof.dropped
     scale = 1.0
     gap = of_rows + fenchel_gap(penalty, K, x, proof.gradient, proof.error, scale, proof.spare)
     less = (
@@ -195,7 +197,8 @@ def _gap(proof: Certificate, point: Iterate, goal: float) -> float:
         if rows.quadratic:
             other = ((1 - less) * math.sqrt(point.loss) + math.sqrt(of_rows)) ** 2
         elif rows.concordant and not rows.straightens:  # χ² bounds a Kullback–Leibler divergence
-            other = min(other, 1.5 * (length + (1 - less) * math.sqrt(rows.sums[PEARSON])) ** 2)
+            moved = length + (1 - less) * math.sqrt(rows.sums[PEARSON])
+            other = min(other, 1.5 * moved * moved + proof.dropped)
         if other < gap:
             other += fenchel_gap(penalty, K, x, proof.gradient, proof.error, less, proof.spare)
         if other < gap:

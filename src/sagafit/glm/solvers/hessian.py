@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sagafit.glm.constants import FLAT
 from sagafit.glm.gram import complete, gram_cost
 from sagafit.glm.matrix.base import MEAN, SQUARE
 from sagafit.glm.problem import Problem
@@ -20,8 +21,6 @@ from sagafit.jit.struct import Code, Integers, Pointer, Struct, Unsigned, call_p
 MATRIX = 0  # held whole
 COLUMNS = 1  # as a copy of sparse X by columns, with the rows' curvatures
 PRODUCTS = 2  # known by its diagonal, and by passes over the rows
-
-_FLAT = 1e-14  # a centred curvature that is less than this share of the raw one is rounding
 
 
 @struct
@@ -138,7 +137,7 @@ def build() -> Any:
                 H.centre[a] = shift + (mean[a] / whole if H.intercept and j < d and whole else 0)
                 offset = H.centre[a] - shift
                 centred, mean[a] = raw[a] - offset * (2 * mean[a] - offset * whole), offset
-                H.diagonal[a] = centred if centred > _FLAT * raw[a] + 1e-290 else 0.0
+                H.diagonal[a] = centred if centred > FLAT * raw[a] + 1e-290 else 0.0
         if H.form == MATRIX:
             _centre_matrix(H)
         return 0.0

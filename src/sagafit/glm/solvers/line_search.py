@@ -30,7 +30,7 @@ def search(point: Iterate, start: Pointer, step: Pointer, patient: bool) -> floa
         rise = point.loss - loss + primal.change(point.penalty, K, start, x)
         descends = slope <= 0 and rise < math.inf
         good = rise <= -1e-4 * length * expected - 8 * EPSILON * objective
-        good |= descends and expected > 0
+        good |= descends and expected > 0 and rise <= 1e-4 * objective
         good |= rise <= 1e-12 * objective and (slope <= expected / 2 or tiny)
         kinked = rows.straightens or (trial > 0 and not rows.concordant) or (patient and trial > 2)
         if good and kinked and not tiny and trial < 90 and high - low > 1e-14 * high:

@@ -10,7 +10,7 @@ from typing import Any
 
 from numba import uint64
 
-from sagafit.glm.constants import FORCING, MOST_PRODUCTS, SWEEPS
+from sagafit.glm.constants import FLAT, FORCING, MOST_PRODUCTS, SWEEPS
 from sagafit.glm.rows import LARGEST, LENGTH, Rows, spend
 from sagafit.glm.solvers import cholesky
 from sagafit.glm.solvers.hessian import (
@@ -100,7 +100,8 @@ def _prepare(H: Hessian, rows: Rows, penalty: Terms) -> None:
             if H.damping:
                 residual = primal.residual(H.slope[a], H.left[a], H.right[a])
                 least += H.damping * abs(residual) * rows.columns[LARGEST, j]
-            H.extra[a] = least
+            # A matrix that rounding has made indefinite would let repeated steps run away.
+            H.extra[a] = least + (0.0 if penalty.smooth else FLAT * H.raw[a])
             H.steps[a] = 1 / (H.diagonal[a] + H.extra[a])
 
 
@@ -169,10 +170,12 @@ def active_set_step() -> Any:
             if clipped:
                 times(H, rows, change, H.image, False)
             rise = dot(size, change, H.slope) + dot(size, change, H.image) / 2
-            if rise + primal.change(penalty, K, w, trial) < 0:
+            gains = rise + primal.change(penalty, K, w, trial) < 0
+            # Short of any kink a whole step must gain, though rounding may hide that.
+            if gains or (first > 1 and not (len(penalty.ends) or penalty.own)):
                 copy(size, trial, w)
                 axpy(size, 1.0, H.image, H.slope)
-                return 1.0
+                return 1.0 if gains else 0.0
             length = first if first < length and (attempt > 1 or length < 4 * first) else length / 4
             if attempt > 3 and H.form != MATRIX:
                 break
