@@ -93,7 +93,7 @@ def _recedes_but_for_noise(problem: Problem, direction: Array) -> bool:
 def _changes(rows: Problem, direction: Array) -> tuple[Array, Array]:
     """Of the predictions, with the sizes of their terms. Classes are measured from the label."""
     if rows.loss.width > 1:  # what all classes share moves nothing, and must not pass for size
-        direction = direction - np.median(direction, axis=1, keepdims=True)
+        direction = direction - direction.mean(axis=1, keepdims=True)
     changes, sizes = precise_times(rows.design.matrix, direction)
     if rows.loss.width > 1:
         labels = np.arange(rows.n), rows.y.astype(np.intp)

@@ -192,7 +192,9 @@ def _information(rows: Problem, x: Array, step: Array | None) -> tuple[float, in
         blocks[a, :, a] = gram_matrix(rows, weights * curvatures[:, a])
         for b in range(a):
             blocks[a, :, b] = blocks[b, :, a] = -gram_matrix(rows, weights * p[:, a] * p[:, b])
-    pearson = weights @ (slopes**2 / curvatures)[:, 0] if type(rows.loss) in _DISPERSED else 0.0
+    pearson = 0.0
+    if type(rows.loss) in _DISPERSED:  # a far row may have neither slope nor curvature
+        pearson = weights @ (slopes**2 / (curvatures + 1e-300))[:, 0]
     return pearson, int(np.count_nonzero(weights)), blocks.reshape(classes * len(x), -1)
 
 

@@ -135,7 +135,8 @@ class Corrector:
             rows.current, lost, failures = False, sums[LOSS], sums[FAILURES]
             if not attempt and self._recedes([step]):
                 return
-            if dropped or (basis.refined and failures > rows.n / 10):
+            many = failures > rows.n / 10 and (rows.concordant or attempt)  # not just straight rows
+            if dropped or (basis.refined and many):
                 return  # the step is long, so Newton's method should take it first
             first, dropped = step[entries] if first is None else first, lost
         proof.has_step = False
