@@ -70,7 +70,11 @@ class Racer(contextlib.AbstractContextManager):
     def _start(self):
         with warnings.catch_warnings(action="ignore"):
             if self.entrant.module != "glmnet":
+                cores = psutil.Process().cpu_affinity()
                 importlib.import_module(self.entrant.module)
+                # adelie pins its importer to one core, and every later entrant would inherit that.
+                psutil.Process().cpu_affinity(cores)
+                os.environ.pop("OMP_PROC_BIND", None)
             if self.entrant.module == "skglm":  # it would compile again in every child
                 self._warm_up()
         self.pipe, theirs = multiprocessing.Pipe()

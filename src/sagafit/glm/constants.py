@@ -7,7 +7,7 @@ LARGEST_MATRIX = 4200  # the side of a Hessian that is held as a matrix
 POLL = 5e7  # the work between returns to Python
 DIRECT = 3e6  # the work of a pass above which Python splits it among threads
 SHARED = 1.5e4  # the least work for each thread, in a pass that the driver splits itself
-HELPED = 2e5  # the work of a pass at each strength that is worth starting those threads for
+HELPED = 7e5  # the work that is worth starting those threads for
 MOST_HELPED = 8  # threads
 OVERHEAD = 2e4  # the work of an iteration, beside its pass
 

@@ -24,6 +24,7 @@ from sagafit.glm.constants import (
 )
 from sagafit.glm.driver import ENDINGS, FACTS, Driver
 from sagafit.glm.fits import Fits
+from sagafit.glm.gram import gram_cost
 from sagafit.glm.plan import Curvature, plan
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import SPREAD
@@ -105,11 +106,11 @@ class Descent:
     def _helpers(self) -> Any:
         """Threads for the passes that are too short for Python to split, if there are enough."""
         driver, rows = self.driver, self.problem.rows
-        passes = len(driver.strengths) if rows.slots or not rows.quadratic else 0.5
-        if not (driver.steps and self.problem.local and rows.cost * passes > HELPED):
+        if not (driver.steps and self.problem.local and SHARED < rows.cost < rows.direct):
             return contextlib.nullcontext()
         pool, block = rows.matrix.pool, driver.newton.model.blocks[0]
-        if pool.size == 1 or not SHARED < rows.cost < rows.direct:
+        passes = 4 * len(driver.strengths) if rows.slots or not rows.quadratic else 1
+        if pool.size == 1 or passes * rows.cost + gram_cost(rows, rows.d, -1, 1.0) < HELPED:
             return contextlib.nullcontext()
         largest = max(self.x.size, min(block.size**2 * (block.form == MATRIX), int(rows.direct)))
         rows.threads.reserve(min(pool.size, MOST_HELPED), largest + len(rows.sums))

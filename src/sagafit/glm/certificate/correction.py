@@ -43,6 +43,7 @@ class Corrector:
 
     matrix: Any = None  # Newton's Hessian
     cause = ""
+    least_rest = 0.0  # to foresee, once a step has left more than was
 
     def __init__(self, problem: Problem, point: Any) -> None:
         self.problem, self.point = problem, point
@@ -146,7 +147,7 @@ class Corrector:
         rows = self.point.rows
         rests = 30 * noise @ abs(basis.vectors) + (0.3 if basis.refined else 1e-4) * along
         of_slopes = 30 * EPSILON * rows.magnitude / math.sqrt(rows.sums[CURVATURE] + 1e-300)
-        rows.rest = math.hypot(*rests) + of_slopes
+        rows.rest = max(math.hypot(*rests) + of_slopes, self.least_rest)
         short = rows.concordant and self._reach(basis, rests) < TRUSTED / 100
         rows.reach = TRUSTED / 10 if short else math.inf
 
@@ -170,6 +171,7 @@ class Corrector:
         rests *= 1.5 if basis.refined else 1.01  # the basis is not exactly orthonormal
         rest = math.hypot(*rests)
         if not rows.quadratic and (rest > rows.rest or self._reach(basis, rests) > rows.reach):
+            self.least_rest = min(4 * rest, 1e3 * rows.rest)
             return
         self._record(proof, gradient, errors, max(sums[ENERGY], 0.0), rest)
         met = np.ones(len(entries), bool)
