@@ -30,6 +30,7 @@ class ForkJoin(Struct):
     room: int  # for the `out` and the `sums` of one
     counters: Integers
     outputs: Pointer  # of all parts but the first
+    loops: int  # that have been shared
     delays: int  # long waits for a helper. They show that the cores are busy, and end the help.
     # The loop at hand.
     code: Code
@@ -52,9 +53,13 @@ class ForkJoin(Struct):
 
         def assist() -> None:
             try:
+                seen = -1
                 while not self.counters[_CLOSED] and self.delays < _DELAYS:
-                    _assist()(self, owner)
-                    time.sleep(1e-4 * (not self.counters[_CLOSED]))
+                    if seen == self.loops:
+                        time.sleep(1e-4)
+                    else:
+                        _assist()(self, owner)
+                        seen = self.loops
             except BaseException as error:
                 errors.append(error)
                 self.counters[_CLOSED] = 1  # the caller would wait for its part for ever
@@ -94,6 +99,7 @@ def run(
     if loop.parts == 1:
         _part(loop, owner, 0)
         return
+    loop.loops += 1
     atomic_add(at(loop.counters, _LEFT), loop.parts)
     _take_parts(loop, owner)
     spins = 0

@@ -90,10 +90,8 @@ def propose() -> Any:
             newton.pairs, newton.built = newton.pairs * model.by_class, point.objective
         if newton.planned == 0 and newton.known >= 3:
             _foresee(newton, size)
-        newton.work, accuracy = (
-            rows.work,
-            FORCING / (10 if rows.quadratic and model.form != COLUMNS else 1),
-        )
+        newton.work = rows.work
+        accuracy = FORCING / (10 if rows.quadratic and model.form != COLUMNS else 1)
         if model.form == MATRIX:
             accuracy = newton.accuracy if model.share == 1 else 1e-3
             accuracy *= 1e-3 ** max(newton.slow - 1, 0)  # a weak direction has a small residual
