@@ -33,6 +33,7 @@ FIRST_COLUMNS = 100  # ten times as many if they are sparse
 SCREENED_TOGETHER = 8  # strengths whose dual points are multiplied with all of X at once
 LIKELY, IMMINENT = 0.8, 0.95  # gradients, against the kink: to join a set, and to renew it
 ROUGH, FINE = 0.1, 1e-5  # the share of the objective that a step must gain, before the last set
+ROUGH_GAP = 0.05  # the share of it that SAGA's guess at the gap must reach there
 
 # Newton's method.
 SAMPLE = 8  # rows for each column in the first Hessian

@@ -19,6 +19,7 @@ from sagafit.glm.constants import (
     MOST_HELPED,
     PATIENCE,
     POLISHED,
+    ROUGH_GAP,
     SETTLED,
     SHARED,
 )
@@ -196,8 +197,9 @@ class Descent:
         if self.solver is None:
             self.solver = self._new_solver()
         else:
-            shortfall = driver.goal / (driver.proof.gap + 1e-300)
-            hoped = self.solver.excess * min(max(shortfall**0.6, 0.02), 0.7)
+            proof = driver.proof
+            gap = proof.gap if proof.corrected else proof.estimate
+            hoped = self.solver.excess * min(max(0.8 * driver.goal / (gap + 1e-300), 0.02), 0.7)
         solver = self.solver
         while not driver.ending:
             with np.errstate(over="ignore", invalid="ignore"):  # such a step is seen, and undone
@@ -205,7 +207,7 @@ class Descent:
             driver.iteration, rows.work = driver.iteration + 1, rows.work + rows.cost
             due = solver.excess <= hoped or driver.iteration >= overdue or rows.work > driver.until
             # An l1 term's gap falls as the square root of the excess.
-            if solver.excess < math.sqrt(driver.rough) * driver.point.objective:
+            if solver.excess < min(math.sqrt(driver.rough), ROUGH_GAP) * driver.point.objective:
                 driver.least, due = 0.0, True  # so that the check finds no gain
             if due or solver.stalled:
                 break
@@ -214,7 +216,6 @@ class Descent:
             self._show(solver.x)
         self.x[:], driver.moved, driver.checked, self.passes = solver.x, True, False, rows.passes
         driver.idle = PATIENCE * (solver.stalled and self.place + 1 == len(self.plan))
-        driver.promising = solver.excess <= hoped
 
     def _new_solver(self) -> Any:
         point, x = self.driver.point, self.x.copy()

@@ -68,7 +68,6 @@ class Driver(Struct):
     checked: bool
     cold: bool  # x is a start that cannot pass
     corrects: bool  # the last step was the certificate's
-    promising: bool  # another solver expects x to pass
     ending: int
     goal: float
     idle: int  # iterations without progress
@@ -212,8 +211,8 @@ def _prove(driver: Driver, size: float, last: bool) -> bool:
     last |= point.objective <= floor
     settled = last or not driver.steps or driver.idle > 0 or proof.polished > 0
     settled = settled or _is_settled(driver, ahead)
-    hope = math.inf if last or driver.promising else -1.0 if driver.cold else driver.goal
-    driver.promising = driver.cold = False
+    hope = math.inf if last else -1.0 if driver.cold else driver.goal
+    driver.cold = False
     # A correction resolves directions that are too weak for Newton's matrix.
     creeping = driver.steps and driver.newton.slow >= CREEPING and driver.iteration >= driver.retry
     if not (last or proof.simple):  # it is costly

@@ -34,6 +34,11 @@ def suits_dual_ascent(problem: Problem, on_path: bool) -> bool:
     return possible and not (on_path and penalty.selects) and SDCA.suits(problem)
 
 
+def saga_columns(problem: Problem) -> int:
+    """The most columns for which SAGA beats coordinate descent."""
+    return problem.n // (limits.TALL_SQUARED if problem.loss.quadratic else limits.TALL)
+
+
 def plan(problem: Problem, solver: str, on_path: bool) -> Plan:
     """Each solver starts where the one before it stalled, or ran out of its budget."""
     rows, penalty, (size, K) = problem.rows, problem.penalty, problem.shape
@@ -86,7 +91,7 @@ def _without_a_matrix(problem: Problem, on_path: bool, cost: float) -> Plan:
         is_sparse(problem),
     )
     by_columns = sparse and problem.local and not (penalty.smooth or len(penalty.ends))
-    tall = problem.n > (limits.TALL_SQUARED if rows.quadratic else limits.TALL) * size
+    tall = size <= saga_columns(problem) + 1
     steps: Plan = []
     if suits_dual_ascent(problem, on_path):
         steps.append((SDCA, limits.DUAL_EPOCHS * rows.cost))

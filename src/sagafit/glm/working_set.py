@@ -14,7 +14,7 @@ from sagafit.glm import constants as limits
 from sagafit.glm.descent import Descent, Job
 from sagafit.glm.driver import DRIFT, ENDING, FACTS, ITERATIONS, ROUNDING, SCALE, STALLED
 from sagafit.glm.fits import Fits
-from sagafit.glm.plan import is_sparse, suits_dual_ascent
+from sagafit.glm.plan import is_sparse, saga_columns, suits_dual_ascent
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import CENTRE, LENGTH, SPREAD
 from sagafit.glm.solvers.quadratic import first_share, matrix_cost
@@ -104,11 +104,12 @@ class Screening:
 
     def _choose(self, strengths: Array) -> int:
         """Renew the working set if need be. Returns how many strengths it is for."""
-        problem, penalty, at = self.problem, self.problem.penalty, self.at or strengths[0]
+        penalty, at = self.problem.penalty, self.at or strengths[0]
         used: Any = self.x[:-1].any(axis=1)
         used[penalty.unpenalised] = True
         size, count = int(used.sum()), min(len(strengths), limits.SCREENED_TOGETHER)
-        room = max(limits.FIRST_COLUMNS * (10 if is_sparse(problem) else 1), 2 * size)
+        room = self._first_room()
+        room = room if 1.25 * size < room else max(room, 2 * size)
         while True:  # each gradient against its kink, at the last of so many strengths
             ratios = (self.entries + self.trend * (at - strengths[count - 1])) / strengths[
                 count - 1
@@ -132,6 +133,12 @@ class Screening:
             self._restrict(ratios, room)
         return count
 
+    def _first_room(self) -> int:
+        """On sparse data, SAGA's epochs hardly depend on how many columns there are."""
+        if not is_sparse(self.problem):
+            return limits.FIRST_COLUMNS
+        return max(10 * limits.FIRST_COLUMNS, 0 if self.job.on_path else saga_columns(self.problem))
+
     def _restrict(self, ratios: Array, room: int) -> None:
         problem, columns = self.problem, np.flatnonzero(ratios > limits.LIKELY)
         if len(columns) > room:
@@ -141,7 +148,7 @@ class Screening:
             columns if len(columns) else np.array([ratios.argmax()])
         )
         self.descent, self.kept = None, np.append(columns, len(ratios))  # frees the last copy first
-        if 2 * len(columns) < len(ratios):
+        if len(columns) < (0.8 if is_sparse(problem) else 0.5) * len(ratios):
             restricted = problem.columns(columns)
             self.descent = Descent(restricted, self.x[self.kept], self.job, self._lift)
 

@@ -59,7 +59,7 @@ class Corrector:
             point.gradient[:] = rows.run(EVALUATE, point.x)[0]
         try:
             if not len(binding.entries):
-                self._record(proof, point.gradient, _errors(rows, rows.sums), 0.0, 0.0)
+                self._record(proof, point.gradient, rows.sums, 0.0)
             elif not proof.unprovable:
                 with np.errstate(all="ignore"):
                     self._step(proof, binding)
@@ -67,19 +67,25 @@ class Corrector:
             rows.precise, proof.no_optimum = precise, bool(self.cause)
 
     def _binding(self, wide: bool) -> _Binding:
-        point, (size, K), rows = self.point, self.problem.shape, self.point.rows
-        unpenalised = np.zeros(size, bool)
-        unpenalised[self.problem.penalty.unpenalised] = unpenalised[-1] = True
-        unpenalised = unpenalised.repeat(K)
-        force = -self.problem.design.centred(point.gradient.reshape(size, K)).ravel()
-        margin = 100 * _errors(rows, rows.sums)
-        held = (point.left + margin < force) & (force < point.right - margin)
-        (entries,) = (~held if wide else unpenalised & ~held).nonzero()
-        slopes = ridge = np.zeros(len(entries))
-        if wide:
-            ridge = np.append(point.penalty.term(L2), 0.0)[entries // K]
-            slopes = (np.clip(force, point.left, point.right) * ~unpenalised)[entries]
-        return _Binding(entries, slopes, ridge, unpenalised[entries])
+        point, K, rows = self.point, self.problem.shape[1], self.point.rows
+        free = np.append(self.problem.penalty.unpenalised, rows.d)
+        columns = np.arange(rows.d + 1) if wide else free
+        entries = (K * columns[:, None] + np.arange(K)).ravel()
+        gradient = point.gradient.reshape(-1, K)
+        force = rows.columns[CENTRE, columns, None] * gradient[-1] - gradient[columns]
+        force[-1] = 0.0
+        force, left, right = force.ravel(), point.left[entries], point.right[entries]
+        margin = 100 * _errors(rows, rows.sums, entries)
+        moves = ~((left + margin < force) & (force < right - margin))
+        entries = entries[moves]
+        if not wide:
+            zeros = np.zeros(len(entries))
+            return _Binding(entries, zeros, zeros, zeros == 0)
+        unpenalised = np.isin(entries // K, free)
+        ridge = np.append(point.penalty.term(L2), 0.0)[entries // K]
+        return _Binding(
+            entries, np.clip(force, left, right)[moves] * ~unpenalised, ridge, unpenalised
+        )
 
     def _basis(self, entries: Array, ridge: Array, exact: bool) -> Basis:
         rows, K = self.point.rows, self.problem.shape[1]
@@ -101,7 +107,7 @@ class Corrector:
         (entries, slopes, ridge, _), rows, step = binding, self.point.rows, proof.step
         penalty, gradient, first = self.problem.penalty, self.point.gradient, None
         least_squares = rows.quadratic and penalty.smooth and not penalty.has_l2
-        errors = _errors(rows, rows.sums)
+        errors = _errors(rows, rows.sums, entries)
         dropped = 0.0  # the loss of the rows that have lost their slopes too
         for attempt in range(3):
             basis = self._basis(entries, ridge, proof.exact and not attempt)
@@ -113,7 +119,7 @@ class Corrector:
                 again = (CORRECT, np.zeros(len(step))) if attempt else (EVALUATE, self.point.x)
                 rows.reach = 0.0  # which checks no row
                 gradient, sums = rows.run(*again)
-                errors = _errors(rows, sums)
+                errors = _errors(rows, sums, entries)
                 if not basis.refine(rows) or self._separates(basis, first):
                     return
             step[:] = 0.0
@@ -122,7 +128,7 @@ class Corrector:
                 return
             along = (gradient[entries] + slopes) @ basis.vectors
             step[entries] = -basis.vectors @ along
-            self._foresee(basis, errors[entries] + EPSILON * abs(slopes), abs(along))
+            self._foresee(basis, errors + EPSILON * abs(slopes), abs(along))
             corrected, sums = rows.run(CORRECT, step)
             proof.has_step = bool(basis.refined or dropped or (proof.wide and not attempt))
             if not sums[FAILURES]:
@@ -161,8 +167,8 @@ class Corrector:
     ) -> None:
         """Charge for one more step, after which the binding entries would be exact."""
         (entries, slopes, ridge, unpenalised), rows = binding, self.point.rows
-        aims, errors = -slopes - ridge * proof.step[entries], _errors(rows, sums)
-        leftover, noise = gradient[entries] - aims, errors[entries] + EPSILON * abs(slopes)
+        aims, errors = -slopes - ridge * proof.step[entries], _errors(rows, sums, entries)
+        leftover, noise = gradient[entries] - aims, errors + EPSILON * abs(slopes)
         for direction in basis.null:  # it moves no row but by rounding, so it must not gain more
             rounding = 16 * EPSILON / math.sqrt(rows.n) * rows.magnitude * basis.sizes
             if abs(leftover @ direction) > (noise + rounding) @ abs(direction):
@@ -173,7 +179,7 @@ class Corrector:
         if not rows.quadratic and (rest > rows.rest or self._reach(basis, rests) > rows.reach):
             self.least_rest = min(4 * rest, 1e3 * rows.rest)
             return
-        self._record(proof, gradient, errors, max(sums[ENERGY], 0.0), rest)
+        self._record(proof, gradient, sums, rest)
         met = np.ones(len(entries), bool)
         met[basis.ignored] = met[basis.doubtful] = False
         met |= unpenalised
@@ -196,23 +202,25 @@ class Corrector:
         proof.polishes = proof.polished < 3 and (abs(step) > 4 * EPSILON * abs(x)).any()
         proof.step[basis.entries], proof.has_step = step, False
 
-    def _record(
-        self, proof: Any, gradient: Array, errors: Array, energy: float, rest: float
-    ) -> None:
-        problem, table = self.problem, self.problem.design.table
+    def _record(self, proof: Any, gradient: Array, sums: Array, rest: float) -> None:
+        problem, rows, table = self.problem, self.point.rows, self.problem.design.table
         stiffest = problem.loss.largest_curvature
         if stiffest == math.inf:
             stiffest = max(problem.each(_largest_curvature))
-        proof.energy, proof.drift = (energy**0.5 + rest) ** 2, rest * stiffest**0.5
-        gradient, errors = gradient.reshape(problem.shape), errors.reshape(problem.shape)
-        of_intercept = errors[-1] + EPSILON * abs(gradient[-1])
-        errors = (
-            errors
-            + abs(table[CENTRE, :, None]) * of_intercept
-            + proof.drift * table[SPREAD, :, None]
+        proof.energy, proof.drift = (
+            (max(sums[ENERGY], 0.0) ** 0.5 + rest) ** 2,
+            rest * stiffest**0.5,
         )
-        errors[-1], proof.total[:] = 0.0, gradient[-1]
-        proof.gradient[:], proof.error[:] = problem.design.centred(gradient).ravel(), errors.ravel()
+        gradient, centred = gradient.reshape(problem.shape), proof.gradient.reshape(problem.shape)
+        errors = rows.rounding * rows.magnitude * table[LENGTH]
+        if rows.precise:
+            errors = sums[ERRORS:].reshape(problem.shape).max(axis=1)
+        of_intercept = errors[-1] + EPSILON * abs(gradient[-1]).max()
+        errors += abs(table[CENTRE]) * of_intercept + proof.drift * table[SPREAD]
+        np.multiply(table[CENTRE, :, None], -gradient[-1], centred)
+        centred += gradient
+        centred[-1], errors[-1], proof.total[:] = 0.0, 0.0, gradient[-1]
+        proof.error.reshape(problem.shape)[:] = errors[:, None]
 
     def _separates(self, basis: Basis, step: Array | None) -> bool:
         """Along a direction that moves no curved row, the others' losses may fall for ever."""
@@ -231,11 +239,11 @@ class Corrector:
         return bool(self.cause)
 
 
-def _errors(rows: Rows, sums: Array) -> Array:
-    """Of the product that came with these sums."""
+def _errors(rows: Rows, sums: Array, entries: Array) -> Array:
+    """In some entries of the product that came with these sums."""
     if rows.precise:
-        return sums[ERRORS:].copy()
-    return (rows.rounding * rows.magnitude * rows.columns[LENGTH]).repeat(rows.K)
+        return sums[ERRORS + entries]
+    return rows.rounding * rows.magnitude * rows.columns[LENGTH, entries // rows.K]
 
 
 def _largest_curvature(part: Problem) -> float:

@@ -16,6 +16,7 @@ from sagafit.runs.ledger import Ledger
 _FIRST_RATE = 0.4
 _LARGEST_RATE = 0.7
 _SMALLEST_RATE = 1e-4
+_FEW_ROWS = 4
 _SUSPECT = 10  # times the least excess so far
 _PATIENCE = 60  # epochs without a lesser one
 
@@ -68,9 +69,10 @@ class RowSAGA(Solver):
         # A move that is less than the momentum put into it has overshot.
         self.momentum = min(persistence, 0.99) if persistence > max(self.momentum, 0.1) else 0.0
         if self.momentum:
-            _extrapolate()(
-                self.steps.columns, self.move, self.momentum, self.problem.penalty.selects
-            )
+            # Under an l1 term momentum sets a rare column swinging, so only a slow fit gets it.
+            rare = _FEW_ROWS * (self.epochs < _PATIENCE)
+            counts, selects = self.problem.design.counts, self.problem.penalty.selects
+            _extrapolate()(self.steps.columns, self.move, counts, rare, self.momentum, selects)
         factor = 0.75 if cosine < -0.35 else 1.25 if cosine > 0.4 else 1.0
         rate = min(max(self.rate * factor, self.ceiling / 8), self.ceiling)
         if rate != self.rate:
@@ -113,9 +115,13 @@ def _record_move() -> Any:
 
 @kernel
 def _extrapolate() -> Any:
-    def loop(columns: Array, move: Array, momentum: float, selects: bool) -> None:
+    def loop(
+        columns: Array, move: Array, counts: Array, rare: int, momentum: float, selects: bool
+    ) -> None:
         for j in range(len(move)):
-            kinked = selects and j < len(move) - 1
+            kinked = selects and j < len(counts)
+            if kinked and counts[j] < rare:
+                continue
             for k in range(move.shape[1]):
                 w = columns[j, k]
                 moved = w + momentum * move[j, k]
