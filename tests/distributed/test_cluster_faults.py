@@ -11,6 +11,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from reference import assert_solved, make, make_text
+from test_own_sum import in_blocks, problem
 from waiting import wait_for_restarts
 
 import sagafit
@@ -156,9 +157,9 @@ def test_a_fit_that_loses_every_worker(client, at_wait):
 
 
 def descend(client, **options):
-    problem = sagafit.FiniteSum(lambda i, x: x - 1, L=1, mu=1)
+    plain = sagafit.FiniteSum(lambda i, x: x - 1, L=1, mu=1)
     return sagafit.minimize(
-        problem, 0.0, sagafit.DelayedGD(1), tol=1e-9, backend=sagafit.Dask(client, **options)
+        plain, 0.0, sagafit.DelayedGD(1), tol=1e-9, backend=sagafit.Dask(client, **options)
     )
 
 
@@ -171,7 +172,19 @@ def test_delayed_descent_that_loses_one_worker_or_all(client, at_wait):
     assert result.status == "workers_lost" and result.steps > 0 and 0 < result.x < 1.1
 
 
-@pytest.mark.parametrize("run", [fit, descend])
+def own_sum(client, **options):
+    backend = sagafit.Dask(client, **options)
+    return sagafit.minimize(problem(*in_blocks()), np.ones(5), tol=1e-16, backend=backend)
+
+
+def test_a_sum_in_blocks_that_loses_a_worker(client, at_wait):
+    unbroken = own_sum(client)
+    at_wait(5, lambda: os.kill(pids(client)[0], signal.SIGKILL))
+    result = own_sum(client)
+    assert result.status == "certified" and abs(result.x - unbroken.x).max() < 1e-7
+
+
+@pytest.mark.parametrize("run", [fit, descend, own_sum])
 def test_ctrl_c_leaves_no_task_behind(run, client, at_wait):
     """The `client` fixture looks for leftovers, while the traceback still holds the run."""
     at_wait(9, lambda: signal.default_int_handler(signal.SIGINT, None))

@@ -53,15 +53,16 @@ def test_divergence_ends_at_a_finite_point():
 def test_an_incomplete_first_fill_takes_no_step():
     ridge, problem = failing_at(30, lambda g: 1 / 0)
     with pytest.warns(RuntimeWarning, match="ZeroDivisionError"):
-        result = minimize(problem, ridge.x0)
+        result = minimize(problem, ridge.x0, SAGA())
     assert (result.status, result.steps, result.bill) == ("incomplete_table", 0, {"table": 30})
     assert result.table is None and not result.x.any()
     assert minimize(S1, 0.0, SAGA(initial_table=[1.0])).status == "incomplete_table"
 
 
-def test_a_mistake_in_the_first_call_is_raised():
+@pytest.mark.parametrize("method", [None, SAGA()], ids=["default", "saga"])
+def test_a_mistake_in_the_first_call_is_raised(method):
     with pytest.raises(ValueError, match=r"component 0 has the shape \(2,\), but must have \(5,\)"):
-        minimize(failing_at(1, lambda g: g[:2])[1], np.zeros(5))
+        minimize(failing_at(1, lambda g: g[:2])[1], np.zeros(5), method)
 
 
 def test_a_compiled_function_that_fails():
@@ -114,7 +115,7 @@ def test_the_last_audit_takes_a_certificate_away(monkeypatch):
     monkeypatch.setattr(
         SAGA, "new_table", lambda *given: tables.append(new_table(*given)) or tables[0]
     )
-    result = minimize(S1, -0.5, tol=1e-6, callback=lambda x, record: tables[0].fill(7))
+    result = minimize(S1, -0.5, SAGA(), tol=1e-6, callback=lambda x, record: tables[0].fill(7))
     assert (result.status, result.gap) == ("table_mismatch", None)
 
 
@@ -126,7 +127,7 @@ def test_rounding_alone_passes_the_audits_of_a_long_run_from_far_away():
 
 
 def test_a_table_that_will_not_fit_is_refused_before_any_query():
-    result = minimize(FiniteSum(lambda i, x: x, n=10**12, L=1), np.ones(10**4))
+    result = minimize(FiniteSum(lambda i, x: x, n=10**12, L=1), np.ones(10**4), SAGA())
     assert (result.status, result.queries) == ("table_too_large", 0)
     assert "SVRG" in result.message and "table_folder" in result.message
 
@@ -152,9 +153,10 @@ def test_wrong_constants_certify_nothing(declared, name, method):
     assert result.cause.startswith(f"{name} = ")
 
 
-def test_a_wrong_mu_is_found_in_a_direction_that_the_start_hides():
+@pytest.mark.parametrize("method", [None, SAGA()], ids=["default", "saga"])
+def test_a_wrong_mu_is_found_in_a_direction_that_the_start_hides(method):
     problem = FiniteSum(lambda i, x: np.array([10, 0.01]) * x, n=3, L=10, mu=1)
-    assert minimize(problem, [100.0, 1], tol=1e-6).status == "contradicted"
+    assert minimize(problem, [100.0, 1], method, tol=1e-6).status == "contradicted"
 
 
 def test_one_steep_component_among_many_is_found_without_a_tolerance():
@@ -163,10 +165,11 @@ def test_one_steep_component_among_many_is_found_without_a_tolerance():
     assert result.status == "contradicted" and "component 700" in result.cause
 
 
-def test_float32_gradients_do_not_contradict_tight_constants():
+@pytest.mark.parametrize("method", [None, SAGA()], ids=["default", "saga"])
+def test_float32_gradients_do_not_contradict_tight_constants(method):
     centres = np.random.default_rng(0).normal(size=(9, 4)).astype(np.float32)
     problem = FiniteSum(lambda i, x: 3 * (x.astype(np.float32) - centres[i]), 9, L=3, mu=3)
-    assert minimize(problem, np.zeros(4), tol=1e-30).status == "stalled"
+    assert minimize(problem, np.zeros(4), method, tol=1e-30).status == "stalled"
 
 
 @pytest.mark.parametrize(
@@ -212,8 +215,9 @@ def test_a_long_compiled_gradient_that_is_a_view_of_x(gradient):
         ),
     ],
 )
-def test_cancellation_in_float32_is_not_a_contradiction(problem):
-    assert minimize(problem, np.full(2, 0.1), tol=1e-9).status == "certified"
+@pytest.mark.parametrize("method", [None, SAGA()], ids=["default", "saga"])
+def test_cancellation_in_float32_is_not_a_contradiction(method, problem):
+    assert minimize(problem, np.full(2, 0.1), method, tol=1e-9).status == "certified"
 
 
 def test_a_flat_component_contradicts_mu_each():

@@ -43,16 +43,18 @@ def test_sgd_gets_close_but_is_not_certified():
     assert result.status == "budget_finished" and ridge.excess(result.x) <= result.gap < 0.05
 
 
-def test_without_mu_only_the_gradient_is_bounded():
+@pytest.mark.parametrize("method", [None, SAGA()], ids=["default", "saga"])
+def test_without_mu_only_the_gradient_is_bounded(method):
     ridge = Ridge()
-    result = minimize(ridge.problem(mu=None), ridge.x0, tol=1e-7)
+    result = minimize(ridge.problem(mu=None), ridge.x0, method, tol=1e-7)
     assert (result.status, result.gap) == ("stationary", None)
     assert np.linalg.norm(ridge.hessian @ (result.x - ridge.optimum)) <= 1e-7
 
 
-def test_a_tolerance_below_rounding_stalls():
+@pytest.mark.parametrize("method", [None, SAGA()], ids=["default", "saga"])
+def test_a_tolerance_below_rounding_stalls(method):
     ridge = Ridge()
-    assert minimize(ridge.problem(), ridge.x0, tol=1e-40).status == "stalled"
+    assert minimize(ridge.problem(), ridge.x0, method, tol=1e-40).status == "stalled"
 
 
 def heavy_row():
@@ -72,7 +74,7 @@ SEARCHES = {
 }
 
 
-@pytest.mark.parametrize("method", [SAGA(), SVRG()], ids=["saga", "svrg"])
+@pytest.mark.parametrize("method", [None, SAGA(), SVRG()], ids=["default", "saga", "svrg"])
 @pytest.mark.parametrize("name", SEARCHES)
 def test_the_step_is_found_without_l(name, method):
     result = minimize(*SEARCHES[name], method, tol=1e-9)
@@ -112,26 +114,30 @@ def test_the_three_speeds_take_the_same_steps(method):
     ("penalty", "compiled"),
     [(Penalty(l1=0.05), False), (soft_threshold.py_func, False), (soft_threshold, True)],
 )
-def test_a_lasso_by_our_prox_or_the_users(penalty, compiled):
+@pytest.mark.parametrize("method", [None, SAGA()], ids=["default", "saga"])
+def test_a_lasso_by_our_prox_or_the_users(method, penalty, compiled):
     ridge = Ridge()
     given = {"gradient": compiled_gradient, "args": (ridge.A, ridge.y, 0.1)} if compiled else {}
-    result = minimize(ridge.problem(penalty=penalty, **given), ridge.x0, tol=1e-14)
+    result = minimize(ridge.problem(penalty=penalty, **given), ridge.x0, method, tol=1e-14)
     other = sagafit.ElasticNet(0.15, l1_ratio=1 / 3, fit_intercept=False).fit(ridge.A, ridge.y)
     assert result.status == "certified" and 0 in other.coef_
     assert_allclose(result.x, other.coef_, atol=1e-6)
     assert_array_equal(result.x == 0, other.coef_ == 0)
 
 
-def test_an_infeasible_start_is_not_certified():
+@pytest.mark.parametrize("method", [None, SAGA()], ids=["default", "saga"])
+def test_an_infeasible_start_is_not_certified(method):
     problem = FiniteSum(lambda i, x: x + 1, L=1, mu=1, penalty=Penalty(positive=True))
-    assert minimize(problem, -1.0, tol=1e-9).x == 0
+    assert minimize(problem, -1.0, method, tol=1e-9).x == 0
 
 
 @pytest.mark.parametrize("compile_", [lambda f: f, numba.njit], ids=["python", "compiled"])
 @pytest.mark.parametrize("x0", [0.0, [0], np.zeros((2, 3), np.float32, order="F")], ids=str)
-def test_x_keeps_its_shape(x0, compile_):
-    result = minimize(FiniteSum(compile_(lambda i, x: x - i), 3, L=1, mu=1), x0, tol=1e-14)
-    assert np.shape(result.x) == np.shape(x0) and result.table.shape == (3, *np.shape(x0))
+@pytest.mark.parametrize("method", [None, SAGA()], ids=["default", "saga"])
+def test_x_keeps_its_shape(method, x0, compile_):
+    result = minimize(FiniteSum(compile_(lambda i, x: x - i), 3, L=1, mu=1), x0, method, tol=1e-14)
+    assert np.shape(result.x) == np.shape(x0)
+    assert method is None or result.table.shape == (3, *np.shape(x0))
     assert_allclose(result.x, 1, atol=1e-6)
 
 
@@ -190,7 +196,7 @@ def test_a_callback_sees_each_iteration_and_can_stop_the_run():
         x[:] = np.nan
         return record.steps >= 80
 
-    result = minimize(ridge.problem(), ridge.x0, callback=callback)
+    result = minimize(ridge.problem(), ridge.x0, SAGA(), callback=callback)
     assert (result.status, seen) == ("stopped", [0, 40, 80])
     assert ridge.excess(result.x) <= result.gap
 

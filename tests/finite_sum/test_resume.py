@@ -239,22 +239,25 @@ def rewrite(path, changes):
     return arrays
 
 
-@pytest.mark.parametrize("kind", ["searched", "svrg", "delayed", "exact"])
+@pytest.mark.parametrize("kind", ["searched", "svrg", "delayed", "exact", "default"])
 def test_every_array_is_validated(kind, tmp_path):
     path = tmp_path / "run"
-    minimize(**KINDS[kind], steps=90, checkpoint=path)
+    run = KINDS[kind] | {"steps": 90} if kind in KINDS else {"problem": S1, "x0": 1.0}
+    minimize(**run, checkpoint=path)
     sound = path.read_bytes()
     for name, array in rewrite(path, {}).items():
         faults = [np.zeros(array.shape, np.float32)]
         faults += [np.frombuffer(b"1/0", np.uint8) if array.dtype == np.uint8 else array[None]]
         faults += [None] * (
-            not name.endswith(("estimate", "first_gradient", "last_gradient", "subgradient"))
+            not name.endswith(
+                ("estimate", "_gradient", "sample.gradient", "subgradient", "refused")
+            )
         )
         for fault in faults:
             path.write_bytes(sound)
             rewrite(path, {name: fault})
             with pytest.raises(ValueError, match=f"is damaged: its array '{name}'"):
-                minimize(**KINDS[kind], steps=99, checkpoint=path)
+                minimize(**run, checkpoint=path)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from quadratics import Ridge
 
-from sagafit import SAGA, DelayedGD, FiniteSum, Threads, minimize
+from sagafit import SAGA, DelayedGD, FiniteSum, Penalty, Threads, minimize
 
 
 def test_a_parallel_run_is_certified_and_replays_to_the_same_bits():
@@ -22,6 +22,16 @@ def test_a_parallel_run_is_certified_and_replays_to_the_same_bits():
     assert_array_equal(
         minimize(problem, ridge.x0, DelayedGD(2, reads=result.version_log)).x, result.x
     )
+
+
+def test_a_parallel_run_with_a_penalty_resumes(tmp_path):
+    problem, x0 = Ridge(n=8).problem(penalty=Penalty(l1=0.1)), np.ones(5)
+    options = {"tol": 1e-10, "backend": Threads(3), "checkpoint": tmp_path / "run"}
+    first = minimize(problem, x0, DelayedGD(2), steps=30, **options)
+    resumed = minimize(problem, x0, DelayedGD(2), **options)
+    assert resumed.status == "certified" and resumed.version_log[:30] == first.version_log
+    assert resumed.bill["steps"] == 8 * resumed.traffic.accepted == 8 * resumed.steps
+    assert_array_equal(minimize(problem, x0, DelayedGD(2, reads=resumed.version_log)).x, resumed.x)
 
 
 def test_workers_overlap():
@@ -87,7 +97,6 @@ def test_a_workers_exception_ends_the_run_and_its_threads():
     [
         ({"method": SAGA()}, "SAGA is serial"),
         ({"method": DelayedGD(1, delay=1)}, "timing sets the delays"),
-        ({"method": DelayedGD(1), "checkpoint": "run"}, "no checkpoint"),
     ],
 )
 def test_what_cannot_run_on_a_backend(options, cause):

@@ -151,12 +151,19 @@ def test_working_memory_is_tau_plus_one_versions():
         (lambda: DelayedGD(1, reads=[0.5]), "reads must be integers"),
         (lambda: minimize(D1, [1, 1], DelayedGD(1, reads=[0]), steps=2), "only 1 reads"),
         (lambda: minimize(FiniteSum(D1.gradient), [1, 1], DelayedGD(1)), "needs a step"),
-        (
-            lambda: minimize(FiniteSum(D1.gradient, L=4, penalty=Penalty(1)), [1, 1], DelayedGD(1)),
-            "smooth",
-        ),
     ],
 )
 def test_bad_arguments(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+@pytest.mark.parametrize("penalty", [Penalty(l1=2), lambda x, t: x - np.clip(x, -2 * t, 2 * t)])
+def test_a_penalty_is_certified_but_has_no_bound(penalty):
+    """The optimum is (0, 1/2). Two commits read x0 = (1, 1), whose gradient is (0, 0)."""
+    problem = FiniteSum(lambda i, x: (x - 1) * [1, 4], L=4, mu=1, penalty=penalty)
+    result = minimize(problem, [1, 1], DelayedGD(1, F(1, 16)), steps=2)
+    assert (list(result.x), result.status) == ([F(3, 4), F(3, 4)], "outside_theorem")
+    result = minimize(problem, [1.0, 1], DelayedGD(2, delay="random"), tol=1e-12)
+    assert (result.status, result.guarantee.failed, result.x[0]) == ("certified", "penalty", 0)
+    assert 2 * (result.x[1] - 0.5) ** 2 <= result.gap <= 1e-12

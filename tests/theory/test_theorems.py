@@ -161,7 +161,9 @@ def test_the_hypothesis_that_failed_is_named(declared, method, failed):
 
 
 def test_a_component_that_turns_out_concave_voids_the_theorem_but_not_the_certificate():
-    result = minimize(FiniteSum(lambda i, x: (5, -1)[i] * x - 1, 2, L=5, mu=2), 0.0, tol=1e-9)
+    result = minimize(
+        FiniteSum(lambda i, x: (5, -1)[i] * x - 1, 2, L=5, mu=2), 0.0, SAGA(), tol=1e-9
+    )
     assert (result.status, result.guarantee.failed) == ("certified", "convexity")
 
 
@@ -169,5 +171,5 @@ def test_a_bound_in_expectation_is_never_a_certificate():
     result = minimize(S1, 0.0, steps=500)
     assert result.guarantee.bound < 1e-20
     assert (result.status, result.gap, result.queries) == ("budget_finished", None, 502)
-    stopped_early = minimize(S1, 0.0, tol=1e-6).guarantee
+    stopped_early = minimize(S1, 0.0, SAGA(), tol=1e-6).guarantee
     assert stopped_early and stopped_early.bound is None

@@ -22,7 +22,8 @@ from sagafit.runs.traffic import Traffic
 from sagafit.theory.arguments import check_count, check_positive
 from sagafit.theory.status import Halt, Status
 
-_POLL = 0.25  # seconds between looks at who is in the cluster
+_POLL = 0.25  # seconds between checks of who is in the cluster
+_FETCHED_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,12 @@ class Dask:
                     "There is no Dask client: pass backend=sagafit.Dask(client)."
                 ) from error
         return DaskWorkers(client, self.timeout)
+
+    def spread(self, oracle: Any) -> Any:
+        """The passes of `minimize`'s default method."""
+        from sagafit.distributed.sums import SpreadPasses
+
+        return SpreadPasses(oracle, self.start())
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self  # scikit-learn's clone must not copy a connection
@@ -172,6 +179,12 @@ class DaskWorkers:
             return result
 
         return self._spawn(gather())
+
+    def results(self, started: list[Any]) -> Iterator[Any]:
+        """In order, and a few at a time, so that the client's memory does not grow with them."""
+        for first in range(0, len(started), _FETCHED_AT_ONCE):
+            (fetched,) = self.wait([self.fetch(started[first : first + _FETCHED_AT_ONCE])])
+            yield from fetched.result()
 
     def submit(self, place: Any, function: Any, *arguments: Any) -> Any:
         return self.fetch(self.start(place, function, *arguments))

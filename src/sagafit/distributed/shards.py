@@ -7,8 +7,6 @@ from typing import Any
 from sagafit.distributed.dask import DaskWorkers
 from sagafit.distributed.shard import Place, Reply, beside, on_block, on_rows, planned
 
-_FETCHED_AT_ONCE = 8  # replies, so that the client's memory does not grow with the shards
-
 
 class Shards:
     """The blocks of one fit, and where each was last seen."""
@@ -66,7 +64,5 @@ class Shards:
         workers = self.workers
         workers.traffic.rounds += 1
         started = workers.start_each(task, [(*part, *arguments) for part in self.parts])
-        for first in range(0, len(started), _FETCHED_AT_ONCE):
-            (fetched,) = workers.wait([workers.fetch(started[first : first + _FETCHED_AT_ONCE])])
-            for shard, reply in enumerate(fetched.result(), first):
-                yield self.receive(shard, reply)
+        for shard, reply in enumerate(workers.results(started)):
+            yield self.receive(shard, reply)

@@ -1,6 +1,5 @@
 """`minimize` and `budget`: the way in for a finite sum."""
 
-import contextlib
 import math
 import time
 import warnings
@@ -8,10 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from sagafit.finite_sum.methods.base import SumMethod, SumState
+from sagafit.finite_sum.methods.lbfgs import QuasiNewton
 from sagafit.finite_sum.methods.saga import SAGA
 from sagafit.finite_sum.oracle import Oracle
-from sagafit.finite_sum.problem import FiniteSum
-from sagafit.finite_sum.resume import SumCheckpoint
+from sagafit.finite_sum.problem import FiniteSum, is_collection
+from sagafit.finite_sum.resume import SumCheckpoint, was_saved_by
 from sagafit.finite_sum.space import Space, finite
 from sagafit.finite_sum.stopping import Check, StoppingRule
 from sagafit.jit import Array
@@ -44,18 +44,19 @@ def minimize(
     Args:
         problem: The sum.
         x0: A number or an array of any shape. With fractions the run is exact.
-        method: `SAGA()` by default.
+        method: A textbook method. Without one, the run takes the quickest way to `tol`; but with
+            `steps`, fractions or an estimator's sum it is `SAGA()`.
         tol: Stop once f(x) − f* ≤ tol is proved or, without mu, once the gradient is that short.
         steps: Stop after so many updates. Alone, it computes no certificate. With neither `tol`
             nor `steps`, a given order is run once; otherwise `tol` is 1e-8.
-        backend: `Threads` or `Dask`: where `DelayedGD` computes its gradients.
+        backend: `Threads` or `Dask`: where the default method or `DelayedGD` computes gradients.
         R2: A bound on ‖x0 − x*‖², for the guarantee. By default it follows from mu.
         D0: A bound on f(x0) − f*, likewise.
         random_state: The seed of the draws.
         callback: Gets a copy of x and a `Record` after each outer iteration. True stops the run.
         checkpoint: A path or a `Checkpoint`, to save to and resume from.
     """
-    method = SAGA() if method is None else method
+    named, method = method is not None, SAGA() if method is None else method
     oracle, x = bind(problem, x0, method, random_state)
     for name, value in {"tol": tol, "R2": R2, "D0": D0}.items():
         check_positive(name, value, or_zero=True)
@@ -64,21 +65,28 @@ def minimize(
         tol = DEFAULT_TOL if steps is None else None
     if steps is not None:
         check_count("steps", steps)
+    rule = StoppingRule(oracle, tol)
+    free = not named and steps is None and isinstance(problem, FiniteSum) and not oracle.space.exact
+    if free and not was_saved_by(checkpoint, method):  # SAGA was the default of earlier releases
+        method = QuasiNewton.meeting(rule, watched=callback is not None or checkpoint is not None)
 
     most = method.limit(oracle, steps, parallel=backend is not None)
     if backend is not None and not is_backend(backend):
         raise TypeError(
             f"backend must be sagafit.Threads(n) or sagafit.Dask(client), not {backend!r}."
         )
-    if backend is not None and checkpoint is not None:
-        raise ValueError("A run on a backend depends on timing, so no checkpoint can resume it.")
+    spread = isinstance(method, QuasiNewton) and hasattr(backend, "spread")
+    if not spread and any(map(is_collection, getattr(problem, "args", ()))):
+        raise ValueError(
+            "Dask collections in args need backend=sagafit.Dask(client), and no method or steps."
+        )
 
-    state, rule, file = method.start(oracle, x, random_state), StoppingRule(oracle, tol), None
+    state, file = method.start(oracle, x, random_state), None
     state.limit = most
-    if checkpoint is not None:
-        file = SumCheckpoint(checkpoint, x, method, rule, random_state)
-        file.resume(state, steps)
-    with state.employing(oracle, backend.start()) if backend else contextlib.nullcontext():
+    with state.employing(oracle, backend):
+        if checkpoint is not None:
+            file = SumCheckpoint(checkpoint, x, method, rule, random_state)
+            file.resume(state, steps)
         check = _run(method, state, rule, callback, file)
     result = _conclude(oracle, method, state, check, (R2, D0), tol)
     # A status alone could hide a bug in the user's function, or a broken cluster.
@@ -146,7 +154,7 @@ def _run(
             if file and not state.ending:
                 file.offer(state)
         resumed, limit = False, Status.BUDGET_FINISHED if ledger.steps >= state.limit else None
-        check = rule(state, state.ending or limit)
+        check = rule(state, state.ending or (Status.STALLED if state.stalled else limit))
         spent = ledger.steps, ledger.bill.total(), time.perf_counter() - started
         history.append(Record(len(history) + 1, *spent, check.objective, check.gap, state.estimate))
         if report and report(oracle.space.show(state.x), history[-1]) and not check.status:
@@ -168,7 +176,7 @@ def _conclude(
         check = check._replace(status=method.without_theorem)
     return Result(
         x=oracle.space.show(state.x),
-        method=method.name,
+        method=known.pop("method", method.name),
         steps=ledger.steps,
         bill=dict(+ledger.bill),
         history=state.history,

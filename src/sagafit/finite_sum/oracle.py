@@ -16,7 +16,8 @@ from sagafit.finite_sum.prox import Prox
 from sagafit.finite_sum.space import Space, norm
 from sagafit.jit import EPSILON, Array, Formulas, inline
 from sagafit.jit.factory import compiled, is_compiled, strict
-from sagafit.jit.intrinsics import flat
+from sagafit.jit.intrinsics import borrow, flat
+from sagafit.jit.threads import cut
 from sagafit.theory.delay import certificate
 from sagafit.theory.guarantee import Number
 from sagafit.theory.update import add_change, nudged
@@ -39,18 +40,24 @@ class Oracle:
     entries = _GRADIENTS  # `add` turns a change of a table entry into a change of the gradient
     rows: Any = None  # the data that `add` needs
     watchable = True  # its constants are declared, not computed
+    remote: Any = None  # has `total_value` and `signature`, if the components are on a cluster
 
     def __init__(self, declared: FiniteSum, space: Space) -> None:
-        self.declared, self.space = declared, space
+        self.declared, self.space, self.args = declared, space, declared.args
         self.n, self.width, self.convex = int(declared.n), space.size, declared.convex
         self.entry_shape = space.shape
         self.L, self.mu_each = space.number(declared.L), space.number(declared.mu_each)
         self.L_mean = space.number(declared.L_mean) or self.L
-        self.mu = space.number(declared.mu) or self.mu_each
+        self.mu = space.number(declared.mu) or self.mu_each or None
+        self.convexity = self.mu  # that a certificate rests on
         self.prox = Prox.of(declared.penalty, space)
         self.chunk = min(max(2**17 // space.size, 1), 1024)
+        self.batch = 1 << min(max(2**17 // space.size, 1), 8192).bit_length() - 1
         self.first_call = self.chunk if declared.batched else 1  # how many queries it can be
         self.compiled = is_compiled(declared.gradient) and not (space.exact or declared.batched)
+        # Rough nanoseconds. Clocks would make runs differ.
+        fixed, each = (40, 1) if self.compiled else (20, 4) if declared.batched else (20_000, 5)
+        self.query_cost = fixed + each * space.size
 
     def query(self, spare: Array | None = None) -> tuple[Any, Any]:
         """A function(data, indices, x, out, count, lend) that returns table entries, and its data.
@@ -61,7 +68,7 @@ class Oracle:
         declared, space = self.declared, self.space
         if self.compiled:
             data = (
-                declared.args,
+                self.args,
                 (np.empty(space.size) if spare is None else spare).reshape(space.shape or 1),
             )
             return _compiled_query(declared.gradient, not space.shape, space.size > 256), data
@@ -104,6 +111,12 @@ class Oracle:
         query(data, indices, x, out, count, False)
         return out
 
+    def lent(self, indices: Array, x: Array, count: Array) -> Array:
+        """Like `answers`, but it may be the user's own array, to be read before the next call."""
+        if not self.declared.batched:
+            return self.answers(indices, x, count)
+        return np.ascontiguousarray(_batch(self.query()[1], indices, x, count), np.float64)
+
     def signature(self, x: Array, count: Array) -> str:
         """A digest of all gradients at x. A function can only be known by its answers."""
         digest = hashlib.sha256()
@@ -117,28 +130,35 @@ class Oracle:
 
     def objective(self, x: Array) -> Number:
         """None unless the values of the components and of the penalty are known."""
-        declared, show = self.declared, self.space.show
         penalty = self.prox.value(x)
-        if declared.value is None or penalty is None:
+        if self.declared.value is None or penalty is None:
             return None
-        total = 0
-        for start in range(0, self.n, self.chunk):
-            indices = np.arange(start, min(start + self.chunk, self.n))
+        return self.space.number((self.remote or self).total_value(x)) / self.n + penalty
+
+    def total_value(self, x: Array) -> Number:
+        declared, space, total = self.declared, self.space, 0
+        value: Any = declared.value
+        if self.compiled and is_compiled(value):
+            loop, point = _compiled_values(value, not space.shape), np.empty(space.shape or 1)
+            parts = cut(self.n, self.n * self.query_cost)
+            return sum(loop(declared.args, point, x, *part) for part in parts)
+        for start in range(0, self.n, self.batch):
+            indices = np.arange(start, min(start + self.batch, self.n))
             if declared.batched:
-                values = declared.value(indices, show(x), *declared.args)
+                values = value(indices, space.show(x), *declared.args)
             else:
-                values = [declared.value(i, show(x), *declared.args) for i in indices.tolist()]
-            total += Space((), self.space.exact).read(values, "value", len(indices)).sum()
-        return self.space.number(total) / self.n + penalty
+                values = [value(i, space.show(x), *declared.args) for i in indices.tolist()]
+            total += Space((), space.exact).read(values, "value", len(indices)).sum()
+        return total
 
     def gap(self, whole: Whole, residual: Array, rounded: float) -> Number:
         """‖s‖²/(2μ) for a subgradient s at the point, whose penalty term has the size `rounded`."""
-        if not self.mu:
+        if not self.convexity:
             return None
         if self.space.exact:
-            return certificate(residual @ residual, self.mu)
+            return certificate(residual @ residual, self.convexity)
         length = norm(residual) + 4 * EPSILON * (whole.size + rounded)
-        return certificate(length * length, self.mu)
+        return certificate(length * length, self.convexity)
 
 
 def _sum(rows: Array) -> Array:
@@ -160,27 +180,61 @@ def _query_each(data: Any, indices: Array, x: Array, out: Array, count: Array, l
 def _query_together(
     data: Any, indices: Array, x: Array, out: Array, count: Array, lend: bool
 ) -> Array:
+    out[:] = _batch(data, indices, x, count)
+    return out
+
+
+def _batch(data: Any, indices: Array, x: Array, count: Array) -> Array:
     count[0] += len(indices)
     answer = data.function(indices.copy(), data.space.show(x), *data.args)
-    out[:] = data.space.read(answer, "The batch of gradients", len(indices))
-    return out
+    return data.space.read(answer, "The batch of gradients", len(indices))
+
+
+@functools.lru_cache(maxsize=64)
+def compiled_call(gradient: Any, scalar: bool) -> Any:
+    """One query, at a copy of x in `point`."""
+
+    def call(args: Any, i: int, x: Array, point: Array, count: Array) -> Array:
+        copy = flat(point)
+        for j in range(len(x) * (x.ctypes.data != point.ctypes.data)):
+            copy[j] = x[j]
+        count[0] += 1
+        if scalar:
+            answer = np.asarray(gradient(i, x[0], *args))
+        else:
+            answer = np.asarray(gradient(i, point, *args))
+        if answer.size != len(x) or (len(x) > 1 and answer.shape != point.shape):
+            raise ValueError("A gradient does not have the shape of x.")
+        return answer
+
+    return compiled(call, forceinline=True)
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled_values(value: Any, scalar: bool) -> Any:
+    def total(args: Any, point: Array, x: Array, start: int, stop: int) -> float:
+        args, point = borrow((args, point))
+        copy, found = flat(point), 0.0
+        for i in range(start, stop):
+            for j in range(len(x)):
+                copy[j] = x[j]
+            if scalar:
+                found += value(i, x[0], *args)
+            else:
+                found += value(i, point, *args)
+        return found
+
+    return compiled(total)
 
 
 @functools.lru_cache(maxsize=64)
 def _compiled_query(gradient: Any, scalar: bool, long: bool) -> Any:
+    call = compiled_call(gradient, scalar)
+
     def query(data: Any, indices: Array, x: Array, out: Array, count: Array, lend: bool) -> Array:
         args, point = data
-        copy = flat(point)
         for row in range(len(indices)):
-            for j in range(len(x) * (x.ctypes.data != point.ctypes.data)):
-                copy[j] = x[j]
-            count[0] += 1
-            if scalar:
-                answer = np.asarray(gradient(indices[row], x[0], *args))
-            else:
-                answer = np.asarray(gradient(indices[row], point, *args))
-            if answer.size != len(x) or (len(x) > 1 and answer.shape != point.shape):
-                raise ValueError("A gradient does not have the shape of x.")
+            answer = call(args, indices[row], x, point, count)
             # Lending saves a long copy. It is safe unless the answer is a view of the point.
             if (
                 long

@@ -10,6 +10,11 @@ from sagafit.theory.arguments import check_count, check_positive
 from sagafit.theory.guarantee import Number
 
 
+def is_collection(value: Any) -> bool:
+    """Whether it is one of Dask's lazy collections."""
+    return hasattr(type(value), "__dask_graph__")
+
+
 @dataclass(frozen=True, eq=False)
 class FiniteSum:
     """f(x) = (1/n)·Σ fᵢ(x), plus a penalty if there is one.
@@ -19,14 +24,15 @@ class FiniteSum:
             whole loop is compiled.
         n: The number of components. With 1, f is a plain function.
         L: A Lipschitz constant of every component's gradient.
-        mu: A constant of strong convexity of the mean. A certificate needs it.
+        mu: A constant of strong convexity of the mean. A certificate needs it to be above 0.
         value: `value(i, x, *args)` is fᵢ(x). It is used for reports alone.
         penalty: A `Penalty`, or any convex one as a function `prox(x, step)` or as an object with
             that method and perhaps `value(x)`.
         L_mean: A Lipschitz constant of the mean's gradient. The default is `L`.
         mu_each: A constant of strong convexity of every component. It is the default of `mu`.
         convex: False if some components are not convex. Their mean must be.
-        args: Data for the functions.
+        args: Data for the functions. On Dask, they get a block of each collection of n rows, and
+            indices into that block.
         batched: If true, the functions take an array of indices and return a row for each.
     """
 
@@ -62,7 +68,7 @@ class FiniteSum:
         for name in ("L", "mu", "L_mean", "mu_each"):
             if getattr(getattr(self, name), "ndim", None) == 0:  # a scalar of some array library
                 object.__setattr__(self, name, getattr(self, name).item())
-            check_positive(name, getattr(self, name))
+            check_positive(name, getattr(self, name), or_zero=name.startswith("mu"))
         rising = [name for name in ("mu_each", "mu", "L_mean", "L") if getattr(self, name)]
         for low, high in itertools.pairwise(rising):
             if getattr(self, low) > getattr(self, high):

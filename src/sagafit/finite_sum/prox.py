@@ -1,16 +1,38 @@
 """The penalty of a finite sum: ours, whose subgradients are known, or the user's prox."""
 
+import contextlib
 import functools
+import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sagafit.finite_sum.space import Space
+from sagafit.finite_sum.space import Space, norm
 from sagafit.jit import Array, Formulas
 from sagafit.jit.factory import compiled, is_compiled, piece, plain
 from sagafit.penalties import Penalty
 from sagafit.theory.guarantee import Number
+
+
+class Separable(NamedTuple):
+    """l1·‖x‖₁, within bounds."""
+
+    l1: float = 0.0
+    lower: Any = -math.inf
+    upper: Any = math.inf
+    smooth: bool = False
+
+    def orthant(self, x: Array, gradient: Array) -> tuple[Array, Array, Array]:
+        """The shortest subgradient, and the box in which the penalty is linear that it leads to."""
+        left = gradient + np.where(x > 0, self.l1, -self.l1)
+        right = gradient + np.where(x < 0, -self.l1, self.l1)
+        falls, rises = (left > 0) & (x > self.lower), (right < 0) & (x < self.upper)
+        inside = (left == right) & (x > self.lower) & (x < self.upper)
+        low, high = np.where(falls | inside, self.lower, x), np.where(rises | inside, self.upper, x)
+        if self.l1:
+            low, high = np.where(x > 0, 0.0, low), np.where(x < 0, 0.0, high)
+        return left * falls + right * rises, low, high
 
 
 class Prox:
@@ -19,6 +41,8 @@ class Prox:
     apply: Any = None
     data: Any = None
     compiled = True
+    l2 = 0.0
+    separable: Separable | None = Separable(smooth=True)  # the rest, if it is of that kind
 
     @staticmethod
     def of(penalty: Any, space: Space) -> "Prox":
@@ -39,12 +63,29 @@ class Prox:
             self.apply(self.data, u, step, out)
         return out
 
+    def subgradient(self, x: Array, gradient: Array, shown: Any) -> Any:
+        """The penalty's, and the size of what was rounded: what a prox has `shown`, or a better."""
+        return shown
+
+    def project(self, x: Array) -> Array:
+        """The nearest point at which the penalty is finite."""
+        return self.at(x, 1e-100)
+
+    def inward(self, x: Array, move: Array) -> Array:
+        """The move, turned away from the bounds: a gradient need not exist beyond them."""
+        if not self.apply:
+            return move
+        forth, back = self.project(x + move) - x, self.project(x - move) - x
+        return self.project(x + np.where(abs(forth) < abs(back) / 2, back, forth)) - x
+
 
 class _Known(Prox):
     def __init__(self, penalty: Penalty, space: Space) -> None:
         self.penalty = replace(penalty, l1=space.number(penalty.l1), l2=space.number(penalty.l2))
         self.compiled, self.data = not space.exact, (self.penalty.data, space.size)
-        formulas = self.penalty.formulas
+        self.l2, l1, formulas = self.penalty.l2, self.penalty.l1, self.penalty.formulas
+        if l1 or penalty.positive:
+            self.separable = Separable(l1, 0.0 if penalty.positive else -math.inf)
         self.apply = plain(by_entry, formulas) if space.exact else by_entry(formulas)
 
     def value(self, x: Array) -> Number:
@@ -61,6 +102,27 @@ class _Given(Prox):
         self.function = getattr(penalty, "prox", penalty)
         self.compiled = is_compiled(self.function) and len(space.shape) == 1 and not space.exact
         self.apply = _compiled_prox(self.function) if self.compiled else self._apply
+
+    @functools.cached_property
+    def separable(self) -> Separable | None:  # type: ignore[override]
+        """Bounds, if the prox only clips. That guides the steps, and no certificate rests on it."""
+        far, rng = np.full(self.space.size, 1e100), np.random.default_rng(0)
+        points = rng.normal(size=(4, len(far))) * [[1e-6], [1], [1e6], [1e50]]
+        with np.errstate(all="ignore"), contextlib.suppress(Exception):  # it may fail so far out
+            lower, upper = self.at(-far, 1.0), self.at(far, 1.0)
+            if all(np.array_equal(self.at(u, 1.0), np.clip(u, lower, upper)) for u in points):
+                return Separable(0.0, lower, upper)
+        return None
+
+    def subgradient(self, x: Array, gradient: Array, shown: Any) -> Any:
+        if not self.separable:
+            return shown
+        step = 1e30 * (norm(x) or 1.0) / (norm(gradient) or 1.0)  # a long one rounds little
+        u = x + step * (self.separable.orthant(x, gradient)[0] - gradient)
+        if np.array_equal(self.at(u, step), x):
+            return (u - x) / step, norm(x) / step
+        self.separable = None
+        return None
 
     def _apply(self, data: None, u: Array, step: Number, out: Array) -> None:
         out[:] = self.space.read(self.function(self.space.show(u), step), "The prox")

@@ -42,6 +42,11 @@ _COUNT, _SIZE = _Form((), int, (0, math.inf)), _Form(within=(0, math.inf), finit
 _Layout = Iterator[tuple[str, Any, Any, _Form]]  # an array's name; its value is owner[key]
 
 
+def was_saved_by(checkpoint: Any, method: SumMethod) -> bool:
+    identity = {"method": _digest(method.name)}
+    return checkpoint is not None and CheckpointFile(checkpoint, "sum", identity).matches()
+
+
 class SumCheckpoint:
     """The user's data are hidden in a function, so they are known by its answers at one point.
 
@@ -76,14 +81,13 @@ class SumCheckpoint:
                     owner[key] = form.unpack(array)
                 except (ValueError, OverflowError):
                     raise saved.damage(name, "has a count that is not finite") from None
-        if isinstance(self.method, DelayedGD):
-            self.method.catch_up(state)
+        self.method.catch_up(state)
         if steps is not None and steps < state.ledger.steps:
             raise self.file.refusal(f"it has taken {state.ledger.steps} steps, more than {steps}")
         if self._schedule(state) != self.signature["schedule"]:
             raise self.file.refusal("its schedule of steps differs")
         with state.billing("checkpoints") as count:
-            if self.oracle.signature(self.signature["x"], count) != self.signature["gradients"]:
+            if self._gradients(self.signature["x"], count) != self.signature["gradients"]:
                 raise self.file.refusal("its gradients differ, so its data or its function do")
 
     def offer(self, state: SumState) -> None:
@@ -93,7 +97,7 @@ class SumCheckpoint:
             return
         if not self.signature:
             with state.guard(self.oracle), state.billing("checkpoints") as count:
-                gradients = self.oracle.signature(state.x, count)
+                gradients = self._gradients(state.x, count)
                 self.signature = {"x": state.x.copy(), "gradients": gradients}
         if self.signature:
             self.signature["schedule"] = self._schedule(state)
@@ -104,6 +108,9 @@ class SumCheckpoint:
                     if owner[key] is not None
                 }
             )
+
+    def _gradients(self, x: Array, count: Array) -> str:
+        return (self.oracle.remote or self.oracle).signature(x, count)
 
     def _layout(self, state: SumState) -> _Layout:
         """Lazy, so that while a run is restored a shape may depend on what came before it."""
@@ -131,6 +138,8 @@ class SumCheckpoint:
         yield "x", state.x, slice(None), vector
         yield "block.end", own, "block_end", _COUNT
         yield "estimate", own, "estimate", _SIZE._replace(optional=True)
+        shown = _Form((d + 1,), number, optional=True, unpack=lambda v: (v[:-1], float(v[-1])))
+        yield "subgradient", own, "shown", shown._replace(pack=np.hstack)
         yield "first_gradient", own, "first", gradient
         yield "last_gradient", own, "whole", gradient
         for key in ("check_below", "check_by", "objective_by", "least_gradient"):
@@ -146,6 +155,9 @@ class SumCheckpoint:
             yield from _of_delayed(state, method, oracle)
         elif isinstance(method, Stochastic):
             yield from _of_stochastic(state, method, oracle)
+        else:
+            yield "sample.gradient", own, "found", gradient
+            yield from _of_default(state, oracle)
 
     def _schedule(self, state: SumState) -> str:
         """A schedule is known by its values at up to a thousand of the steps taken."""
@@ -162,6 +174,22 @@ class SumCheckpoint:
             raise MemoryError(f"{halt.cause} {halt.status.advice}") from None
 
 
+def _of_default(state: Any, oracle: Oracle) -> _Layout:
+    own, model, d = vars(state), vars(state.model), oracle.space.size
+
+    yield "queries.curvature", state.ledger.bill, "curvature", _COUNT
+    yield "sample.stride", own, "stride", _Form((), int, (1, oracle.n))
+    yield "sample.metric", own, "metric", _Form((d,), within=(0, math.inf))
+    yield "stalled", own, "stalled", _Form((), bool)
+    yield from ((key, own, key, _COUNT) for key in ("sample_steps", "hessians"))
+    for key in ("length", "decrement", "work", "hessian_due", "reach", "rank", "density"):
+        yield key, own, key, _SIZE
+    yield "model.hessian", model, "hessian", _Form(((d, d * d),), pack=np.ravel)
+    yield "model.pairs", model, "pairs", _Form(state.model.pairs.shape)
+    yield "model.count", model, "count", _COUNT
+    yield "model.scale", model, "scale", _SIZE
+
+
 def _of_delayed(state: Any, method: DelayedGD, oracle: Oracle) -> _Layout:
     steps = state.ledger.steps
 
@@ -171,6 +199,8 @@ def _of_delayed(state: Any, method: DelayedGD, oracle: Oracle) -> _Layout:
     reads = _Form((steps,), int, (0, steps - 1), unpack=np.ndarray.tolist)
     yield "reads", vars(state.ledger), "reads", reads
     yield "versions", vars(state.versions), "points", points(min(steps, int(method.tau)) + 1)
+    yield "queries.refused", state.ledger.bill, "refused", _COUNT._replace(optional=True)
+    yield "refused", vars(state.traffic), "refused", _COUNT._replace(optional=True)
     yield "seconds", vars(state.traffic), "seconds", _SIZE
     if method.trajectory:
         yield "trajectory", vars(state), "trajectory", points(steps + 1)

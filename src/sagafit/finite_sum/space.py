@@ -83,4 +83,4 @@ def approximate(size: Number) -> float:
 
 
 def norm(vector: Array) -> float:
-    return math.sqrt(approximate(vector @ vector))
+    return math.sqrt(approximate(vector.dot(vector)))

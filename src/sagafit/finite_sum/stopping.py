@@ -10,8 +10,6 @@ from sagafit.finite_sum.space import approximate, norm
 from sagafit.theory.guarantee import Number
 from sagafit.theory.status import Status
 
-_PATIENCE = 6  # checks without progress, once the gradient is down to rounding
-
 
 class Check(NamedTuple):
     """What is known of the current point. A status ends the run."""
@@ -81,5 +79,5 @@ class StoppingRule:
         idle = at_rounding and length >= self.least_gradient
         self.idle_checks = self.idle_checks + 1 if idle else 0
         self.least_gradient = min(self.least_gradient, length)
-        status = Status.STALLED if self.idle_checks >= _PATIENCE else None
+        status = Status.STALLED if self.idle_checks >= state.patience else None
         return status, gap, length if gap is None else None

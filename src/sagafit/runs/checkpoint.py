@@ -57,19 +57,29 @@ class CheckpointFile:
         if not os.path.exists(self.path):
             return None
         with read_archive(self.path, "checkpoint", VERSION) as (content, read):
-            kind, identity = content.get("kind"), content["identity"]
-            if kind is None:
-                kind, identity = migration.header_of(content, self.kind, self.identity)
-            if kind != self.kind:
-                raise self.refusal(f"its kind is {kind!r}, not {self.kind!r}")
-            for name, ours in self.identity.items():
-                if identity.get(name) != ours:
-                    raise self.refusal(f"its {name} differs")
+            if difference := self._difference(content):
+                raise self.refusal(difference)
             if "kind" in content:
                 arrays = {name: read(name, room_for(name)) for name in content["arrays"]}
             else:
                 arrays = _plain(migration.arrays_of(content, read, room_for))
         return Saved(self.path, arrays)
+
+    def matches(self) -> bool:
+        """Whether there is a file, and it has this identity."""
+        if not os.path.exists(self.path):
+            return False
+        with read_archive(self.path, "checkpoint", VERSION) as (content, _):
+            return not self._difference(content)
+
+    def _difference(self, content: Any) -> str:
+        kind, identity = content.get("kind"), content["identity"]
+        if kind is None:
+            kind, identity = migration.header_of(content, self.kind, self.identity)
+        if kind != self.kind:
+            return f"its kind is {kind!r}, not {self.kind!r}"
+        differing = (name for name, ours in self.identity.items() if identity.get(name) != ours)
+        return next((f"its {name} differs" for name in differing), "")
 
     def due(self) -> bool:
         return time.monotonic() >= self._due

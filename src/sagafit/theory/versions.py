@@ -28,11 +28,11 @@ class Versions:
             raise Halt(Status.INVALID_VERSION, cause)
         return self.points[version - self.commits - 1]
 
-    def commit(self, version: int, change: Any) -> bool:
+    def commit(self, version: int, change: Any, prox: Any = lambda point: point) -> bool:
         """Add a change computed from `version` to the current point, unless it is too old."""
         if not self.admits(version):
             return False
-        self.points.append(self.current + change)
+        self.points.append(prox(self.current + change))
         del self.points[: -self.tau - 1]
         self.commits += 1
         return True

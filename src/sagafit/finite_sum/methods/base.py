@@ -30,9 +30,20 @@ class SumState:
     whole: Whole | None = None  # the latest
     first: Whole | None = None  # the one at x0, if it was computed
     estimate: float | None = None  # of the gradient's length; never a bound
+    shown: tuple[Array, float] | None = None  # see `subgradient`
+    stalled: bool = False  # no step can be taken, but x may still be certified
     ending: Status | None = None
     cause: str = ""
     error: Exception | None = None
+
+    @property
+    def patience(self) -> int:
+        """The checks without progress that end a run, once the gradient is down to rounding."""
+        return 6
+
+    def employing(self, oracle: Oracle, backend: Any) -> contextlib.AbstractContextManager[None]:
+        """The threads or workers of a run."""
+        return contextlib.nullcontext()
 
     @contextlib.contextmanager
     def billing(self, purpose: str) -> Iterator[Array]:
@@ -69,16 +80,19 @@ class SumState:
             raise Halt(
                 Status.NON_FINITE, f"A gradient is not finite after {self.ledger.steps} steps."
             )
+        self.keep(oracle, whole)
+        return whole
+
+    def keep(self, oracle: Oracle, whole: Whole) -> None:
         self.evidence.add(oracle, whole)
         self.whole, self.first = whole, self.first or (None if self.ledger.steps else whole)
-        return whole
 
     def compute(self, oracle: Oracle, count: Array, table: Array | None) -> Whole:
         return oracle.whole(self.x, count, table)
 
     def subgradient(self) -> tuple[Array | None, float]:
         """The penalty's at x, as the last prox showed it, and the size of what was rounded."""
-        return None, 0.0
+        return self.shown or (None, 0.0)
 
 
 class SumMethod(ABC):
@@ -92,6 +106,9 @@ class SumMethod(ABC):
     def given_steps(self) -> int | None:
         """How many steps the settings spell out."""
         return None
+
+    def catch_up(self, state: Any) -> None:  # noqa: B027
+        """Work out what a checkpoint leaves out."""
 
     @abstractmethod
     def limit(self, oracle: Oracle, steps: int | None, parallel: bool) -> int:

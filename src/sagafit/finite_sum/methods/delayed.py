@@ -39,8 +39,11 @@ class DelayedState(SumState):
     flying: dict[Any, tuple[int, Any]] = field(default_factory=dict)  # future: version and place
 
     @contextlib.contextmanager
-    def employing(self, oracle: Oracle, workers: Workers) -> Iterator[None]:
-        shared = SharedOracle(oracle)
+    def employing(self, oracle: Oracle, backend: Any) -> Iterator[None]:
+        if backend is None:
+            yield
+            return
+        shared, workers = SharedOracle(oracle), backend.start()
         try:
             self.handle = workers.share(shared)
             self.workers, self.traffic = workers, workers.traffic
@@ -48,8 +51,9 @@ class DelayedState(SumState):
             shared.dismissed = True
             self._bill_the_rest(oracle)
         finally:
-            shared.dismissed = True
+            shared.dismissed, seconds = True, self.traffic.seconds
             workers.close()
+            self.traffic.seconds = max(self.traffic.seconds, seconds)  # with a resumed run's
 
     def _bill_the_rest(self, oracle: Oracle) -> None:
         """A gradient that does not come back in time is billed in full."""
@@ -72,7 +76,7 @@ class DelayedState(SumState):
 
 @dataclass(frozen=True)
 class DelayedGD(SumMethod):
-    """Commit k does x ← x − step·∇f(an x that is at most tau commits old).
+    """Commit k does x ← prox(x − step·∇f(an x that is at most tau commits old)).
 
     Attributes:
         tau: The bound on the delay.
@@ -123,10 +127,6 @@ class DelayedGD(SumMethod):
         return 10**4 if oracle.space.exact else int(min(max(10**5, needed), 10**9))
 
     def start(self, oracle: Oracle, x0: Array, seed: int) -> DelayedState:
-        if oracle.prox.apply:
-            raise ValueError(
-                "DelayedGD is for smooth problems: put a smooth penalty in the gradient."
-            )
         if not (self.step or oracle.L_mean):
             raise ValueError("DelayedGD needs a step, or a problem with L or L_mean to derive one.")
         return DelayedState(
@@ -150,11 +150,13 @@ class DelayedGD(SumMethod):
                     with state.billing("steps") as count:
                         _, gradient, size = oracle.whole(state.versions.read(version), count)
                 self._commit(oracle, state, version, gradient, size)
-        state.traffic.seconds += 0 if state.workers else time.perf_counter() - started
+        state.traffic.seconds += time.perf_counter() - started
 
     def guarantee(
         self, oracle: Oracle, state: Any, start: Any, fixed: bool, tol: Number
     ) -> Guarantee:
+        if oracle.prox.apply:
+            return Guarantee.none("penalty", "the bound is for smooth problems without one")
         constants = self._step(oracle), oracle.L_mean, oracle.mu, self.tau
         return delay.guarantee(*constants, start[1], state.ledger.steps, tol)
 
@@ -172,7 +174,6 @@ class DelayedGD(SumMethod):
         }
 
     def catch_up(self, state: DelayedState) -> None:
-        """Work out what follows from the reads of a restored run."""
         state.versions.commits = steps = state.ledger.steps
         for k, version in enumerate(state.ledger.reads):
             state.traffic.count(True, k - version)
@@ -218,8 +219,11 @@ class DelayedGD(SumMethod):
     def _commit(
         self, oracle: Oracle, state: DelayedState, version: int, gradient: Array, size: float
     ) -> None:
-        versions, k, change = state.versions, state.ledger.steps, gradient * -self._step(oracle)
-        if not finite(state.x + change):
+        versions, k, step = state.versions, state.ledger.steps, self._step(oracle)
+        proposal = landing = state.x + gradient * -step
+        if oracle.prox.apply and finite(proposal):
+            landing = oracle.prox.at(proposal, step)
+        if not finite(landing):
             raise Halt(
                 Status.NON_FINITE,
                 f"A value is not finite at commit {k}, which read version {version}.",
@@ -227,8 +231,11 @@ class DelayedGD(SumMethod):
         if versions.admits(version) and (k < 64 or k + 1 == state.block_end):
             whole = Whole(versions.read(version), gradient, size)
             state.evidence.add(oracle, whole)
-            state.first, state.estimate = state.first or whole, norm(gradient)
-        accepted = versions.commit(version, change)
+            direction = (state.x - landing) / step if oracle.prox.apply else gradient
+            state.first, state.estimate = state.first or whole, norm(direction)
+        accepted = versions.commit(version, gradient * -step, lambda _: landing)
+        if accepted and oracle.prox.apply:
+            state.shown = (proposal - landing) / step, norm(landing) / step
         state.traffic.count(accepted, k - version)
         if accepted:
             state.x, state.ledger.steps = versions.current, versions.commits

@@ -98,7 +98,9 @@ class Stochastic(SumMethod):
 
     def limit(self, oracle: Oracle, steps: int | None, parallel: bool) -> int:
         if parallel:
-            raise ValueError(f"{type(self).__name__} is serial. A backend runs DelayedGD.")
+            raise ValueError(
+                f"{type(self).__name__} is serial. A backend runs the default method or DelayedGD."
+            )
         if steps is not None or oracle.space.exact:  # fractions grow longer with every step
             return 10**4 if steps is None else steps
         conditioning = min(oracle.L / oracle.mu, 10**6) if oracle.L and oracle.mu else 0
