@@ -249,9 +249,7 @@ def test_every_array_is_validated(kind, tmp_path):
         faults = [np.zeros(array.shape, np.float32)]
         faults += [np.frombuffer(b"1/0", np.uint8) if array.dtype == np.uint8 else array[None]]
         faults += [None] * (
-            not name.endswith(
-                ("estimate", "_gradient", "sample.gradient", "subgradient", "refused")
-            )
+            not name.endswith(("estimate", "_gradient", "sample.gradient", "subgradient"))
         )
         for fault in faults:
             path.write_bytes(sound)

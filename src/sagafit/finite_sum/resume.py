@@ -18,12 +18,12 @@ from sagafit.finite_sum.oracle import Oracle, Whole
 from sagafit.finite_sum.stopping import StoppingRule
 from sagafit.jit import Array
 from sagafit.runs.checkpoint import CheckpointFile, Shape
+from sagafit.runs.ledger import PURPOSES
 from sagafit.runs.result import Record
 from sagafit.theory import update
 from sagafit.theory.status import Halt
 
 _FREE_TO_CHANGE = ("table_folder", "memory_limit")
-_PURPOSES = ("table", "steps", "snapshots", "certificates", "step search", "checkpoints")
 
 
 class _Form(NamedTuple):
@@ -81,7 +81,7 @@ class SumCheckpoint:
                     owner[key] = form.unpack(array)
                 except (ValueError, OverflowError):
                     raise saved.damage(name, "has a count that is not finite") from None
-        self.method.catch_up(state)
+        self.method.catch_up(self.oracle, state)
         if steps is not None and steps < state.ledger.steps:
             raise self.file.refusal(f"it has taken {state.ledger.steps} steps, more than {steps}")
         if self._schedule(state) != self.signature["schedule"]:
@@ -130,7 +130,7 @@ class SumCheckpoint:
 
         yield "history", own, "history", _rows(_record, len(Record._fields), number)
         yield "steps", vars(state.ledger), "steps", _COUNT
-        for purpose in _PURPOSES:
+        for purpose in PURPOSES:
             yield f"queries.{purpose}", state.ledger.bill, purpose, _COUNT
         yield "signature.x", self.signature, "x", vector
         yield "signature.gradients", self.signature, "gradients", text
@@ -177,7 +177,6 @@ class SumCheckpoint:
 def _of_default(state: Any, oracle: Oracle) -> _Layout:
     own, model, d = vars(state), vars(state.model), oracle.space.size
 
-    yield "queries.curvature", state.ledger.bill, "curvature", _COUNT
     yield "sample.stride", own, "stride", _Form((), int, (1, oracle.n))
     yield "sample.metric", own, "metric", _Form((d,), within=(0, math.inf))
     yield "stalled", own, "stalled", _Form((), bool)
@@ -199,8 +198,6 @@ def _of_delayed(state: Any, method: DelayedGD, oracle: Oracle) -> _Layout:
     reads = _Form((steps,), int, (0, steps - 1), unpack=np.ndarray.tolist)
     yield "reads", vars(state.ledger), "reads", reads
     yield "versions", vars(state.versions), "points", points(min(steps, int(method.tau)) + 1)
-    yield "queries.refused", state.ledger.bill, "refused", _COUNT._replace(optional=True)
-    yield "refused", vars(state.traffic), "refused", _COUNT._replace(optional=True)
     yield "seconds", vars(state.traffic), "seconds", _SIZE
     if method.trajectory:
         yield "trajectory", vars(state), "trajectory", points(steps + 1)

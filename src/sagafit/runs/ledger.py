@@ -7,6 +7,17 @@ from typing import Any
 
 import numpy as np
 
+# Of a finite sum's queries, as its checkpoint stores them.
+PURPOSES: tuple[str, ...] = (
+    "table",
+    "steps",
+    "snapshots",
+    "certificates",
+    "step search",
+    "checkpoints",
+)
+PURPOSES += ("curvature", "refused")
+
 
 @dataclass
 class Ledger:

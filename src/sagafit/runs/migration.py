@@ -14,6 +14,7 @@ import numpy as np
 from sagafit.jit import Array
 from sagafit.runs import tree
 from sagafit.runs.archive import ReadArray
+from sagafit.runs.ledger import PURPOSES
 
 # Each array of a finite sum that was stored as it is now, and the way to it from the old state.
 _MOVED = {
@@ -56,7 +57,6 @@ _MOVED = {
     "seconds": "traffic.seconds",
 }
 _VECTORS = {"mean": 1, "proposal": 3, "prox_of_proposal": 4, "sum_of_points": 5}
-_PURPOSES = ("table", "steps", "snapshots", "certificates", "step search", "checkpoints")
 
 
 def header_of(
@@ -104,7 +104,7 @@ def _of_sum(run: Any, signature: tuple[Array, str], schedule: str) -> dict[str, 
     state, number = run.state, run.state.x.dtype
     state.judge, gradients = run.judge, [_gradient(*one) for one in state.evidence.wholes]
     arrays = {name: _follow(state, path) for name, path in _MOVED.items()}
-    arrays |= {f"queries.{name}": getattr(state.ledger.bill, name, 0) for name in _PURPOSES}
+    arrays |= {f"queries.{name}": getattr(state.ledger.bill, name, 0) for name in PURPOSES}
     arrays |= {
         "history": _table([vars(one).values() for one in run.history], 7, number),
         "signature.x": signature[0],

@@ -107,7 +107,7 @@ class SumMethod(ABC):
         """How many steps the settings spell out."""
         return None
 
-    def catch_up(self, state: Any) -> None:  # noqa: B027
+    def catch_up(self, oracle: Oracle, state: Any) -> None:  # noqa: B027
         """Work out what a checkpoint leaves out."""
 
     @abstractmethod

@@ -173,7 +173,8 @@ class DelayedGD(SumMethod):
             "traffic": state.traffic,
         }
 
-    def catch_up(self, state: DelayedState) -> None:
+    def catch_up(self, oracle: Oracle, state: DelayedState) -> None:
+        state.traffic.refused = state.ledger.bill["refused"] // oracle.n
         state.versions.commits = steps = state.ledger.steps
         for k, version in enumerate(state.ledger.reads):
             state.traffic.count(True, k - version)

@@ -136,7 +136,7 @@ class QuasiNewton(SumMethod):
         # A sample's gradient certifies nothing, so no check is due.
         state.block_end = state.ledger.steps + (state.stride > 1 or not state.found)
 
-    def catch_up(self, state: QuasiNewtonState) -> None:
+    def catch_up(self, oracle: Oracle, state: QuasiNewtonState) -> None:
         state.model.restart(state.model.hessian)
 
     def guarantee(
@@ -236,9 +236,10 @@ def _renew(oracle: Oracle, state: QuasiNewtonState) -> None:
     if n < curvature.PILOT:
         state.hessian_due = math.inf
         return
-    work = max(n * oracle.query_cost, 0.4 * state.work, 2 * _OVERHEAD)
-    least = min(4 * d, n * state.rank) * curvature.row_cost(oracle, state.density) + d**3 / 100
-    matrix = 1 < d <= _LARGEST_MATRIX and (model.matrix or least <= 4 * work)
+    one_pass = max(n * oracle.query_cost, 2 * _OVERHEAD)
+    work = max(one_pass, 0.4 * state.work)
+    least = min(4 * d, n * state.rank) * curvature.row_cost(oracle, state.density) + d**3 / 50
+    matrix = 1 < d <= _LARGEST_MATRIX and (model.matrix or least <= max(4 * one_pass, state.work))
     work, squares = max(work, least * matrix), 1 / state.metric
     scale = model.diagonal if state.hessians else squares + 1e-6 * squares.mean()
     seed = state.ledger.seed, state.hessians
