@@ -36,7 +36,9 @@ class Model:
         factor, free = self._cholesky(free), np.empty(0, int) if free is None else free
         scale = _add()(self.pairs, self.count, move, change, free, factor, self.diagonal)
         if scale:
-            self.count, self.scale = self.count + 1, scale
+            # A move along a few steep directions says little of all the others.
+            floor = 0.7 * self.scale if self.count and not self.matrix else 0.0
+            self.count, self.scale = self.count + 1, max(scale, floor)
 
     def solve(self, vector: Array, times: float) -> Array:
         """times·B⁻¹·vector."""

@@ -181,7 +181,16 @@ def _of_default(state: Any, oracle: Oracle) -> _Layout:
     yield "sample.metric", own, "metric", _Form((d,), within=(0, math.inf))
     yield "stalled", own, "stalled", _Form((), bool)
     yield from ((key, own, key, _COUNT) for key in ("sample_steps", "hessians"))
-    for key in ("length", "decrement", "work", "hessian_due", "reach", "rank", "density"):
+    for key in (
+        "length",
+        "first_length",
+        "decrement",
+        "work",
+        "hessian_due",
+        "reach",
+        "rank",
+        "density",
+    ):
         yield key, own, key, _SIZE
     yield "model.hessian", model, "hessian", _Form(((d, d * d),), pack=np.ravel)
     yield "model.pairs", model, "pairs", _Form(state.model.pairs.shape)

@@ -40,11 +40,14 @@ _FLAT, _OVERSHOT, _WILD = 1e-9, 1.8, 100
 _MOST_REFUSALS = 30
 _SLOW = 0.15  # a step's decrement over the last one's
 _LARGEST_MATRIX = 8000
+_UNEVEN = 0.5  # a diagonal whose logarithms vary less only scatters the eigenvalues of a ridge
 
 
 @dataclass(kw_only=True)
 class QuasiNewtonState(SumState):
     x0: Array
+    goal: float
+    first_length: float = 0.0  # of the gradient at x0
     model: Model
     stride: int  # the sample is one component in so many
     metric: Array  # one over the mean squares of the gradients' entries
@@ -116,6 +119,7 @@ class QuasiNewton(SumMethod):
             ledger=Ledger(seed),
             x=x0,
             x0=x0,
+            goal=self.goal,
             evidence=Evidence.start(oracle, tabled=False),
             model=Model(d),
             stride=stride,
@@ -160,8 +164,8 @@ class QuasiNewton(SumMethod):
         state.found, state.sample_steps, state.decrement = found, 0, math.inf
         length = norm(found.gradient + oracle.prox.l2 * state.x)
         if not state.ledger.steps:
-            model.scale = 1 / (length or 1.0)
-        if length > self.goal:
+            state.first_length, model.scale = length, 1 / (length or 1.0)
+        if length > self.goal and state.work >= state.hessian_due:
             _renew(oracle, state)
         return length > self.goal
 
@@ -237,10 +241,13 @@ def _renew(oracle: Oracle, state: QuasiNewtonState) -> None:
         state.hessian_due = math.inf
         return
     one_pass = max(n * oracle.query_cost, 2 * _OVERHEAD)
-    work = max(one_pass, 0.4 * state.work)
     least = min(4 * d, n * state.rank) * curvature.row_cost(oracle, state.density) + d**3 / 50
-    matrix = 1 < d <= _LARGEST_MATRIX and (model.matrix or least <= max(4 * one_pass, state.work))
-    work, squares = max(work, least * matrix), 1 / state.metric
+    affordable = least <= max(4 * one_pass, min(state.work, _work_left(oracle, state)))
+    matrix = 1 < d <= _LARGEST_MATRIX and (model.matrix or affordable)
+    if state.hessians and not matrix and d > 1 and not np.ptp(model.diagonal):
+        state.hessian_due = 1.2 * state.work
+        return
+    work, squares = max(one_pass, 0.4 * state.work, least * matrix), 1 / state.metric
     scale = model.diagonal if state.hessians else squares + 1e-6 * squares.mean()
     seed = state.ledger.seed, state.hessians
     request = curvature.Request(state.x, scale, state.reach, work, matrix, seed)
@@ -248,18 +255,29 @@ def _renew(oracle: Oracle, state: QuasiNewtonState) -> None:
         means = state.passes.curvature(state.sample, request, count)
     means /= means[-1]
     hessian, (log_reach, state.rank, state.density) = means[:-4], means[-4:-1].tolist()
+    work += (3 + 3 * state.rank) * _OVERHEAD
     state.work, state.hessians = state.work + work, state.hessians + 1
-    state.hessian_due = state.work + 3 * (work + 4 * _OVERHEAD)
+    state.hessian_due = state.work + 3 * work
     diagonal = hessian[:: d + 1] if matrix else hessian
     diagonal += 1e-10 * diagonal + oracle.prox.l2
     if diagonal.any() and finite(diagonal):
         diagonal[diagonal == 0] = diagonal[diagonal > 0].min()
+        if not matrix and np.log(diagonal).std() < _UNEVEN:
+            diagonal[:] = diagonal.mean()
         growth = float(np.mean(diagonal / scale))
-        state.reach = math.exp(log_reach) * math.sqrt(growth)
+        state.reach, model.scale = math.exp(log_reach) * math.sqrt(growth), model.scale * growth
         model.restart(hessian)
-        # The pairs know more than a diagonal, and less than a matrix.
-        keep = model.count and not matrix
-        model.count, model.scale = (model.count, model.scale * growth) if keep else (0, 1.0)
+        if matrix or not model.count:  # the pairs know more than a diagonal, but less than a matrix
+            model.count, model.scale = 0, 1.0
+
+
+def _work_left(oracle: Oracle, state: Any) -> float:
+    """If the subgradient goes on shrinking as it has."""
+    residual = oracle.prox.residual(state.x, state.found.gradient, state.subgradient()[0])
+    length = math.inf if residual is None else norm(residual)
+    if not 0 < state.goal < length < state.first_length:
+        return math.inf
+    return state.work * math.log(length / state.goal) / math.log(state.first_length / length)
 
 
 @kernel
