@@ -1,8 +1,11 @@
 """python -m benchmarks.loops: what `minimize` costs beside bare SAGA loops, and beside copt's.
 
 Every entrant fills its table, then takes the same number of steps on l2-penalised logistic loss.
+With the argument `passes`, the methods are timed beside a loop that only adds up gradients.
 """
 
+import functools
+import sys
 import time
 from importlib.util import find_spec
 
@@ -11,6 +14,7 @@ import numpy as np
 import scipy.sparse
 
 import sagafit
+from benchmarks.report import markdown
 from benchmarks.timing import quickest
 
 L2 = 1e-3
@@ -72,6 +76,38 @@ def against_a_bare_loop(bare, function, n, d, steps):
     return times / steps
 
 
+@numba.njit(fastmath=True)
+def plain_passes(A, y, passes):
+    """The gradients alone, in order."""
+    n, d = A.shape
+    x, total = np.zeros(d), np.zeros(d)
+    for k in range(passes * n):
+        fresh = compiled_gradient(k % n, x, A, y)
+        for j in range(d):
+            total[j] += fresh[j]
+    return total
+
+
+def against_plain_passes(n, d, passes):
+    """Each method's time for a query, over the plain loop's."""
+    A, y, L = data(n, d)
+    problem = sagafit.FiniteSum(compiled_gradient, n, L=L, mu=L2, args=(A, y))
+    runs = [
+        functools.partial(sagafit.minimize, problem, np.zeros(d), method, steps=passes * n)
+        for method in (sagafit.SAGA(), sagafit.SVRG(), sagafit.SGD())
+    ]
+    plain, *ours = quickest(lambda: plain_passes(A, y, passes), *runs, rounds=2)
+    each = plain / (passes * n)
+    ratios = [seconds / run().queries / each for seconds, run in zip(ours, runs, strict=True)]
+    return [f"{n:,}", f"{d:,}", f"{each * 1e9:.0f}", *(f"{ratio:.1f}" for ratio in ratios)]
+
+
+def passes():
+    sizes = (1000, 5, 100), (100_000, 50, 5), (10**6, 10, 2), (5000, 1000, 10), (1000, 5000, 10)
+    rows = [against_plain_passes(*size) for size in sizes]
+    print(markdown(["n", "d", "Plain loop, ns a query", "SAGA", "SVRG", "SGD"], rows, words=0))
+
+
 def against_copt(n, d, passes):
     """copt compiles its loop in every call, so its time is taken between its callbacks."""
     import copt.loss
@@ -119,4 +155,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    passes() if sys.argv[1:] == ["passes"] else main()

@@ -16,14 +16,25 @@ from sagafit.finite_sum.prox import Prox
 from sagafit.finite_sum.space import Space, norm
 from sagafit.jit import EPSILON, Array, Formulas, inline
 from sagafit.jit.factory import compiled, is_compiled, strict
-from sagafit.jit.intrinsics import borrow, flat
+from sagafit.jit.intrinsics import borrow, flat, prefetch
 from sagafit.jit.threads import cut
 from sagafit.theory.delay import certificate
 from sagafit.theory.guarantee import Number
 from sagafit.theory.update import add_change, nudged
 
 strict(nudged)
-_GRADIENTS = Formulas(add=inline(add_change), whole=1)
+
+
+@inline
+def _fetch(rows: Array, i: int) -> None:
+    """Ask the cache for row i of the user's data, which component i is likely to read."""
+    for k in range(len(rows)):
+        start = rows[k, 0] + i * rows[k, 1] - np.intp(rows.ctypes.data)
+        for offset in range(0, min(rows[k, 1], 512) + 56, 64):
+            prefetch(rows, (start + offset) // 8)
+
+
+_GRADIENTS = Formulas(add=inline(add_change), fetch=_fetch, whole=1)
 
 
 class Whole(NamedTuple):
@@ -38,7 +49,6 @@ class Oracle:
     """`count` is an array of one number, to which each component gradient adds 1."""
 
     entries = _GRADIENTS  # `add` turns a change of a table entry into a change of the gradient
-    rows: Any = None  # the data that `add` needs
     watchable = True  # its constants are declared, not computed
     remote: Any = None  # has `total_value` and `signature`, if the components are on a cluster
 
@@ -58,6 +68,12 @@ class Oracle:
         # Rough nanoseconds. Clocks would make runs differ.
         fixed, each = (40, 1) if self.compiled else (20, 4) if declared.batched else (20_000, 5)
         self.query_cost = fixed + each * space.size
+
+    @functools.cached_property
+    def rows(self) -> Any:
+        """The data for `entries`: the address and the stride of each array with n rows."""
+        arrays = [a for a in self.args if isinstance(a, np.ndarray) and a.shape[:1] == (self.n,)]
+        return np.array([(a.ctypes.data, a.strides[0]) for a in arrays], np.int64).reshape(-1, 2)
 
     def query(self, spare: Array | None = None) -> tuple[Any, Any]:
         """A function(data, indices, x, out, count, lend) that returns table entries, and its data.

@@ -34,7 +34,7 @@ def loop_for(oracle: Oracle, query: Any) -> Any:
     parts |= {"prox": prox.apply or _skip, "row": LANDING if prox.apply else PROPOSAL}
     if not (oracle.compiled and prox.compiled):
         return plain(_steps, SimpleNamespace(**parts, ahead=0, borrow=lambda value: value))
-    return _compiled_steps(oracle.watchable, **parts, fetch=getattr(entries, "fetch", _skip))
+    return _compiled_steps(oracle.watchable, **parts, fetch=entries.fetch)
 
 
 @functools.lru_cache(maxsize=64)
