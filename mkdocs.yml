@@ -22,7 +22,9 @@ nav:
       - data-files.md
   - Finite sums:
       - finite-sums.md
+      - textbook-methods.md
       - delay.md
+      - finite-sum-benchmarks.md
   - Reference:
       - api.md
       - checkpoints.md

@@ -42,7 +42,7 @@ def run(client, n, nodes):
 
 
 def main():
-    sizes, found = [(200_000, 500), (40_000, 2), (2_000_000, 2)], []
+    sizes, found = [(40_000, 1000), (40_000, 2), (2_000_000, 2)], []
     for workers in (1, 2):
         with LocalCluster(n_workers=workers, **LOCAL) as cluster, Client(cluster) as client:
             found.append([run(client, *size) for size in sizes])

@@ -16,11 +16,11 @@ DELAYS = [0, 1, 2, 3, 5, 8]
 
 
 def run(tau, step, seconds):
-    first_caller = {}
+    workers = {}
 
     def gradient(i, x):
-        me = threading.get_ident()
-        time.sleep(seconds * (5 if first_caller.setdefault("thread", me) == me else 1))
+        number = workers.setdefault(threading.get_ident(), len(workers))
+        time.sleep(seconds * (5 if number == 1 else 1))
         return CURVATURES * (x - 1)
 
     problem = sagafit.FiniteSum(gradient, L=1, mu=0.05)

@@ -15,7 +15,8 @@ from sagafit.jit import Array, kernel
 from sagafit.jit.blas import LOWER, N, axpy, dot, dsyrk
 from sagafit.jit.intrinsics import flat
 
-PILOT = 64  # components that show the rank
+_PILOT = 64  # components that show the rank
+_ROOM = 2**24  # numbers, for the changes of a batch of components
 _MOST_RANK = 32
 _CHANGE = 3e-4  # of a gradient along a probe: well above the rounding of float32
 _NEGLIGIBLE = 0.02  # what a probe finds, against the mean of the earlier ones
@@ -30,6 +31,10 @@ class Request(NamedTuple):
     work: float  # the nanoseconds to spend
     matrix: bool  # else the diagonal alone
     seed: Any
+
+
+def is_possible(n: int, d: int) -> bool:
+    return n >= _PILOT and 2 * _PILOT * d <= _ROOM
 
 
 def row_cost(oracle: Oracle, density: float) -> float:
@@ -52,11 +57,12 @@ def sampled(passes: Any, request: Request, count: Array) -> Array:
         places = np.searchsorted(marks, (np.arange(size) + rng.random()) / size, "right") - 1
         return passes.indices[places], 1 / (size * (marks[places + 1] - marks[places]))
 
-    probes, rest, reach, density = _pilot(oracle, request, *draw(PILOT), rng, count)
+    probes, rest, reach, density = _pilot(oracle, request, *draw(_PILOT), rng, count)
     cost = row_cost(oracle, density * request.matrix) * len(probes)
     wanted = min(request.work / cost, (_ENOUGH_ROWS[0] * d + _ENOUGH_ROWS[1]) / len(probes))
     # Batches have a few lengths only, as JAX compiles again for each.
     chunk = 256 if d > 64 or wanted < 4096 else 2048
+    chunk = chunk if chunk * d * len(probes) <= _ROOM else _PILOT
     indices, weights = draw(math.ceil(wanted / chunk) * chunk)
     entries = d * d if request.matrix else d
 
@@ -96,7 +102,8 @@ def _pilot(
     """
     x, scale, reach = request[:3]
     base, units = oracle.answers(indices, x, count), scale**-0.5
-    directions = rng.normal(size=(min(len(x), _MOST_RANK + 1), len(x)))
+    most = min(_MOST_RANK, _ROOM // (_PILOT * len(x)))
+    directions = rng.normal(size=(min(len(x), most + 1), len(x)))
     _orthonormalise()(directions)
 
     def size(rows: Array) -> float:
@@ -104,7 +111,7 @@ def _pilot(
 
     for _ in range(4):
         probe = oracle.prox.inward(x, reach * units * directions[0])
-        change = size(oracle.answers(indices, x + probe, count) - base)
+        change = size(oracle.answers(indices, oracle.prox.project(x + probe), count) - base)
         factor = 1e-4 if change else 1e4
         if 0 < change < math.inf:  # where the gradients vanish, x must still move
             factor = max(_CHANGE * size(base) / change, 1e-8 * size(x * scale) / reach) or 1.0
@@ -119,7 +126,7 @@ def _pilot(
         probe = oracle.prox.inward(x, reach * units * direction)
         found = _probe(oracle, x, probe, (indices, weights, base), rows, count) / weights.sum()
         little = k > 0 and found * k <= _NEGLIGIBLE * total
-        if little or k == _MOST_RANK:
+        if little or k == most:
             shape = 1.0 if little else scale  # what little is left is taken for a ridge
             rest = shape * max(found, 0.0) / (probe * shape @ probe or 1.0)
             break
@@ -136,7 +143,7 @@ def _probe(
     `drawn` is the components, their weights, and their gradients at x.
     """
     indices, weights, base = drawn
-    new = oracle.answers(indices, x + probe, count)
+    new = oracle.answers(indices, oracle.prox.project(x + probe), count)
     floors = _difference()(new, base, weights, x, probe, oracle.mu or 0.0)
     for earlier in rows:
         _deflate()(new, earlier, probe)

@@ -154,7 +154,7 @@ class Oracle:
     def total_value(self, x: Array) -> Number:
         declared, space, total = self.declared, self.space, 0
         value: Any = declared.value
-        if self.compiled and is_compiled(value):
+        if self.compiled and is_compiled(value) and space.shape != (1,):  # that may give arrays
             loop, point = _compiled_values(value, not space.shape), np.empty(space.shape or 1)
             parts = cut(self.n, self.n * self.query_cost)
             return sum(loop(declared.args, point, x, *part) for part in parts)

@@ -21,12 +21,15 @@ class Proposal(NamedTuple):
 
 
 def propose(model: Model, prox: Prox, x: Array, gradient: Array, length: float) -> Proposal:
-    if prox.separable is None:
+    if prox.separable and prox.separable.smooth:
+        move = model.solve(gradient, -length)
+        return Proposal(x + move, -gradient.dot(move))
+    try:
+        if prox.separable:
+            return _by_newton(model, prox.separable, x, gradient, length)
         return _by_prox(model, prox, x, gradient, length)
-    if not prox.separable.smooth:
-        return _by_newton(model, prox.separable, x, gradient, length)
-    move = model.solve(gradient, -length)
-    return Proposal(x + move, -gradient.dot(move))
+    except np.linalg.LinAlgError:  # no step, so the pairs will be dropped
+        return Proposal(x, 0.0)
 
 
 def _by_newton(model: Model, h: Separable, x: Array, gradient: Array, length: float) -> Proposal:
@@ -37,7 +40,7 @@ def _by_newton(model: Model, h: Separable, x: Array, gradient: Array, length: fl
         residual, low, high = h.orthant(z, slope)
         size = residual * residual @ metric
         goal = _ACCURACY**2 * size if goal is None else goal
-        if size <= goal:
+        if not size > goal:
             break
         free = np.flatnonzero(low < high)
         for _ in range(_NEWTON_STEPS):
@@ -53,11 +56,13 @@ def _by_newton(model: Model, h: Separable, x: Array, gradient: Array, length: fl
         while True:
             trial = np.minimum(np.maximum(z + share * step, low), high)
             turn = times(trial - z) / length
-            if share <= first or (trial - z) @ (residual + turn / 2) < 0:
+            if not share > first or (trial - z) @ (residual + turn / 2) < 0:
                 break
             share = max(share / 4, first) if share > 1e-6 else first
         z, slope = trial, slope + turn
-    return Proposal(z, (z - x) @ (slope - gradient), free)
+    # With a nearly singular model, rounding can lead uphill.
+    fall = (gradient * (x - z) + h.l1 * (abs(x) - abs(z))).sum()
+    return Proposal(z, min((z - x) @ (slope - gradient), 2 * fall), free)
 
 
 def _by_prox(model: Model, prox: Prox, x: Array, gradient: Array, length: float) -> Proposal:

@@ -237,7 +237,7 @@ def _renew(oracle: Oracle, state: QuasiNewtonState) -> None:
     until a matrix from enough rows costs little more.
     """
     model, d, n = state.model, len(state.x), oracle.n // state.stride
-    if n < curvature.PILOT:
+    if not curvature.is_possible(n, d):
         state.hessian_due = math.inf
         return
     one_pass = max(n * oracle.query_cost, 2 * _OVERHEAD)
