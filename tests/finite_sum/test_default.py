@@ -112,6 +112,13 @@ def test_mu_0_proves_nothing_but_an_l2_penalty_does():
     assert result.status == "certified" and Ridge().excess(result.x) <= result.gap <= 1e-12
 
 
+@pytest.mark.parametrize("seed", [1122, 1199])
+def test_a_far_start_where_the_hessian_vanishes(seed):
+    sum_ = Awkward(seed)
+    sum_.mu = 0
+    assert minimize(sum_.problem(), sum_.x0, tol=1e-6).status == "stationary"
+
+
 def test_a_sum_without_a_minimum_ends():
     result = minimize(FiniteSum(lambda i, x: np.ones(2), 3), np.zeros(2))
     assert result.status == "non_finite" and np.isfinite(result.x).all()

@@ -232,7 +232,7 @@ def _count_step(oracle: Oracle, state: QuasiNewtonState, decrement: float, far: 
         _renew(oracle, state)
 
 
-def _renew(oracle: Oracle, state: QuasiNewtonState) -> None:
+def _renew(oracle: Oracle, state: Any) -> None:
     """Sample a Hessian, for about a pass or a share of the work so far. Its diagonal has to do,
     until a matrix from enough rows costs little more.
     """
@@ -260,6 +260,8 @@ def _renew(oracle: Oracle, state: QuasiNewtonState) -> None:
     state.hessian_due = state.work + 3 * work
     diagonal = hessian[:: d + 1] if matrix else hessian
     diagonal += 1e-10 * diagonal + oracle.prox.l2
+    if not oracle.convexity and diagonal.any():  # where it is flat, a step would have no bound
+        diagonal += 1e-3 * norm(state.found.gradient) / (norm(state.x) or math.inf)
     if diagonal.any() and finite(diagonal):
         diagonal[diagonal == 0] = diagonal[diagonal > 0].min()
         if not matrix and np.log(diagonal).std() < _UNEVEN:
