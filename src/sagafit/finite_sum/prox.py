@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sagafit.finite_sum.space import Space, norm
-from sagafit.jit import Array, Formulas
+from sagafit.jit import Array, Formulas, kernel
 from sagafit.jit.factory import compiled, is_compiled, piece, plain
 from sagafit.penalties import Penalty
 from sagafit.theory.guarantee import Number
@@ -18,21 +18,13 @@ from sagafit.theory.guarantee import Number
 class Separable(NamedTuple):
     """l1·‖x‖₁, within bounds."""
 
-    l1: float = 0.0
-    lower: Any = -math.inf
-    upper: Any = math.inf
-    smooth: bool = False
+    l1: float
+    lower: Array
+    upper: Array
 
-    def orthant(self, x: Array, gradient: Array) -> tuple[Array, Array, Array]:
+    def orthant(self, x: Array, gradient: Array) -> Array:
         """The shortest subgradient, and the box in which the penalty is linear that it leads to."""
-        left = gradient + np.where(x > 0, self.l1, -self.l1)
-        right = gradient + np.where(x < 0, -self.l1, self.l1)
-        falls, rises = (left > 0) & (x > self.lower), (right < 0) & (x < self.upper)
-        inside = (left == right) & (x > self.lower) & (x < self.upper)
-        low, high = np.where(falls | inside, self.lower, x), np.where(rises | inside, self.upper, x)
-        if self.l1:
-            low, high = np.where(x > 0, 0.0, low), np.where(x < 0, 0.0, high)
-        return left * falls + right * rises, low, high
+        return _orthant()(x, gradient, *self)
 
 
 class Prox:
@@ -42,7 +34,8 @@ class Prox:
     data: Any = None
     compiled = True
     l2 = 0.0
-    separable: Separable | None = Separable(smooth=True)  # the rest, if it is of that kind
+    smooth = True  # there is nothing but l2
+    separable: Separable | None = None  # the rest, if it is of that kind
 
     @staticmethod
     def of(penalty: Any, space: Space) -> "Prox":
@@ -85,7 +78,8 @@ class _Known(Prox):
         self.compiled, self.data = not space.exact, (self.penalty.data, space.size)
         self.l2, l1, formulas = self.penalty.l2, self.penalty.l1, self.penalty.formulas
         if l1 or penalty.positive:
-            self.separable = Separable(l1, 0.0 if penalty.positive else -math.inf)
+            far, self.smooth = np.full(space.size, math.inf), False
+            self.separable = Separable(l1, np.zeros(space.size) if penalty.positive else -far, far)
         self.apply = plain(by_entry, formulas) if space.exact else by_entry(formulas)
 
     def value(self, x: Array) -> Number:
@@ -97,6 +91,8 @@ class _Known(Prox):
 
 
 class _Given(Prox):
+    smooth = False
+
     def __init__(self, penalty: Any, space: Space) -> None:
         self.penalty, self.space = penalty, space
         self.function = getattr(penalty, "prox", penalty)
@@ -132,6 +128,23 @@ class _Given(Prox):
 
     def residual(self, x: Array, gradient: Array, last: Array | None) -> Array | None:
         return None if last is None else gradient + last
+
+
+@kernel
+def _orthant() -> Any:
+    def loop(x: Array, gradient: Array, l1: float, lower: Array, upper: Array) -> Array:
+        found = np.empty((3, len(x)))
+        for j in range(len(x)):
+            left = gradient[j] + (l1 if x[j] > 0 else -l1)
+            right = gradient[j] + (-l1 if x[j] < 0 else l1)
+            falls, rises = left > 0 and x[j] > lower[j], right < 0 and x[j] < upper[j]
+            inside = left == right and lower[j] < x[j] < upper[j]
+            found[0, j] = left if falls else right if rises else 0.0
+            found[1, j] = 0.0 if l1 and x[j] > 0 else lower[j] if falls or inside else x[j]
+            found[2, j] = 0.0 if l1 and x[j] < 0 else upper[j] if rises or inside else x[j]
+        return found
+
+    return loop
 
 
 @piece

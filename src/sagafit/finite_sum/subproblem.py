@@ -21,7 +21,7 @@ class Proposal(NamedTuple):
 
 
 def propose(model: Model, prox: Prox, x: Array, gradient: Array, length: float) -> Proposal:
-    if prox.separable and prox.separable.smooth:
+    if prox.smooth:
         move = model.solve(gradient, -length)
         return Proposal(x + move, -gradient.dot(move))
     try:

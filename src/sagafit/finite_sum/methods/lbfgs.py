@@ -21,7 +21,7 @@ from sagafit.finite_sum.oracle import Oracle, Whole
 from sagafit.finite_sum.passes import Passes, Sample
 from sagafit.finite_sum.space import finite, norm
 from sagafit.finite_sum.stopping import StoppingRule
-from sagafit.finite_sum.subproblem import propose
+from sagafit.finite_sum.subproblem import Proposal, propose
 from sagafit.finite_sum.threads import Threads
 from sagafit.jit import Array, kernel
 from sagafit.jit.blas import dot
@@ -128,8 +128,7 @@ class QuasiNewton(SumMethod):
 
     def advance(self, oracle: Oracle, state: QuasiNewtonState) -> None:
         """Cheap steps are taken several at a time, as a check would cost more than one."""
-        smooth = oracle.prox.separable is not None and oracle.prox.separable.smooth
-        until = state.work + _BLOCK * (smooth and not self.watched)
+        until = state.work + _BLOCK * (oracle.prox.smooth and not self.watched)
         with state.guard(oracle), state.billing("steps") as count:
             while (self._step if state.found else self._begin)(oracle, state, count):
                 if state.work >= until:
@@ -199,24 +198,26 @@ class QuasiNewton(SumMethod):
                 return length > self.goal and not state.evidence.contradiction
             # The first time, the new pair shortens the step enough.
             state.length *= 0.5**refusals * (1 if ratio < _WILD else max(1 / ratio, 0.01))
-        state.length, tried, model.count = 1.0, model.count, 0
-        if state.stride > 1:
-            state.stride, state.found = state.stride // _GROWTH, None
-        elif proposal.shown and (expected <= 0 or np.array_equal(proposal.x, x)):
-            # The prox gives x back, up to rounding, with the subgradient that may certify it.
-            state.x, state.found, state.shown, state.stalled = (
-                proposal.x,
-                None,
-                proposal.shown,
-                True,
-            )
-        elif not (ratio < math.inf and expected < math.inf):
-            which = state.passes.culprit() if expected < math.inf else "The next step"
-            raise Halt(Status.NON_FINITE, f"{which} is not finite, however short the step from x.")
-        else:
-            state.stalled = not tried or not state.sample_steps
-            state.sample_steps = 0
+        _start_afresh(state, proposal, ratio)
         return False
+
+
+def _start_afresh(state: QuasiNewtonState, proposal: Proposal, ratio: float) -> None:
+    """No step was accepted. Go on to a larger sample, or try once more without the pairs."""
+    state.length, pairs, state.model.count = 1.0, state.model.count, 0
+    if state.stride > 1:
+        state.stride, state.found = state.stride // _GROWTH, None
+    elif proposal.shown and (proposal.curvature <= 0 or np.array_equal(proposal.x, state.x)):
+        # The prox gives x back, up to rounding, with a subgradient that may certify it.
+        state.x, state.shown = proposal.x, proposal.shown
+        state.found, state.stalled = None, True
+    elif not proposal.curvature < math.inf:
+        raise Halt(Status.NON_FINITE, "The next step is not finite. There may be no minimum.")
+    elif not ratio < math.inf:
+        which = state.passes.culprit()
+        raise Halt(Status.NON_FINITE, f"{which} is not finite, however short the step from x.")
+    else:
+        state.stalled, state.sample_steps = not (pairs and state.sample_steps), 0
 
 
 def _count_step(oracle: Oracle, state: QuasiNewtonState, decrement: float, far: bool) -> None:
@@ -233,8 +234,9 @@ def _count_step(oracle: Oracle, state: QuasiNewtonState, decrement: float, far: 
 
 
 def _renew(oracle: Oracle, state: Any) -> None:
-    """Sample a Hessian, for about a pass or a share of the work so far. Its diagonal has to do,
-    until a matrix from enough rows costs little more.
+    """Sample a Hessian, for about a pass or a share of the work so far.
+
+    Its diagonal has to do, until a matrix from enough rows costs less than the steps it may save.
     """
     model, d, n = state.model, len(state.x), oracle.n // state.stride
     if not curvature.is_possible(n, d):
@@ -244,7 +246,7 @@ def _renew(oracle: Oracle, state: Any) -> None:
     least = min(4 * d, n * state.rank) * curvature.row_cost(oracle, state.density) + d**3 / 50
     affordable = least <= max(4 * one_pass, min(state.work, _work_left(oracle, state)))
     matrix = 1 < d <= _LARGEST_MATRIX and (model.matrix or affordable)
-    if state.hessians and not matrix and d > 1 and not np.ptp(model.diagonal):
+    if state.hessians and not matrix and d > 1 and not np.ptp(model.diagonal):  # it would stay even
         state.hessian_due = 1.2 * state.work
         return
     work, squares = max(one_pass, 0.4 * state.work, least * matrix), 1 / state.metric
