@@ -96,16 +96,20 @@ def against_plain_passes(n, d, passes):
         functools.partial(sagafit.minimize, problem, np.zeros(d), method, steps=passes * n)
         for method in (sagafit.SAGA(), sagafit.SVRG(), sagafit.SGD())
     ]
-    plain, *ours = quickest(lambda: plain_passes(A, y, passes), *runs, rounds=2)
+    queries = [run().queries for run in runs] + [(passes + 1) * n]
+    draws = functools.partial(np.random.default_rng(0).integers, n, size=passes * n)
+    runs.append(lambda: bare_numba(A, y, 1 / (6 * L), draws()))
+    plain, *others = quickest(lambda: plain_passes(A, y, passes), *runs, rounds=2)
     each = plain / (passes * n)
-    ratios = [seconds / run().queries / each for seconds, run in zip(ours, runs, strict=True)]
+    ratios = np.array(others) / queries / each
     return [f"{n:,}", f"{d:,}", f"{each * 1e9:.0f}", *(f"{ratio:.1f}" for ratio in ratios)]
 
 
 def passes():
     sizes = (1000, 5, 100), (100_000, 50, 5), (10**6, 10, 2), (5000, 1000, 10), (1000, 5000, 10)
     rows = [against_plain_passes(*size) for size in sizes]
-    print(markdown(["n", "d", "Plain loop, ns a query", "SAGA", "SVRG", "SGD"], rows, words=0))
+    header = ["n", "d", "Plain loop, ns a query", "SAGA", "SVRG", "SGD", "A bare SAGA loop"]
+    print(markdown(header, rows, words=0))
 
 
 def against_copt(n, d, passes):

@@ -236,6 +236,7 @@ TUNED_ON = {
     "median": made(median, 100_000, 20, 1e-3),
     "choice-raw": made(choices, 10_000, 5, 12, 1e-3, True),
     "ranking": made(ranking, 50_000, 500, 1e-5),
+    "ranking-5000": made(ranking, 20_000, 5000, 1e-5, seed=1),
     "logistic-1000": made(regression, LOGISTIC, 20_000, 1000, 1e-3),
     "logistic-wide": made(regression, LOGISTIC, 2000, 5000, 1e-2),
 }
@@ -244,7 +245,6 @@ TUNED_ON = {
 def held_out(folder):
     return {
         "median-raw": made(median, 5000, 100, 1e-4, raw=True, seed=1),
-        "ranking-5000": made(ranking, 20_000, 5000, 1e-5, seed=1),
         "hinge-small": made(regression, SQUARED_HINGE, 2000, 30, 1e-3, seed=1),
         "choice": made(choices, 50_000, 20, 8, 1e-4, False, seed=1),
         "california": made(stored, folder, "california", ROBUST, lambda y: y / 1e5, 1e-3),

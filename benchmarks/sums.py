@@ -158,6 +158,7 @@ def table(entries, form):
         ours, theirs = "" if done else "> ", "" if peer_done else "> "
         figures = f"{ours}{passes:.1f}", f"{theirs}{peer_passes:.0f}"
         figures += f"{ours}{seconds:.3g}", f"{theirs}{peer_seconds:.3g}"
+        figures = (*figures[:2], "", "") if form == "python" else figures  # only queries count
         rows.append([name, f"{n:,.0f}", f"{d:,.0f}", *figures, f"{theirs}{ratios[-1]:.1f}"])
     rows.append(["geometric mean", *[""] * 6, f"{np.exp(np.log(ratios).mean()):.1f}"])
     header = ["Sum", "n", "d", "Passes", "Theirs", "Seconds", "Theirs", "Theirs over ours"]

@@ -177,11 +177,22 @@ def own_sum(client, **options):
     return sagafit.minimize(problem(*in_blocks()), np.ones(5), tol=1e-16, backend=backend)
 
 
-def test_a_sum_in_blocks_that_loses_a_worker(client, at_wait):
-    unbroken = own_sum(client)
+def test_a_sum_in_blocks_whose_workers_pause_or_die(client, at_wait):
+    unbroken, paused = own_sum(client), pids(client)[0]
+
+    def pause():
+        os.kill(paused, signal.SIGSTOP)
+        threading.Timer(0.5, os.kill, (paused, signal.SIGCONT)).start()
+
+    at_wait(5, pause)
+    assert own_sum(client).bill == unbroken.bill
     at_wait(5, lambda: os.kill(pids(client)[0], signal.SIGKILL))
     result = own_sum(client)
     assert result.status == "certified" and abs(result.x - unbroken.x).max() < 1e-7
+    wait_for_restarts(client)
+    with losing_every_worker(client, at_wait), pytest.warns(RuntimeWarning, match="no worker"):
+        result = own_sum(client, timeout=1)
+    assert result.status == "workers_lost" and abs(result.x - unbroken.x).max() < 0.5
 
 
 @pytest.mark.parametrize("run", [fit, descend, own_sum])
