@@ -59,6 +59,25 @@ def pids(client):
     ]
 
 
+def test_a_paused_worker_does_not_stall_the_other_and_its_late_reply_counts(client, monkeypatch):
+    run, epochs, paused = Epoch.run, itertools.count(), []
+
+    def run_with_a_pause(epoch, x):
+        if next(epochs) >= 2 and not paused and len(set(epoch.shards.homes)) > 1:
+            paused.append(pid := client.run(os.getpid)[epoch.shards.homes[0]])
+            os.kill(pid, signal.SIGSTOP)
+            threading.Timer(3, os.kill, (pid, signal.SIGCONT)).start()
+        return run(epoch, x)
+
+    monkeypatch.setattr(Epoch, "run", run_with_a_pause)
+    case = make_text("logistic", 0, 1e-4, n=60_000, d=3000)
+    model = case.fit(solver="saga", backend=sagafit.Dask(client, tau=6))
+    assert_solved(case, model)
+    if not paused:
+        pytest.skip("On a busy machine, Dask has moved every shard to one worker.")
+    assert max(model.result_.traffic.delays) == 6 and model.result_.traffic.refused == 0
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_a_killed_worker(name, client, monkeypatch):
     of_rows, rounds = Shards.of_rows, itertools.count()
@@ -87,25 +106,6 @@ def test_dual_points_that_are_lost_with_a_worker_prove_nothing(client, monkeypat
     case = make("logistic", "l1", n=120, d=900).but(l1=0.05)
     assert_solved(case, case.fit(backend=sagafit.Dask(client)))
     assert lost[0] and not lost[-1]
-
-
-def test_a_paused_worker_does_not_stall_the_other_and_its_late_reply_counts(client, monkeypatch):
-    run, epochs, paused = Epoch.run, itertools.count(), []
-
-    def run_with_a_pause(epoch, x):
-        if next(epochs) >= 2 and not paused and len(set(epoch.shards.homes)) > 1:
-            paused.append(pid := client.run(os.getpid)[epoch.shards.homes[0]])
-            os.kill(pid, signal.SIGSTOP)
-            threading.Timer(3, os.kill, (pid, signal.SIGCONT)).start()
-        return run(epoch, x)
-
-    monkeypatch.setattr(Epoch, "run", run_with_a_pause)
-    case = make_text("logistic", 0, 1e-4, n=60_000, d=3000)
-    model = case.fit(solver="saga", backend=sagafit.Dask(client, tau=6))
-    assert_solved(case, model)
-    if not paused:
-        pytest.skip("On a busy machine, Dask has moved every shard to one worker.")
-    assert max(model.result_.traffic.delays) == 6 and model.result_.traffic.refused == 0
 
 
 def test_every_task_may_run_twice(client, monkeypatch):
