@@ -59,6 +59,15 @@ def pids(client):
     ]
 
 
+@pytest.fixture
+def copies_stay(client):
+    """Dask drops spare copies of data, which may leave the only one on a paused worker."""
+    client.amm.stop()
+    yield
+    client.amm.start()
+
+
+@pytest.mark.usefixtures("copies_stay")
 def test_a_paused_worker_does_not_stall_the_other_and_its_late_reply_counts(client, monkeypatch):
     run, epochs, paused = Epoch.run, itertools.count(), []
 

@@ -42,10 +42,11 @@ class Shards:
 
     def submit(self, arguments: dict[int, tuple[Any, ...]]) -> list[Any]:
         """Like `of_rows`, on some shards and without waiting. Pass each reply to `receive`."""
-        calls = [(*self.parts[shard], *own) for shard, own in arguments.items()]
-        return list(
-            map(self.workers.fetch, self.workers.start_each(on_rows, calls) if calls else [])
-        )
+        # Once Dask has copied a block, it may queue two passes on one worker while another idles.
+        return [
+            self.workers.submit(self.homes[shard], on_rows, *self.parts[shard], *own)
+            for shard, own in arguments.items()
+        ]
 
     def shared(self, value: Any) -> Any:
         """A handle on a large argument. It is sent once, and kept until another takes its place."""
