@@ -9,10 +9,7 @@ import scipy.sparse
 
 from sagafit.data.table import Categories
 from sagafit.jit import Array
-
-
-def is_lazy(data: Any) -> bool:
-    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(data)
+from sagafit.theory.arguments import is_lazy
 
 
 def row_blocks(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sagafit.data import frames
-from sagafit.data.blocks import is_lazy
+from sagafit.theory.arguments import is_lazy
 
 
 def names_in(value: Any) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sagafit.data import frames, inputs
-from sagafit.data.blocks import is_lazy, row_blocks, row_count
+from sagafit.data.blocks import row_blocks, row_count
 from sagafit.data.dataset import (
     Cells,
     Data,
@@ -35,6 +35,7 @@ from sagafit.glm.design import Design, describe
 from sagafit.glm.matrix.base import MEAN, SQUARE, joint_moments
 from sagafit.glm.problem import add_up
 from sagafit.jit import Array, ThreadPool
+from sagafit.theory.arguments import is_lazy
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ import numpy as np
 from sagafit.finite_sum.curvature import Request
 from sagafit.finite_sum.oracle import Oracle
 from sagafit.finite_sum.passes import Passes, Sample
-from sagafit.finite_sum.problem import is_collection
 from sagafit.jit import Array
+from sagafit.theory.arguments import is_lazy
 
 _UNEQUAL = "The collections in args must have the same rows in each block, but"
 
@@ -62,7 +62,7 @@ class SpreadPasses:
 
     def _spread(self) -> None:
         oracle, workers, args, n = self.oracle, self.workers, self.oracle.args, self.oracle.n
-        lazy = {k: arg for k, arg in enumerate(args) if is_collection(arg)}
+        lazy = {k: arg for k, arg in enumerate(args) if is_lazy(arg)}
         cut = {}
         if lazy:
             oracle.remote = self

@@ -17,7 +17,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from sagafit.data import frames, inputs
-from sagafit.data.blocks import computed, is_lazy
+from sagafit.data.blocks import computed
 from sagafit.data.dataset import Data, LocalData
 from sagafit.data.encoding import Encoding
 from sagafit.data.named import names_in, taken_out
@@ -32,6 +32,7 @@ from sagafit.inference.summary import Summary
 from sagafit.jit import Array, ThreadPool
 from sagafit.runs.progress import fit_progress
 from sagafit.runs.result import Result
+from sagafit.theory.arguments import is_lazy
 from sagafit.theory.status import Status
 
 # Parameters that an `Objective` takes as they are.

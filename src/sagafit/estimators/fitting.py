@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from sagafit.data import inputs
-from sagafit.data.blocks import is_lazy
 from sagafit.data.dataset import Data, LocalData
 from sagafit.data.encoding import Encoding
 from sagafit.data.named import remembered, taken_out
@@ -33,6 +32,7 @@ from sagafit.runs.result import Result, combine
 from sagafit.selection.paths import penalised
 from sagafit.selection.scores import neg_deviance
 from sagafit.selection.validation import Validation, grids, random_splits, validate
+from sagafit.theory.arguments import is_lazy
 from sagafit.theory.guarantee import Guarantee
 
 DEFAULTS = Options()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sagafit.data import frames, inputs
-from sagafit.data.blocks import is_lazy, map_rows
+from sagafit.data.blocks import map_rows
 from sagafit.data.dataset import checked_matrix, coefficient_names
 from sagafit.data.encoding import Encoding
 from sagafit.data.named import names_in, taken_out
@@ -17,6 +17,7 @@ from sagafit.data.objective import Objective
 from sagafit.data.targets import chosen_classes
 from sagafit.jit import Array
 from sagafit.losses import Logistic, Multinomial
+from sagafit.theory.arguments import is_lazy
 
 
 @dataclass

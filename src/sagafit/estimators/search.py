@@ -17,7 +17,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
-from sagafit.data.blocks import computed, is_lazy
+from sagafit.data.blocks import computed
 from sagafit.data.dataset import Data
 from sagafit.data.objective import Options
 from sagafit.estimators.base import LinearModel
@@ -28,6 +28,7 @@ from sagafit.runs.progress import count_progress
 from sagafit.selection.paths import penalised
 from sagafit.selection.scores import HeldOut, Score, quick_score
 from sagafit.selection.validation import Split, Validation, grids, validate
+from sagafit.theory.arguments import is_lazy
 
 _FEW_ROWS = 20_000  # on fewer, scorers on several threads only contend for the interpreter
 

@@ -10,7 +10,7 @@ from sagafit.finite_sum.methods.base import SumMethod, SumState
 from sagafit.finite_sum.methods.lbfgs import QuasiNewton
 from sagafit.finite_sum.methods.saga import SAGA
 from sagafit.finite_sum.oracle import Oracle
-from sagafit.finite_sum.problem import FiniteSum, is_collection
+from sagafit.finite_sum.problem import FiniteSum
 from sagafit.finite_sum.resume import SumCheckpoint, was_saved_by
 from sagafit.finite_sum.space import Space, finite
 from sagafit.finite_sum.stopping import Check, StoppingRule
@@ -18,7 +18,7 @@ from sagafit.jit import Array
 from sagafit.runs.result import Record, Result
 from sagafit.runs.traffic import is_backend
 from sagafit.theory import saga
-from sagafit.theory.arguments import check_count, check_positive
+from sagafit.theory.arguments import check_count, check_positive, is_lazy
 from sagafit.theory.guarantee import Guarantee, Number
 from sagafit.theory.status import Status
 
@@ -76,7 +76,7 @@ def minimize(
             f"backend must be sagafit.Threads(n) or sagafit.Dask(client), not {backend!r}."
         )
     spread = isinstance(method, QuasiNewton) and hasattr(backend, "spread")
-    if not spread and any(map(is_collection, getattr(problem, "args", ()))):
+    if not spread and any(map(is_lazy, getattr(problem, "args", ()))):
         raise ValueError(
             "Dask collections in args need backend=sagafit.Dask(client), and no method or steps."
         )

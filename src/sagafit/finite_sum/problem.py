@@ -10,11 +10,6 @@ from sagafit.theory.arguments import check_count, check_positive
 from sagafit.theory.guarantee import Number
 
 
-def is_collection(value: Any) -> bool:
-    """Whether it is one of Dask's lazy collections."""
-    return hasattr(type(value), "__dask_graph__")
-
-
 @dataclass(frozen=True, eq=False)
 class FiniteSum:
     """f(x) = (1/n)·Σ fᵢ(x), plus a penalty if there is one.

@@ -4,6 +4,7 @@ What a pass returns is a sum over the rows, so it can be split among threads or 
 """
 
 import ctypes
+from typing import Any
 
 import numpy as np
 from numba import carray
@@ -188,8 +189,8 @@ def spend(rows: Rows, work: float) -> None:
 
 
 @inline
-def error(rows: Rows, sums: Vector, j: int, a: int) -> float:
-    """A bound on the rounding of the gradient's entry a, which is in column j."""
+def error(rows: Rows, sums: Vector, j: Any, a: Any) -> Any:
+    """A bound on the rounding of the gradient's entry a, which is in column j. Or of several."""
     if rows.precise:
         return sums[ERRORS + a]
     return rows.rounding * rows.magnitude * rows.columns[LENGTH, j]

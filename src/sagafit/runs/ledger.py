@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 # Of a finite sum's queries, as its checkpoint stores them.
-PURPOSES: tuple[str, ...] = (
+PURPOSES = (
     "table",
     "steps",
     "snapshots",
     "certificates",
     "step search",
     "checkpoints",
+    "curvature",
+    "refused",
 )
-PURPOSES += ("curvature", "refused")
 
 
 @dataclass

@@ -1,6 +1,7 @@
-"""Checks on the numbers that problems, methods and backends are given."""
+"""Checks on the arguments that problems, methods and backends are given."""
 
 import math
+import sys
 from numbers import Integral, Real
 from typing import Any
 
@@ -16,3 +17,7 @@ def check_positive(name: str, value: Any, or_zero: bool = False) -> None:
     if value is not None and not (0 < number < math.inf or (or_zero and number == 0)):
         kind = "at least 0" if or_zero else "above 0"
         raise ValueError(f"{name} must be a finite number {kind}, not {value!r}.")
+
+
+def is_lazy(data: Any) -> bool:
+    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(data)

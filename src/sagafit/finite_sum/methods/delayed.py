@@ -221,7 +221,8 @@ class DelayedGD(SumMethod):
         self, oracle: Oracle, state: DelayedState, version: int, gradient: Array, size: float
     ) -> None:
         versions, k, step = state.versions, state.ledger.steps, self._step(oracle)
-        proposal = landing = state.x + gradient * -step
+        change = gradient * -step
+        proposal = landing = state.x + change
         if oracle.prox.apply and finite(proposal):
             landing = oracle.prox.at(proposal, step)
         if not finite(landing):
@@ -234,7 +235,7 @@ class DelayedGD(SumMethod):
             state.evidence.add(oracle, whole)
             direction = (state.x - landing) / step if oracle.prox.apply else gradient
             state.first, state.estimate = state.first or whole, norm(direction)
-        accepted = versions.commit(version, gradient * -step, lambda _: landing)
+        accepted = versions.commit(version, change, lambda _: landing)
         if accepted and oracle.prox.apply:
             state.shown = (proposal - landing) / step, norm(landing) / step
         state.traffic.count(accepted, k - version)

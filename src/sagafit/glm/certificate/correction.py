@@ -23,6 +23,7 @@ from sagafit.glm.rows import (
     SHIFT,
     SPREAD,
     Rows,
+    error,
 )
 from sagafit.glm.separation import no_optimum
 from sagafit.jit import EPSILON, Array
@@ -241,9 +242,7 @@ class Corrector:
 
 def _errors(rows: Rows, sums: Array, entries: Array) -> Array:
     """In some entries of the product that came with these sums."""
-    if rows.precise:
-        return sums[ERRORS + entries]
-    return rows.rounding * rows.magnitude * rows.columns[LENGTH, entries // rows.K]
+    return error(rows, sums, entries // rows.K, entries)
 
 
 def _largest_curvature(part: Problem) -> float:

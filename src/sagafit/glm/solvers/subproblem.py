@@ -1,8 +1,8 @@
 """Minimises a quadratic plus the penalty.
 
 Coordinate descent finds which coefficients are free: those at no kink and no bound, the active
-set. Conjugate
-gradients solve for them, in one iteration if the Hessian is a matrix and has been factored.
+set. Conjugate gradients solve for them, in one iteration if the Hessian is a matrix and has been
+factored.
 """
 
 import math
