@@ -62,6 +62,10 @@ class Objective:
     positive: bool = False
     feature_groups: Any = None
     group_ratio: float = 1.0
+    l2_matrix: Any = None
+    monotone: Any = None
+    formula: str | None = None
+    reference: Any = None
     missing: Literal["error", "fill"] = "error"
 
     @property

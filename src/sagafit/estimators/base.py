@@ -39,6 +39,7 @@ from sagafit.theory.status import Status
 SETTINGS = (
     *("fit_intercept", "standardize", "penalty_factor", "lower_bounds", "upper_bounds"),
     *("positive", "feature_groups", "group_ratio", "missing"),
+    *("l2_matrix", "monotone", "formula", "reference"),
 )
 _FROM_MODEL = {"coef_", "intercept_", "classes_", "encoding_", "feature_names_in_"}
 _SCORING = ("sklearn.metrics._scorer", "sklearn.model_selection._validation")
@@ -59,6 +60,10 @@ class LinearModel(BaseEstimator, ABC):
         positive: A lower bound of zero on all coefficients.
         feature_groups: For a group lasso: a label for each column, lists of columns, or "columns".
         group_ratio: The groups' share of the l1 penalty. Below 1 it is a sparse group lasso.
+        l2_matrix: Q, symmetric and positive semi-definite: wᵀQw takes the place of ‖w‖².
+        monotone: For some columns, 1 (rising) or -1 (falling) over their levels, or as a sign.
+        formula: The terms to build from a data frame's columns, such as "C(area) + bs(age, df=5)".
+        reference: For some categorical columns, the level that the others are compared with.
         missing: "error" or "fill", for missing values in a data frame.
         tol: The duality gap to reach, relative to the objective.
         max_iter: A cap on outer iterations.
@@ -78,6 +83,10 @@ class LinearModel(BaseEstimator, ABC):
     positive: bool = False
     feature_groups: Any = None
     group_ratio: float = 1.0
+    l2_matrix: Any = None
+    monotone: Any = None
+    formula: str | None = None
+    reference: Any = None
     missing: str = "error"
     tol: float = 1e-6
     max_iter: int | None = MAX_ITER

@@ -169,6 +169,7 @@ def fit_plain(objective: Objective, X: Any, y: Any, options: Options) -> Model |
     It is `fit_data` without the steps that only other inputs need: they slow a small fit.
     """
     plain = type(X) is type(y) is np.ndarray and y.ndim == 1 and options.backend is None
+    plain = plain and objective.formula is objective.reference is None
     if not plain or objective.classifies or not objective.penalised:
         return None
     with ThreadPool(options.n_jobs) as pool:

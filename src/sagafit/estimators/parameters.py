@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from sagafit.losses import ScalarLoss
 from sagafit.penalties import Penalty, ScalarPenalty
@@ -87,15 +88,18 @@ RULES: dict[str, Rule] = {
     "eps": either(_NONE, one_of("auto"), _number(1 / _LARGEST, 1, "a number above 0, up to 1")),
     "feature_groups": either(_NONE, one_of("columns"), _SEVERAL),
     "fit_intercept": _FLAG,
+    "formula": either(_NONE, _instance(str, "a text")),
     "gcv_mode": either(_NONE, one_of("auto", "svd", "eigen")),
     "group_ratio": _RATIO,
     "intercept_scaling": _number(1 / _LARGEST, _LARGEST, "a finite number > 0"),
     "l1_ratio": _RATIO,
     "l1_ratios": either(_NONE, one_of("warn"), _each(_RATIO)),
+    "l2_matrix": either(_NONE, _SEVERAL, (scipy.sparse.issparse, "a sparse matrix")),
     "link": one_of("auto", "identity", "log"),
     "lower_bounds": _PER_COLUMN,
     "max_iter": either(_NONE, _COUNT),
     "missing": one_of("error", "fill"),
+    "monotone": either(_NONE, _SEVERAL),
     "n_jobs": either(_NONE, (lambda v: isinstance(v, Integral) and v != 0, "an integer but 0")),
     "penalty": either(_NONE, one_of("auto", "l1", "l2", "elasticnet", "deprecated")),
     "penalty_factor": _PER_COLUMN,
@@ -105,6 +109,7 @@ RULES: dict[str, Rule] = {
     "random_state": either(
         _NONE, _COUNT, _instance(np.random.RandomState | np.random.Generator, "a generator")
     ),
+    "reference": either(_NONE, _instance(dict, "a dict")),
     "refit": _FLAG,
     "rule": one_of("min", "1se"),
     "scoring": either(_NONE, _instance(str, "a name"), (callable, "a scorer")),
