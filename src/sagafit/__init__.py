@@ -23,6 +23,7 @@ if TYPE_CHECKING:  # for editors
     from sagafit.estimators.net_cv import ElasticNetCV, GLMRegressorCV, LassoCV
     from sagafit.estimators.path import path
     from sagafit.estimators.ridge_cv import RidgeCV
+    from sagafit.estimators.robust import HuberRegressor, LinearSVR, QuantileRegressor
     from sagafit.finite_sum.compare import compare
     from sagafit.finite_sum.methods.delayed import DelayedGD
     from sagafit.finite_sum.methods.saga import SAG, SAGA
@@ -53,6 +54,7 @@ _HOMES = {
     "estimators.net_cv": ["ElasticNetCV", "GLMRegressorCV", "LassoCV"],
     "estimators.path": ["path"],
     "estimators.ridge_cv": ["RidgeCV"],
+    "estimators.robust": ["HuberRegressor", "LinearSVR", "QuantileRegressor"],
     "losses": ["ScalarLoss"],
     "finite_sum.methods.delayed": ["DelayedGD"],
     "finite_sum.methods.saga": ["SAG", "SAGA"],

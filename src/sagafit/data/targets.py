@@ -10,7 +10,7 @@ from sagafit.data.objective import Objective
 from sagafit.glm.design import Design
 from sagafit.glm.matrix import Matrix
 from sagafit.jit import Array, ThreadPool
-from sagafit.losses import Logistic, Loss, Multinomial, SquaredHinge
+from sagafit.losses import Hinge, Logistic, Loss, Multinomial, SquaredHinge
 from sagafit.penalties import build_penalty
 
 UNPENALISED = build_penalty(0, 0.0, strength=0.0)  # until `Objective.imposed` gives one
@@ -86,7 +86,7 @@ class Targets:
             )
         if isinstance(loss, Logistic) and len(classes) > 2:
             loss = Multinomial(len(classes))
-        if factors is not None and isinstance(loss, SquaredHinge) and len(classes) > 2:
+        if factors is not None and isinstance(loss, Hinge | SquaredHinge) and len(classes) > 2:
             # As in LIBLINEAR, a class has its weight only in its own problem.
             factors = np.where(np.eye(len(classes), dtype=bool), factors, 1.0)
         return Targets(loss, shape, classes, None if factors is None else np.atleast_2d(factors))

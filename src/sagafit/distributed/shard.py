@@ -29,12 +29,21 @@ class Request(NamedTuple):
     size: int  # of its product
 
 
+class Change(NamedTuple):
+    """The arguments of `Problem.with_loss`."""
+
+    key: str
+    loss: Any
+    x: Array | None
+
+
 class Place(NamedTuple):
     """Which of a shard's problems a task is for."""
 
     target: int
     kept: Array | None  # the columns, unless it has them all
     evaluation: Request | None  # the last, whose slopes the task may need
+    changes: tuple[Change, ...] = ()  # in order, so that a worker can make them again
 
 
 class ShardProblem(Problem):
@@ -62,6 +71,7 @@ class Shard:
         self.plan, self.columns, self.lock = plan, columns, threading.Lock()
         self.block: Any = None
         self.problems: list[ShardProblem] = []
+        self.changed: tuple[list[str], ShardProblem] | None = None
         self.restricted: tuple[Any, ShardProblem] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -71,18 +81,28 @@ class Shard:
         self.block = self.block or check(X, *self.columns)
         return self.block
 
-    def problem(self, X: Any, target: int, kept: Array | None) -> ShardProblem:
-        plan = self.plan
+    def problem(self, X: Any, place: Place) -> ShardProblem:
+        plan, (target, kept, _, changes) = self.plan, place
         self.problems = self.problems or plan.problems(self.checked(X, plan.check), ShardProblem)
+        whole = self._changed(self.problems[target], changes)
         if kept is None:
-            return self.problems[target]
-        key = target, kept.tobytes()
+            return whole
+        key = target, kept.tobytes(), [change.key for change in changes]
         if self.restricted is None or self.restricted[0] != key:
             self.restricted = None  # before its successor takes memory
-            part = self.problems[target].columns(kept)
-            part.evaluated, part.unrestricted = -1, self.problems[target]
+            part = whole.columns(kept)
+            part.evaluated, part.unrestricted = -1, whole
             self.restricted = key, part
         return self.restricted[1]
+
+    def _changed(self, problem: ShardProblem, changes: tuple[Change, ...]) -> ShardProblem:
+        keys, done = [change.key for change in changes], []
+        if self.changed and self.changed[0] == keys[: len(self.changed[0])]:
+            done, problem = self.changed
+        for _, loss, x in changes[len(done) :]:
+            problem = problem.with_loss(loss, x)
+            problem.evaluated, self.changed = -1, (keys, problem)
+        return problem
 
 
 def beside(X: Any, *columns: Any) -> Shard:
@@ -108,7 +128,7 @@ def on_block(
 def on_rows(X: Any, shard: Shard, place: Place, function: Any, *arguments: Any) -> Reply:
     """A task: function(the shard's problem, *arguments), once its rows hold the last evaluation."""
     with shard.lock, ThreadPool(1), np.errstate(over="ignore", invalid="ignore"):
-        rebuilt, rows = shard.block is None, shard.problem(X, place.target, place.kept)
+        rebuilt, rows = shard.block is None, shard.problem(X, place)
         last, refilled = place.evaluation, 0
         if last and last.fields["serial"] != rows.evaluated:
             rows.serve(last)

@@ -1,11 +1,12 @@
 """A linear problem whose rows are on a Dask cluster. The client holds only vectors like x."""
 
+import uuid
 from collections.abc import Callable, Iterator
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
-from sagafit.distributed.shard import Place, Request, ShardProblem
+from sagafit.distributed.shard import Change, Place, Request, ShardProblem
 from sagafit.distributed.shard_saga import ShardBatchSAGA, ShardRowSAGA
 from sagafit.distributed.shards import Shards
 from sagafit.glm.design import COUNT, Design
@@ -57,6 +58,7 @@ class ShardedProblem(Problem):
 
     design: ShardedDesign
     local = False
+    changes: tuple[Change, ...] = ()
 
     def __init__(self, target: int, *parts: Any) -> None:
         super().__init__(*parts)
@@ -69,6 +71,11 @@ class ShardedProblem(Problem):
     @property
     def place(self) -> Place:
         return cast(RemoteRows, self.rows).place
+
+    def with_loss(self, loss: Any, x: Array | None = None) -> Self:
+        earlier, offset = ((), self.given_offset) if x is None else (self.changes, np.zeros((1, 1)))
+        changes = *earlier, Change(uuid.uuid4().hex, loss, x if x is None else x.copy())
+        return self._but(loss=loss, offset=offset, changes=changes, _known={})
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
         return self.design.shards.of_rows(self.place, function, *arguments)
@@ -86,7 +93,8 @@ class ShardedProblem(Problem):
         return ShardRowSAGA if by_rows else ShardBatchSAGA
 
     def _new_rows(self) -> Rows:
-        return RemoteRows(self.design.shards, Place(self.target, self.design.kept, None))
+        place = Place(self.target, self.design.kept, None, self.changes)
+        return RemoteRows(self.design.shards, place)
 
 
 def _dual_products(part: ShardProblem, serials: list[int]) -> Any:

@@ -15,7 +15,8 @@ from sagafit.estimators.glm import open_penalty
 from sagafit.estimators.model import Model
 from sagafit.estimators.parameters import RATIO_OR_NONE, RULES, Rule, one_of, open_rules
 from sagafit.jit import Array
-from sagafit.losses import LOSSES, Logistic, SquaredHinge
+from sagafit.losses import LOSSES, Logistic
+from sagafit.losses.base import Binary
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -30,15 +31,15 @@ class Classifier(ClassifierMixin, LinearModel):
         """The label with the highest score."""
         return self._apply(Model.predictions, X, offset)
 
-    def _is_logistic(self) -> bool:
+    def _has_probabilities(self) -> bool:
         return True
 
-    @available_if(lambda self: self._is_logistic())
+    @available_if(lambda self: self._has_probabilities())
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
-        """A column for each of `classes_`. Only a logistic model has probabilities."""
+        """A column for each of `classes_`. Only a logistic, probit or cloglog model has them."""
         return self._apply(Model.probabilities, X, offset)
 
-    @available_if(lambda self: self._is_logistic())
+    @available_if(lambda self: self._has_probabilities())
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         return self._apply(Model.log_probabilities, X, offset)
 
@@ -103,8 +104,8 @@ NAMED_RATIOS: dict[Any, float] = {"l1": 1.0, "l2": 0.0}
 class LinearSVC(Classifier):
     """Minimises C·Σ weight·max(0, 1 − margin)² + ‖w‖²/2, or + ‖w‖₁ with `penalty="l1"`.
 
-    Of three or more classes, each is fitted against the rest. `dual` and `intercept_scaling` have
-    no effect, and the intercept is never penalised.
+    `loss="hinge"` leaves out the square. Of three or more classes, each is fitted against the rest.
+    `dual` and `intercept_scaling` have no effect, and the intercept is never penalised.
     """
 
     penalty: str = "l2"
@@ -115,29 +116,31 @@ class LinearSVC(Classifier):
     dual: Any = "auto"
     intercept_scaling: float = 1
 
-    _rules: ClassVar[dict[str, Rule]] = RULES | {"penalty": one_of("l1", "l2")}
+    _rules: ClassVar[dict[str, Rule]] = RULES | {
+        "penalty": one_of("l1", "l2"),
+        "loss": one_of("hinge", "squared_hinge"),
+    }
 
-    def _is_logistic(self) -> bool:
+    def _has_probabilities(self) -> bool:
         return False
 
     def _terms(self) -> dict[str, Any]:
-        for name, only in {"loss": "squared_hinge", "multi_class": "ovr"}.items():
-            if getattr(self, name) != only:
-                raise ValueError(
-                    f"LinearSVC needs {name}={only!r}, not {getattr(self, name)!r}: the solvers "
-                    "need a loss with a derivative, which hinge and crammer_singer lack."
-                )
-        ratio = NAMED_RATIOS[self.penalty]
-        return self._labelled(SquaredHinge(), strength=float(self.C), term="C", l1_ratio=ratio)
+        if self.multi_class != "ovr":
+            raise ValueError(
+                f"LinearSVC needs multi_class='ovr', not {self.multi_class!r}. For one loss over "
+                "all classes, use LogisticRegression."
+            )
+        loss, ratio = LOSSES[self.loss](), NAMED_RATIOS[self.penalty]
+        return self._labelled(loss, strength=float(self.C), term="C", l1_ratio=ratio)
 
 
 @dataclass(repr=False, eq=False)
 class GLMClassifier(Classifier):
     """Minimises mean loss + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖²).
 
-    `loss` is "logistic", "squared_hinge", or a `ScalarLoss` whose targets are 0 and 1. With three
-    or more classes, "logistic" is multinomial, and the others fit each class against the rest.
-    The other parameters are `GLMRegressor`'s.
+    `loss` is "logistic", "probit", "cloglog", "hinge", "squared_hinge", "modified_huber", or a
+    `ScalarLoss` whose targets are 0 and 1. With three or more classes, "logistic" is multinomial,
+    and the others fit each class against the rest. The other parameters are `GLMRegressor`'s.
     """
 
     loss: Any = "logistic"
@@ -146,18 +149,20 @@ class GLMClassifier(Classifier):
     l1_ratio: float | None = None
     penalty: Any = None
 
-    _rules: ClassVar[dict[str, Rule]] = open_rules("logistic", "multinomial", "squared_hinge")
+    _rules: ClassVar[dict[str, Rule]] = open_rules(
+        "logistic", "multinomial", "probit", "cloglog", "hinge", "squared_hinge", "modified_huber"
+    )
 
-    def _is_logistic(self) -> bool:
-        return isinstance(self._loss(), Logistic)
+    def _has_probabilities(self) -> bool:
+        return getattr(self._loss(), "probabilistic", False)
 
     def _loss(self) -> Any:
         if isinstance(self.loss, str):
-            return SquaredHinge() if self.loss == "squared_hinge" else Logistic()
+            return Logistic() if self.loss == "multinomial" else LOSSES.get(self.loss, Logistic)()
         return self.loss
 
     def _terms(self) -> dict[str, Any]:
         loss = self._loss()
-        if type(loss) in LOSSES.values() and not isinstance(loss, Logistic | SquaredHinge):
+        if type(loss) in LOSSES.values() and not isinstance(loss, Binary):
             raise ValueError(f"The {loss.name} loss does not separate classes. Use GLMRegressor.")
         return self._labelled(loss, **open_penalty(self, self.alpha, self.l1_ratio))

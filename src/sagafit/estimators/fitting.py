@@ -157,6 +157,8 @@ def fit_data(
         named=data.named,
     )
     result = _combined(results, data)
+    if objective.loss.estimates:
+        objective = replace(objective, loss=fits[0].loss)
     x = result.x.reshape(size, -1).copy()
     model = Model(objective, x[:-1], x[-1], data.targets.classes, data.encoding, result, facts)
     model.information = information_of(data, objective, results)
@@ -170,6 +172,7 @@ def fit_plain(objective: Objective, X: Any, y: Any, options: Options) -> Model |
     """
     plain = type(X) is type(y) is np.ndarray and y.ndim == 1 and options.backend is None
     plain = plain and objective.formula is objective.reference is None
+    plain = plain and not objective.loss.estimates
     if not plain or objective.classifies or not objective.penalised:
         return None
     with ThreadPool(options.n_jobs) as pool:

@@ -1,7 +1,7 @@
 """Regression on counts, amounts and proportions, and with any other loss."""
 
 import contextlib
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,13 +9,26 @@ import scipy.optimize
 
 from sagafit.data import inputs
 from sagafit.estimators.base import Regressor
+from sagafit.estimators.model import Model
 from sagafit.estimators.parameters import Rule, open_rules
-from sagafit.losses import LOSSES, Binomial, Gamma, Huber, Logistic, Loss, Poisson, Squared, Tweedie
+from sagafit.losses import (
+    LOSSES,
+    Binomial,
+    EstimatedNegativeBinomial,
+    Gamma,
+    Logistic,
+    Loss,
+    NegativeBinomial,
+    Poisson,
+    Squared,
+    Tweedie,
+)
 from sagafit.losses.base import LogLinked
 from sagafit.penalties import Penalty
 
 REGRESSION_RULES = open_rules(
-    "squared", "huber", "poisson", "gamma", "tweedie", "binomial", "logistic"
+    *("squared", "huber", "quantile", "epsilon_insensitive", "squared_epsilon_insensitive"),
+    *("poisson", "negative_binomial", "gamma", "tweedie", "binomial", "logistic"),
 )
 
 
@@ -101,11 +114,44 @@ class TweedieRegressor(_FixedLoss):
 
 
 @dataclass(repr=False, eq=False)
-class GLMRegressor(DevianceRegressor):
+class AnyLoss(DevianceRegressor):
+    """The parameters that choose a regression's loss."""
+
+    loss: Any = "squared"
+    _: KW_ONLY
+    power: float = 1.5
+    delta: float = 1.35
+    quantile: float = 0.5
+    epsilon: float = 0.0
+    theta: float | None = None
+
+    def _loss(self) -> Any:
+        match self.loss:
+            case "tweedie":
+                return tweedie_loss(self.power)
+            case "negative_binomial" if self.theta is None:
+                return EstimatedNegativeBinomial(vars(self).get("theta_", 1.0))
+            case "logistic":
+                return Binomial()
+            case str(name):
+                kind: Any = LOSSES[name]
+                return kind(*(float(getattr(self, field.name)) for field in fields(kind)))
+        return self.loss
+
+    def _shape(self, model: Model) -> None:
+        super()._shape(model)
+        vars(self).pop("theta_", None)
+        if isinstance(model.objective.loss, NegativeBinomial):
+            self.theta_ = model.objective.loss.theta
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class GLMRegressor(AnyLoss):
     """Minimises mean loss + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖²).
 
     Attributes:
-        loss: "squared", "huber", "poisson", "gamma", "tweedie", "binomial" (logistic on
+        loss: "squared", "huber", "quantile", "epsilon_insensitive", "squared_epsilon_insensitive",
+            "poisson", "negative_binomial", "gamma", "tweedie", "binomial" (logistic on
             proportions), or a `ScalarLoss`.
         alpha: The strength of the penalty.
         l1_ratio: The default is 0, or 1 with `feature_groups` or a `ScalarPenalty`.
@@ -113,20 +159,20 @@ class GLMRegressor(DevianceRegressor):
             the place of `alpha` and `l1_ratio`.
         power: Of "tweedie".
         delta: Of "huber", in the units of y.
+        quantile: Of "quantile".
+        epsilon: Of the epsilon-insensitive losses, in the units of y.
+        theta: Of "negative_binomial", whose variance is mean + mean²/theta. None estimates it, as
+            `theta_`. The certificate is then of the coefficients at that theta.
     """
 
-    loss: Any = "squared"
-    _: KW_ONLY
     alpha: float = 1.0
     l1_ratio: float | None = None
     penalty: Any = None
-    power: float = 1.5
-    delta: float = 1.35
 
     _rules: ClassVar[dict[str, Rule]] = REGRESSION_RULES
 
     def _terms(self) -> dict[str, Any]:
-        return {"loss": regression_loss(self)} | open_penalty(self, self.alpha, self.l1_ratio)
+        return {"loss": self._loss()} | open_penalty(self, self.alpha, self.l1_ratio)
 
 
 def tweedie_loss(power: float) -> Loss:
@@ -135,19 +181,6 @@ def tweedie_loss(power: float) -> Loss:
         raise ValueError(f"power must be 0, or from 1 to 2. With power={power}, {reason}.")
     ends: dict[float, type[Loss]] = {0: Squared, 1: Poisson, 2: Gamma}
     return ends[power]() if power in ends else Tweedie(float(power))
-
-
-def regression_loss(model: Any) -> Loss:
-    match model.loss:
-        case "tweedie":
-            return tweedie_loss(model.power)
-        case "huber":
-            return Huber(float(model.delta))
-        case "logistic":
-            return Binomial()
-        case str(name):
-            return LOSSES[name]()
-    return model.loss
 
 
 def open_penalty(model: Any, alpha: Any, l1_ratio: Any) -> dict[str, Any]:

@@ -92,7 +92,7 @@ class Model:
 
     @property
     def has_probabilities(self) -> bool:
-        return self.classes is not None and isinstance(self.objective.loss, Logistic)
+        return self.classes is not None and self.objective.loss.probabilistic
 
     def linear_prediction(
         self, X: Any, offset: Any = None, unseen: Counter[str] | None = None
@@ -136,13 +136,18 @@ class Model:
 
     def log_probabilities(self, z: Array) -> Array:
         """A column for each class, from linear predictions."""
+        loss = self.objective.loss
         if z.shape[1] == 1:
-            return -np.logaddexp(0, np.hstack([z, -z]))
+            return -np.column_stack([loss.terms(z, np.full(len(z), y)).value for y in (0.0, 1.0)])
+        if not isinstance(loss, Logistic):  # each class was fitted against the rest
+            z = -loss.terms(z.reshape(-1, 1), np.ones(z.size)).value.reshape(z.shape)
         z = z - z.max(axis=1, keepdims=True)
         return z - np.log(np.exp(z).sum(axis=1, keepdims=True))
 
     def probabilities(self, z: Array) -> Array:
         """A column for each class, from linear predictions."""
+        if not isinstance(self.objective.loss, Logistic):
+            return np.exp(self.log_probabilities(z))
         if z.shape[1] == 1:
             return self.objective.loss.mean(z * _SIGNS)
         return Multinomial(z.shape[1]).mean(z)

@@ -1,6 +1,6 @@
 """The lasso, the elastic net and other regressions, with a cross-validated penalty."""
 
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -9,9 +9,8 @@ import numpy as np
 from sagafit.estimators.base import Regressor
 from sagafit.estimators.glm import (
     REGRESSION_RULES,
-    DevianceRegressor,
+    AnyLoss,
     open_penalty,
-    regression_loss,
 )
 from sagafit.estimators.parameters import RATIOS, RATIOS_OR_NONE, RULES, Rule
 from sagafit.estimators.search import Search, floats
@@ -69,8 +68,8 @@ class LassoCV(ElasticNetCV):
     l1_ratio: float = field(default=1.0, init=False)
 
 
-@dataclass(repr=False, eq=False)
-class GLMRegressorCV(_AlphaSearch, DevianceRegressor):
+@dataclass(repr=False, eq=False, kw_only=True)
+class GLMRegressorCV(_AlphaSearch, AnyLoss):
     """`GLMRegressor`, with `alpha` and one or several values of `l1_ratio` cross-validated.
 
     `alphas` are values or their count. Without `eps`, the grid ends where the penalty is weak for
@@ -78,18 +77,14 @@ class GLMRegressorCV(_AlphaSearch, DevianceRegressor):
     and `deviance_path_` holds minus the scores.
     """
 
-    loss: Any = "squared"
-    _: KW_ONLY
     eps: Any = None
     l1_ratio: Any = None
     penalty: Any = None
-    power: float = 1.5
-    delta: float = 1.35
 
     _rules: ClassVar[dict[str, Rule]] = REGRESSION_RULES | {"l1_ratio": RATIOS_OR_NONE}
 
     def _terms(self) -> dict[str, Any]:
-        terms = {"loss": regression_loss(self)} | open_penalty(self, 1.0, self.l1_ratio)
+        terms = {"loss": self._loss()} | open_penalty(self, 1.0, self.l1_ratio)
         ratio = getattr(self, "l1_ratio_", self._candidates()[0][0])
         return terms | {"strength": getattr(self, "alpha_", 1.0), "l1_ratio": ratio}
 

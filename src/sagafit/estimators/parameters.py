@@ -40,10 +40,14 @@ def either(*rules: Rule) -> Rule:
     return lambda v: any(test(v) for test, _ in rules), " or ".join(words for _, words in rules)
 
 
+def at_least(low: float) -> Rule:
+    return _number(low, _LARGEST, f"a finite number ≥ {low}")
+
+
 _LARGEST = float(np.finfo(np.float64).max)
 _NONE = _instance(type(None), "None")
 _FLAG = _instance(bool | np.bool_, "True or False")
-_SIZE = _number(0, _LARGEST, "a finite number ≥ 0")
+_SIZE = at_least(0)
 _COUNT = _number(0, math.inf, "an integer ≥ 0", Integral)
 SIZE_OR_SIZES = either(
     _SIZE,
@@ -86,6 +90,7 @@ RULES: dict[str, Rule] = {
     "delta": _number(1 / _LARGEST, _LARGEST, "a finite number > 0"),
     "dual": either(_FLAG, one_of("auto")),
     "eps": either(_NONE, one_of("auto"), _number(1 / _LARGEST, 1, "a number above 0, up to 1")),
+    "epsilon": _SIZE,
     "feature_groups": either(_NONE, one_of("columns"), _SEVERAL),
     "fit_intercept": _FLAG,
     "formula": either(_NONE, _instance(str, "a text")),
@@ -106,6 +111,7 @@ RULES: dict[str, Rule] = {
     "positive": _FLAG,
     "power": _number(-_LARGEST, _LARGEST, "a finite number"),
     "precompute": either(_FLAG, one_of("auto"), _instance(np.ndarray, "an array")),
+    "quantile": (lambda v: isinstance(v, Real) and 0 < v < 1, "a number between 0 and 1"),
     "random_state": either(
         _NONE, _COUNT, _instance(np.random.RandomState | np.random.Generator, "a generator")
     ),
@@ -117,6 +123,7 @@ RULES: dict[str, Rule] = {
     "solver": one_of(*_SOLVERS),
     "standardize": _FLAG,
     "store_cv_results": _FLAG,
+    "theta": either(_NONE, _number(1 / _LARGEST, _LARGEST, "a finite number > 0")),
     "tol": _SIZE,
     "upper_bounds": _PER_COLUMN,
     "use_legacy_attributes": either(_FLAG, one_of("warn")),

@@ -49,6 +49,15 @@ DAMPING = 1e-10  # of a Cholesky factor's diagonal
 MOST_PRODUCTS = 250  # in one run of conjugate gradients
 SWEEPS = 4  # over sparse columns, before conjugate gradients are tried
 
+# Fits in stages.
+STAGE_ITER = 1000  # the most iterations in one
+FIRST_ACCURACY = 1e-2  # the first one's tolerance
+STAGE_ACCURACY = 0.03  # a later one's, against what the last left of the gap
+GOOD_STAGE = 20  # a stage that reduces the gap less than this sharpens the envelope
+SHARPENING, SHARPEST = 6, 1e-9  # by this factor, down to this share of a typical residual
+IDLE_STAGES = 6  # without progress
+FIRST_PARAMETER_STEPS = 150
+
 # Stopping.
 PATIENCE = 3  # steps without progress
 CREEPING = 4  # whole steps in a row that leave most of the decrement

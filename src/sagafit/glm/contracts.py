@@ -28,8 +28,10 @@ def check_contracts(problem: Problem) -> None:
 def check_loss(loss: ScalarLoss, y: Any) -> None:
     """Test a loss's derivatives, and its conjugate if it has one, on some targets.
 
+    It sets the loss's `kinked` if it finds that the slope jumps.
+
     Raises:
-        ValueError: It names the function that is wrong, or the place where the slope jumps.
+        ValueError: It names the function that is wrong.
     """
     rng, require = np.random.default_rng(0), functools.partial(_require, loss)
     y = rng.choice(np.ravel(y).astype(float), _POINTS)
@@ -46,7 +48,7 @@ def check_loss(loss: ScalarLoss, y: Any) -> None:
     agrees = _among(rates[VALUE], [behind[SLOPE], ahead[SLOPE]], slack)
     require(agrees, "slope is not the derivative of value")
     with np.errstate(all="ignore"):
-        _refuse_kinks(loss, np.unique(y[:30]))
+        vars(loss)["kinked"] = loss.kinked or _has_kink(loss, np.unique(y[:30]))
     slack = rounding * (10 * _generous(curvature) + 1e-3 * size)
     agrees = _among(rates[SLOPE], [behind[CURVATURE], curvature, ahead[CURVATURE]], slack)
     # A steep loss can bend between the nudges of a few points.
@@ -94,7 +96,7 @@ def check_penalty(penalty: ScalarPenalty) -> None:
     require(agrees, "prox does not agree with slope")
 
 
-def _refuse_kinks(loss: ScalarLoss, targets: Array) -> None:
+def _has_kink(loss: ScalarLoss, targets: Array) -> bool:
     """Bisect a wide grid, always into the half whose rise of slope the curvature explains less."""
 
     def at(z: Array, y: Array) -> Array:
@@ -112,17 +114,13 @@ def _refuse_kinks(loss: ScalarLoss, targets: Array) -> None:
     for _ in range(60):
         noise = 1e-6 * (typical + abs(left[1]) + abs(right[1]))
         if not (suspect := unexplained(left, right) > noise).any():
-            return
+            return False
         left, right, y = left[:, suspect], right[:, suspect], y[suspect]
         middle = at((left[0] + right[0]) / 2, y)
         lower = unexplained(left, middle) > unexplained(middle, right)
         left, right = np.where(lower, left, middle), np.where(lower, middle, right)
     width, rise, _ = right - left
-    for k in np.flatnonzero(abs(rise) > 100 * width * np.maximum(left[2], right[2]))[:1]:
-        raise ValueError(
-            f"{type(loss).__name__} has a kink: its slope jumps at z = {right[0, k]:.6g} when y is "
-            f"{y[k]:.6g}. A loss must be smooth, so round the kink off, as Huber's loss does."
-        )
+    return bool((abs(rise) > 100 * width * np.maximum(left[2], right[2])).any())
 
 
 @functools.cache

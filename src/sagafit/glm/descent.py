@@ -54,6 +54,7 @@ class Job:
     callback: Callable[[Array, Record], Any] | None
     history: list[Record] = field(default_factory=list)
     started: float = field(default_factory=time.perf_counter)
+    proves: bool = True  # else Newton's estimate may stand in for the gap
     shown: int = -1  # the last iteration that the callback saw
 
 
@@ -71,7 +72,7 @@ class Descent:
         self.driver = driver = Driver(point, Certificate(problem, point))
         driver.unit, driver.cap, driver.max_iter = penalty.strength, job.cap, job.max_iter
         driver.watched, driver.log = job.callback is not None, np.empty((_LOG, 5))
-        driver.moved = True
+        driver.moved, driver.proves = True, job.proves
         self._take(0)
         driver.cold = not (driver.steps or job.on_path or x[:-1].any()) and penalty.has_l2
 

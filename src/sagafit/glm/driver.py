@@ -53,6 +53,7 @@ class Driver(Struct):
     rough: float  # if positive, a step that gains less than this share of the objective is the last
     cap: float  # on the objective that `tol` is relative to
     settled: float  # how far a coefficient's next step may move a prediction
+    proves: bool  # else Newton's estimate may stand in for the gap
     max_iter: int
     budget: float  # the work on one strength after which Python changes the solver
     until: float  # when that is
@@ -207,6 +208,10 @@ def _check(driver: Driver) -> None:
 def _prove(driver: Driver, size: float, last: bool) -> bool:
     """Whether the gap meets the goal, and the coefficients have settled."""
     point, proof, rows, ahead = driver.point, driver.proof, driver.point.rows, _plans_ahead(driver)
+    if ahead and not driver.proves and point.decrement <= driver.goal:
+        proof.gap, proof.scale, proof.rounding_bound = point.decrement, 1.0, 0.0
+        proof.kept = proof.polishes = False
+        return True
     floor = _floor(rows)
     last |= point.objective <= floor
     settled = last or not driver.steps or driver.idle > 0 or proof.polished > 0

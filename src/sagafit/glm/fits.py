@@ -1,6 +1,7 @@
 """What `solve` gives: consecutive points of a path, on the columns that they use."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from sagafit.theory.status import Status
 
 @dataclass
 class Fits:
-    """Each array has a row for each point. The last four fields describe the last point."""
+    """Each array has a row for each point. The last five fields describe the last point."""
 
     size: int  # of a whole x: the columns and the intercept
     used: Array | None  # the rows of x that may not be zero, rising; None for all of them
@@ -26,6 +27,7 @@ class Fits:
     history: list[Record]
     cause: str = ""
     stationarity: float | None = None
+    loss: Any = None  # if its parameter was estimated
 
     def __len__(self) -> int:
         return len(self.x)

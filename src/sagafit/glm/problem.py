@@ -41,6 +41,7 @@ class Problem:
     ) -> None:
         self.design, self.y, self.loss, self.penalty = design, y, loss, penalty
         self.offset = offset  # a number for each row and class, or no rows
+        self.given_offset = offset  # see `with_loss`
         self.n, self.shape = design.matrix.n, (design.matrix.d + 1, loss.width)
         self._known: dict[str, Any] = {}  # what does not depend on the penalty
 
@@ -56,6 +57,18 @@ class Problem:
     def under(self, penalty: Regulariser) -> Self:
         """The same data, and all that is known of them, with another penalty."""
         return self._but(penalty=penalty)
+
+    def with_loss(self, loss: Any, x: Array | None = None) -> Self:
+        """The same data under another loss.
+
+        If that is an envelope, its step times the present slopes at x can join the offsets.
+        """
+        offset = self.given_offset
+        if x is not None:
+            slopes = self.loss.terms(self.predictions(x), self.y).slope
+            slopes = np.where(self.design.weights[:, None] > 0, loss.step * slopes, 0.0)
+            offset = offset + slopes if len(offset) else slopes
+        return self._but(loss=loss, offset=offset, _known={})
 
     def columns(self, kept: Array) -> Self:
         """The problem in which all other coefficients are zero."""

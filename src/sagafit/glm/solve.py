@@ -15,6 +15,7 @@ from sagafit.glm.driver import NO_OPTIMUM, STOPPED
 from sagafit.glm.fits import Fits
 from sagafit.glm.problem import Problem
 from sagafit.glm.solvers.row_space import RowSpace
+from sagafit.glm.stages import augmented_lagrangian, loop, profile
 from sagafit.jit import Array
 from sagafit.penalties import Regulariser, build_penalty
 from sagafit.penalties.terms import L1, L2, LOWER, UPPER
@@ -60,6 +61,26 @@ def solve(
 def _follow(
     problem: Problem, strengths: Array, x: Array, iteration: int, job: Job
 ) -> Iterator[Fits]:
+    if problem.loss.kinked or problem.loss.estimates:
+        yield from _in_stages(problem, strengths, x, iteration, job)
+    else:
+        yield from _smooth(problem, strengths, x, iteration, job)
+
+
+def _in_stages(
+    problem: Problem, strengths: Array, x: Array, iteration: int, job: Job
+) -> Iterator[Fits]:
+    stages = augmented_lagrangian.stages if problem.loss.kinked else profile.stages
+    for strength in strengths:
+        penalty = problem.penalty.at(problem.penalty.strength * strength)
+        fits = loop.run(stages, problem.under(penalty), x, iteration, loop.Inner(job, _smooth))
+        yield fits
+        x, iteration = fits.whole(), 0
+
+
+def _smooth(
+    problem: Problem, strengths: Array, x: Array, iteration: int, job: Job
+) -> Iterator[Fits]:
     if job.solver == "auto" and RowSpace.suits(problem):
         yield from _in_row_space(problem, strengths, x, iteration, job)
         return
@@ -97,7 +118,7 @@ def _in_row_space(
 
 def _start(problem: Problem, strengths: Array, given: Array | None) -> Array:
     penalty, x = problem.penalty, problem.null_model
-    if len(strengths) > 1 and penalty.selects:
+    if len(strengths) > 1 and penalty.selects and not problem.loss.kinked:
         x = _empty_model(problem)
     elif penalty.bounded:
         x = penalty.project(x)
@@ -122,7 +143,12 @@ def _capped_loss(part: Problem, x: Array) -> float:
 
 def largest_strength(problem: Problem) -> float:
     """The least multiple of the problem's penalty at which no penalised column is in the model."""
+    check_contracts(problem)
+    if problem.loss.kinked:
+        problem = augmented_lagrangian.rounded_off(problem)
     penalty, x = problem.penalty, _empty_model(problem)
+    if problem.loss.estimates:
+        problem = profile.at_best(problem, x)
     if not penalty.selects:
         factors, bounds = penalty.term(L1) + penalty.term(L2), _bounds(penalty)
         penalty = build_penalty(penalty.d, 1.0, factors=factors, strength=_AS_IF_L1, **bounds)
@@ -160,7 +186,11 @@ def _empty_model(problem: Problem) -> Array:
 
 def own_gap(problem: Problem, x: Array, tol: float) -> Result:
     """From the slopes at x alone."""
-    descent = Descent(problem, x, Job(tol, "auto", 0, False, _cap(problem), Ledger(0), None))
+    job = Job(tol, "auto", 0, False, _cap(problem), Ledger(0), None)
+    if problem.loss.kinked or problem.loss.estimates:  # they prove nothing
+        objective = problem.evaluate(x).objective
+        return Result(x, Status.MAX_ITER, objective, None, "", 0, {"steps": problem.n}, [])
+    descent = Descent(problem, x, job)
     descent.begin(np.ones(1), tol)
     return descent.fits(descent.advance(), len(x)).result()
 
@@ -168,6 +198,8 @@ def own_gap(problem: Problem, x: Array, tol: float) -> Result:
 def certify_point(problem: Problem, x: Array, tol: float) -> Result:
     """The gap at x. If x's own dual point is too weak, solving the problem finds a better one."""
     check_contracts(problem)
+    if problem.loss.convex is not problem.loss:
+        problem = problem.with_loss(problem.loss.convex)
     own = own_gap(problem, x, tol)
     gap, queries, status, cause = own.gap, own.queries, own.status, own.cause
     goal, better, tighter = tol * min(own.objective, _cap(problem)), x, tol / 4

@@ -43,7 +43,9 @@ def _fortran(library: str, name: str) -> Any:
 
 
 dgemv, dgemm, dsyrk = (_fortran("blas", name) for name in ("dgemv", "dgemm", "dsyrk"))
-dpotrf, dtrtri = (_fortran("lapack", name) for name in ("dpotrf", "dtrtri"))
+dpotrf, dpotri, dpotrs, dtrtri = (
+    _fortran("lapack", name) for name in ("dpotrf", "dpotri", "dpotrs", "dtrtri")
+)
 
 
 @inline

@@ -17,7 +17,7 @@ _ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(1, 13))
 
 
 @exact
-def _polynomial(c: tuple[float, ...], x: float) -> float:
+def polynomial(c: tuple[float, ...], x: float) -> float:
     """Twelve terms by Estrin's scheme, whose chain of dependent operations is short."""
     x2 = x * x
     x4 = x2 * x2
@@ -33,7 +33,7 @@ def exp(x: float) -> float:
     k = shifted - _ROUNDER
     r = x - k * _LN2_HEAD - k * _LN2_TAIL
     power = from_bits((to_bits(shifted) + 1023) << 52)
-    result = (1.0 + (r + r * r * _polynomial(_EXP_SERIES, r))) * power
+    result = (1.0 + (r + r * r * polynomial(_EXP_SERIES, r))) * power
     result = 0.0 if x < -708.0 else result
     return math.inf if x > 709.0 else result
 
@@ -46,7 +46,7 @@ def log(x: float) -> float:
     m = from_bits(to_bits(abs(x)) - ((biased - 1023) << 52))  # x/2ᵏ, between √½ and √2
     s = (m - 1.0) / (m + 1.0)
     return k * _LN2_HEAD + (
-        2.0 * s + (s * s * s * _polynomial(_ATANH_SERIES, s * s) + k * _LN2_TAIL)
+        2.0 * s + (s * s * s * polynomial(_ATANH_SERIES, s * s) + k * _LN2_TAIL)
     )
 
 

@@ -4,7 +4,7 @@ import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -30,6 +30,9 @@ class Loss(ABC):
     straightens: ClassVar[bool] = False  # its curvature can vanish where its slope does not
     # Generalised self-concordance: moving a prediction by t scales the curvature by at most eᵗ.
     concordant: ClassVar[bool] = False
+    kinked: ClassVar[bool] = False  # its slope jumps somewhere
+    estimates: ClassVar[bool] = False  # its last parameter is fitted too: see `Estimated`
+    probabilistic: ClassVar[bool] = False  # it is minus the log of a label's probability
     # What it means if the objective falls for ever. Empty if that cannot happen.
     no_optimum: ClassVar[str] = "the loss falls for ever along some direction"
 
@@ -50,6 +53,11 @@ class Loss(ABC):
     @property
     def parameters(self) -> tuple[float, ...]:
         return ()
+
+    @property
+    def convex(self) -> "Loss":
+        """What a certificate is about: it holds fixed a parameter that would break convexity."""
+        return self
 
     @property
     @abstractmethod
@@ -103,8 +111,8 @@ class ScalarLoss(Loss):
 
     Attributes:
         value: `value(z, y)`, convex in z and never negative.
-        slope: `slope(z, y)`, its derivative in z.
-        curvature: `curvature(z, y)`, its second derivative.
+        slope: `slope(z, y)`, its derivative in z. At a kink, either side's will do.
+        curvature: `curvature(z, y)`, its second derivative, away from kinks.
         conjugate: Optional, and checked if it is given: `conjugate(u, y)`, the largest
             u·z − value(z, y) over all z. It may be infinite.
     """
@@ -156,10 +164,64 @@ class LogLinked(ScalarLoss):
         return top + np.log(weights @ np.exp(np.minimum(offset - top, 0)))
 
 
+class Binary(ScalarLoss):
+    """A loss for two classes, whose targets are 0 and 1."""
+
+    def check_targets(self, y: Array) -> None:
+        require(y, (y == 0) | (y == 1), f"The {self.name} loss needs targets of 0 or 1")
+
+    def null_intercept(self, y: Array, weights: Array) -> float:
+        return float(2 * weights @ y - 1)
+
+
+class Robust(ScalarLoss):
+    """A loss of z − y that is straight far out. Its best constant is about a quantile of y."""
+
+    no_optimum = ""
+
+    @property
+    def level(self) -> float:
+        return 0.5
+
+    def pooled(self, y: Array, weights: Array) -> tuple[Array, Array]:
+        total = weights.sum(keepdims=True)
+        y = y[weights > 0] if total else y
+        place = int(self.level * len(y))
+        return np.partition(y, place)[place : place + 1], total
+
+    def null_intercept(self, y: Array, weights: Array) -> float:
+        order = np.argsort(y)
+        totals = weights[order].cumsum()
+        return float(y[order[totals.searchsorted(self.level * totals[-1])]])
+
+
+class Estimated(ScalarLoss):
+    """A loss with a positive parameter, its last field, that is fitted with the coefficients."""
+
+    estimates = True
+
+    @abstractmethod
+    def derivatives(self, z: Array, y: Array, weights: Array) -> Array:
+        """The first two, of the weighted sum that the parameter minimises, in its logarithm."""
+
+    @abstractmethod
+    def limits(self, size: float) -> tuple[float, float]:
+        """Of the parameter, for targets of this mean size."""
+
+    def at(self, parameter: float) -> Self:
+        return type(self)(*self.parameters[:-1], parameter)  # type: ignore[call-arg]
+
+
 def require(y: Array, legal: Array, rule: str) -> None:
     if not legal.all():
         row = int(legal.argmin())
         raise ValueError(f"{rule}, but y is {y.flat[row]:g} in row {row}.")
+
+
+@inline
+def damped(curvature: float, value: float, slope: float, damping: float) -> float:
+    least = damping * slope * slope / (2 * value) if value > 0 else 0.0
+    return least if least > curvature else curvature
 
 
 @functools.cache
@@ -176,10 +238,7 @@ def _over_rows(straightens: bool, *scalar_formulas: Any) -> Formulas:
             value[i] = cost = value_at(prediction, target, *more)
             slopes[i] = gradient = slope_at(prediction, target, *more)
             second = curvature_at(prediction, target, *more)
-            if straightens:
-                least = damping * gradient * gradient / (2 * cost) if cost > 0 else 0.0
-                second = least if least > second else second
-            curvatures[i] = second
+            curvatures[i] = damped(second, cost, gradient, damping) if straightens else second
 
     return Formulas(evaluate=evaluate)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from sagafit.jit import Array, exact
 from sagafit.jit.elementary import exp, log, log1p
-from sagafit.losses.base import ScalarLoss, require
+from sagafit.losses.base import Binary, require
 
 
 @exact
@@ -15,11 +15,19 @@ def _log_loss(z: float, y: float) -> float:
     return log1p(exp(-abs(z))) + ((1.0 - y) * z if z > 0 else -y * z)
 
 
+@exact
+def near_optimum(t: float, y: float) -> float:
+    """The loss over y·(1 − y), at t from a perfect fit, where the plain formula cancels."""
+    variance, skew = y * (1.0 - y), 1.0 - 2.0 * y
+    tail = (1.0 - 6.0 * variance) / 24 + t * skew * (1.0 - 12.0 * variance) / 120
+    return t * t * (1 / 2 + t * (skew / 6 + t * tail))
+
+
 @dataclass(frozen=True)
-class Logistic(ScalarLoss):
+class Logistic(Binary):
     """For two classes."""
 
-    straightens, concordant = False, True
+    straightens, concordant, probabilistic = False, True, True
     largest_curvature = 0.25
     no_optimum = "the classes are separable, wholly or in some category"
     value = staticmethod(_log_loss)
@@ -40,9 +48,6 @@ class Logistic(ScalarLoss):
         odds = np.exp(-abs(z))
         return np.where(z > 0, 1.0, odds) / (1 + odds)
 
-    def check_targets(self, y: Array) -> None:
-        require(y, (y == 0) | (y == 1), "The logistic loss needs targets of 0 or 1")
-
     def pooled(self, y: Array, weights: Array) -> tuple[Array, Array]:
         return np.array([0.0, 1.0]), np.array([weights @ (1 - y), weights @ y])
 
@@ -60,12 +65,9 @@ class Binomial(Logistic):
     @staticmethod
     def value(z: float, y: float) -> float:
         of_y, of_rest, variance = log(y), log1p(-y) if y < 1 else -709.0, y * (1.0 - y)
-        t, skew = z - (of_y - of_rest), 1.0 - 2.0 * y
-        # Near a perfect fit the plain formula is all cancellation.
-        tail = (1.0 - 6.0 * variance) / 24 + t * skew * (1.0 - 12.0 * variance) / 120
-        series = variance * t * t * (1 / 2 + t * (skew / 6 + t * tail))
+        t = z - (of_y - of_rest)
         plain = max(_log_loss(z, y) + (y * of_y + (1.0 - y) * of_rest), 0.0)
-        return series if abs(t) < 2e-3 and variance > 0 else plain
+        return variance * near_optimum(t, y) if abs(t) < 2e-3 and variance > 0 else plain
 
     def check_targets(self, y: Array) -> None:
         require(y, (y >= 0) & (y <= 1), "The binomial loss needs proportions from 0 to 1")

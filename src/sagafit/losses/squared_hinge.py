@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-from sagafit.jit import Array
-from sagafit.losses.base import ScalarLoss, require
+from sagafit.losses.base import Binary
 
 
 @dataclass(frozen=True)
-class SquaredHinge(ScalarLoss):
+class SquaredHinge(Binary):
     """The loss of a linear support vector machine."""
 
     largest_curvature = 2.0
@@ -27,9 +26,3 @@ class SquaredHinge(ScalarLoss):
     @staticmethod
     def curvature(z: float, y: float) -> float:
         return 2.0 if (2.0 * y - 1.0) * z < 1.0 else 0.0
-
-    def check_targets(self, y: Array) -> None:
-        require(y, (y == 0) | (y == 1), "The squared_hinge loss needs targets of 0 or 1")
-
-    def null_intercept(self, y: Array, weights: Array) -> float:
-        return float(2 * weights @ y - 1)

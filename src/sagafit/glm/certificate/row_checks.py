@@ -38,7 +38,7 @@ def check_correction(
     """Count the rows whose slope may not answer a correction within 1.5 times its change.
 
     In any other row, the Fenchel–Young gap is at most 1.5·u·change. A row that fails loses its
-    curvature. If it has hardly any loss it loses its slope too, which makes that loss its gap.
+    curvature. With hardly any loss or slope it loses its slope too, so that loss is its gap.
     """
     K, weights, y = rows.K, at(rows.weights, first), at(rows.y, first)
     slopes, curvatures = at(rows.slopes, first * K), at(rows.curvatures, first * K)
@@ -62,7 +62,8 @@ def check_correction(
             loss = _most_loss(rows, at(slopes, row), at(curvatures, row))
             loss = loss if rows.concordant else losses[i]
             fill(K, 0.0, at(curvatures, row))
-            if loss < NEGLIGIBLE:
+            steep = rows.straightens and abs(slopes[row]) > NEGLIGIBLE / 10 * rows.magnitude
+            if loss < NEGLIGIBLE and not steep:
                 fill(K, 0.0, at(slopes, row))
                 sums[LOSS] += weights[i] * loss
             sums[FAILURES] += 1

@@ -1,0 +1,1 @@
+"""Fits that are a sequence of smooth ones: a loss with kinks, or with a parameter to estimate."""

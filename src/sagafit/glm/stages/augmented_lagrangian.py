@@ -1,0 +1,121 @@
+"""The augmented Lagrangian method, for a loss with kinks (Rockafellar 1976).
+
+Each row has a multiplier m. A stage minimises the loss's envelope at z + step·m, and the envelope's
+slopes u become the next multipliers. Less step·m²/2, that envelope is nowhere above the loss. So
+the stage's own gap, plus the distance between the two at x, is a gap of the problem with kinks.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from sagafit.glm import constants as limits
+from sagafit.glm.matrix.precise import precise_times
+from sagafit.glm.problem import Problem
+from sagafit.glm.stages.loop import Inner, Stage
+from sagafit.jit import EPSILON, Array
+from sagafit.losses.envelope import Envelope
+from sagafit.theory.status import Status
+
+
+def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
+    loss, job, penalty = problem.loss, inner.job, problem.penalty
+    value, squares = problem.total(_sums, x)
+    yield Stage(x, loss, value)
+    step = unit = natural_step(value, squares, job.cap)
+    smooth = problem.with_loss(Envelope(loss, step))
+    size, accuracy, least, idle = job.cap, limits.FIRST_ACCURACY, math.inf, 0
+    while True:
+        x = inner.solve(smooth, x, accuracy, size, False).whole()
+        value, squares, distance, largest = _measure(smooth, x, False)
+        size = min(value + penalty.value(x), job.cap)
+        unit = min(unit, natural_step(value, squares, job.cap))
+        goal, before = max(job.tol - 8 * EPSILON, 0.0) * size, least
+        least, idle = (distance, 0) if distance < 0.8 * least else (least, idle + 1)
+        last = idle >= limits.IDLE_STAGES or value <= 1e-12 * job.cap < math.inf
+        settled = largest <= limits.SETTLED * math.sqrt(job.tol) * unit or idle > 1
+        stage = Stage(x, loss, value)
+        if last or (distance <= goal / 2 and settled):
+            stage = _proved(smooth, x, size, idle >= limits.IDLE_STAGES, inner)
+        yield stage
+        x = stage.x
+        accuracy = min(max(limits.STAGE_ACCURACY * distance / (size or 1), job.tol / 10), accuracy)
+        if distance > before / limits.GOOD_STAGE or before == math.inf:
+            step = max(min(step, unit) / limits.SHARPENING, limits.SHARPEST * unit)
+        smooth = smooth.with_loss(Envelope(loss, step), x)
+
+
+def natural_step(value: float, squares: float, cap: float) -> float:
+    """The one that rounds a kink off over a typical residual."""
+    return min(value, cap) / squares if value > 0 and squares > 0 else 1.0
+
+
+def rounded_off(problem: Problem) -> Problem:
+    """A smooth problem whose null model has nearly the slopes of this one's."""
+    step = natural_step(*problem.total(_sums, problem.null_model), math.inf)
+    return problem.with_loss(Envelope(problem.loss, 1e-4 * step))
+
+
+def _proved(smooth: Problem, x: Array, size: float, last: bool, inner: Inner) -> Stage:
+    job, loss = inner.job, smooth.loss.loss
+    fits = inner.solve(smooth, x, job.tol / 2, size or job.cap, True)
+    x, status = fits.whole(), fits.statuses[0]
+    value, _, distance, _ = _measure(smooth, x, True)
+    if status is Status.STATIONARY:
+        return Stage(x, loss, value, None, status, fits.cause, fits.stationarity)
+    objective = value + smooth.penalty.value(x)
+    floor, size = smooth.total(_floor, x), min(objective, job.cap)
+    gap = float(np.fmin(distance + fits.gaps[0], objective + floor)) + 8 * EPSILON * size
+    certified = gap <= job.tol * size or objective <= floor
+    return Stage(x, loss, value, gap, Status.CERTIFIED if certified else last and Status.STALLED)
+
+
+def _measure(smooth: Problem, x: Array, precise: bool) -> tuple[float, ...]:
+    parts = np.array(list(smooth.each(_compare, x, precise)))
+    return *parts[:, :-1].sum(axis=0).tolist(), float(parts[:, -1].max())
+
+
+def _sums(part: Problem, x: Array) -> tuple[float, float]:
+    """Of the loss, and of its squared slopes."""
+    weights = part.design.weights
+    value, slope, _ = part.loss.terms(part.predictions(x), part.y)
+    return _mean(weights, value), _mean(weights, slope[:, 0] ** 2)
+
+
+def _compare(part: Problem, x: Array, precise: bool) -> tuple[float, ...]:
+    """The loss, its squared slopes, how far it is above the envelope, and the longest prox step.
+
+    With g the loss's slope, a row's distance is at most step·(u − m)·(g − u + (u − m)/2). That has
+    no cancellation in far rows. A `precise` one takes the worst within the rounding of z.
+    """
+    envelope, y, weights = part.loss, part.y, part.design.weights
+    z = precise_times(part.design.matrix, x)[0] if precise else part.design.predict(x)
+    given, shifted = (own if len(own) else 0.0 for own in (part.given_offset, part.offset))
+    value, slope, _ = envelope.loss.terms(z + given, y)
+    error = 4 * EPSILON * (abs(z) + abs(given) + abs(shifted)) if precise else 0.0
+    distances = 0.0
+    for near in (z - error, z + error) if precise else (z,):
+        u = envelope.terms(near + shifted, y).slope
+        excess = (envelope.loss.terms(near + given, y).slope if precise else slope) - u
+        move = envelope.step * u - (shifted - given)
+        own = move * (excess + move * (0.5 / envelope.step))
+        distances = np.maximum(distances, own + 2 * error * abs(excess) if precise else own)
+    sums = (_mean(weights, terms.ravel()) for terms in (value, slope**2, distances))
+    return *sums, float(abs(move).max(initial=0.0, where=weights[:, None] > 0))
+
+
+def _floor(part: Problem, x: Array) -> float:
+    """What rounding the predictions can cost a perfect fit, unless they have lost their digits."""
+    loss, y, weights = part.loss.loss, part.y, part.design.weights
+    z, sizes = precise_times(part.design.matrix, x)
+    if len(part.given_offset):
+        z, sizes = z + part.given_offset, sizes + abs(part.given_offset)
+    error = np.minimum(4 * EPSILON * sizes, 1e-12 * (abs(y).mean() + abs(y[:, None])))
+    rise = loss.terms(z + error, y).slope - loss.terms(z - error, y).slope
+    return _mean(weights, (rise * error).ravel())
+
+
+def _mean(weights: Array, terms: Array) -> float:
+    """A row without weight may overflow."""
+    return float(weights @ np.where(weights > 0, terms, 0.0))

@@ -1,0 +1,62 @@
+"""The outer loop. A stage is one iteration, for the history, the callback and `max_iter`."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sagafit.glm.constants import STAGE_ITER
+from sagafit.glm.descent import Job
+from sagafit.glm.fits import Fits
+from sagafit.glm.problem import Problem
+from sagafit.jit import Array
+from sagafit.losses import Loss
+from sagafit.runs.result import Record
+from sagafit.theory.status import Status
+
+
+class Stage(NamedTuple):
+    x: Array
+    loss: Loss  # with its estimated parameter, if it has one
+    value: float  # of the loss at x
+    gap: float | None = None
+    status: Status | None = None  # of the last stage
+    cause: str = ""
+    stationarity: float | None = None
+
+
+@dataclass
+class Inner:
+    """Solves the smooth problems, on the job's account."""
+
+    job: Job
+    follow: Callable[..., Iterator[Fits]]
+
+    def solve(self, problem: Problem, x: Array, tol: float, cap: float, proves: bool) -> Fits:
+        """Unless it `proves`, it may stop on Newton's estimate, and its gap is then no bound."""
+        job = replace(self.job, tol=tol, cap=cap, max_iter=STAGE_ITER, proves=proves)
+        job.on_path, job.callback, job.history = False, None, []
+        problem.rows.damping *= not proves  # the certificate needs the true curvature
+        *_, fits = self.follow(problem, np.ones(1), x, 0, job)
+        return fits
+
+
+def run(stages: Any, problem: Problem, x: Array, iteration: int, inner: Inner) -> Fits:
+    """`stages(problem, x, inner)` yields the start, and then each stage until one has a status."""
+    job, history, first = inner.job, [], iteration
+    for iteration, stage in enumerate(stages(problem, x, inner), first):
+        objective, ledger = stage.value + problem.penalty.value(stage.x), job.ledger
+        spent = ledger.steps, ledger.bill.total(), time.perf_counter() - job.started
+        history.append(Record(iteration, *spent, objective, stage.gap, None))
+        stopped = iteration > first and job.callback and job.callback(stage.x.copy(), history[-1])
+        if stage.status or stopped or iteration >= job.max_iter:
+            break
+    status = stage.status or (Status.STOPPED if stopped else Status.MAX_ITER)
+    gap = objective * (1 + 1e-12) if stage.gap is None else stage.gap  # zero is a dual point
+    gap = math.nan if status in (Status.NO_OPTIMUM, Status.STATIONARY) else gap
+    numbers = (np.array([number]) for number in (objective, stage.value, gap, iteration))
+    facts: Any = *numbers, [status], job.ledger, history, stage.cause, stage.stationarity
+    return replace(Fits(len(x), None, stage.x[None], *facts), loss=stage.loss)
