@@ -1,6 +1,7 @@
 """What all estimators share: from parameters to an objective, and from a model to attributes."""
 
 import dataclasses
+import itertools
 import sys
 import warnings
 from abc import ABC, abstractmethod
@@ -108,6 +109,10 @@ class LinearModel(BaseEstimator, ABC):
     def _shape(self, model: Model) -> None:
         """Set `coef_`, `intercept_` and the rest, in the shapes that scikit-learn gives them."""
 
+    def _given(self, y: Any) -> Any:
+        """y for a fit, if its shape suits the class."""
+        return y
+
     def _inspect(self, data: Data) -> None:
         """Set any attributes that describe the data."""
 
@@ -131,14 +136,19 @@ class LinearModel(BaseEstimator, ABC):
             checkpoint: A path or a `Checkpoint`, to save to and resume from.
             callback: `callback(x, record)` follows each outer iteration. True stops the fit.
         """
+        return self._fit(X, (y, sample_weight, offset), None, checkpoint, callback)
+
+    def _fit(self, X: Any, columns: Any, start: Any, checkpoint: Any, callback: Any) -> Self:
+        y, sample_weight, offset = columns = self._given(columns[0]), *columns[1:]
         objective, options = self._checked()
-        start = self._model().x if self.warm_start and hasattr(self, "coef_") else None
+        if start is None and self.warm_start and hasattr(self, "coef_"):
+            start = self._model().x
         usual = start is sample_weight is offset is checkpoint is callback is None
         if usual and not self.verbose and (model := fit_plain(objective, X, y, options)):
             self._keep(model)
         else:
             with (
-                prepared(objective, X, (y, sample_weight, offset), options) as data,
+                prepared(objective, X, columns, options) as data,
                 fit_progress(self.verbose, self.tol, callback) as watch,
             ):
                 model = fit_data(
@@ -227,7 +237,7 @@ class LinearModel(BaseEstimator, ABC):
             print(self._result.message, file=sys.stderr)
         if self._result.status not in (Status.CERTIFIED, Status.STOPPED):
             message = f"{type(self).__name__} is not certified; its status is {self._result}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
 
     @property
     def result_(self) -> Result:
@@ -307,10 +317,9 @@ class LinearModel(BaseEstimator, ABC):
         if offset is None and model.facts and model.facts.named.get("offset") is True:
             model.split(X, 1, None, scored=_is_scoring())
         if model.encoding and model.encoding.numeric and not frames.is_tabular(X):
-            warnings.warn(
+            warn(
                 f"X does not have valid feature names, but {type(self).__name__} was fitted with "
-                "feature names",
-                stacklevel=3,
+                "feature names"
             )
         return model.apply(finish, X, offset)
 
@@ -359,6 +368,13 @@ def model_of(fitted: Any, objective: Objective) -> Model:
         attributes.get("_result"),
         attributes.get("_facts"),
     )
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """On behalf of the user's own line."""
+    names = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
+    ours = itertools.takewhile(lambda name: name.startswith("sagafit."), names)
+    warnings.warn(message, category, stacklevel=len(list(ours)) + 1)
 
 
 def _is_scoring() -> bool:

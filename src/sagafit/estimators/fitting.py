@@ -113,14 +113,20 @@ def prepared(
         raise ValueError("X is a Dask collection, so backend must be None or sagafit.Dask(client).")
     if isinstance(backend, Threads) or not (backend or lazy):
         with ThreadPool(backend.n if backend else options.n_jobs) as pool:
-            yield LocalData(objective, X, columns, encoding, pool, named)
+            yield _counted(LocalData(objective, X, columns, encoding, pool, named))
         return
     from sagafit.data.on_dask import DaskData
     from sagafit.distributed.dask import Dask
 
     backend = backend or Dask()
     with contextlib.closing(backend.start()) as workers, ThreadPool(1):
-        yield DaskData(objective, X, columns, encoding, workers, backend.tau, named)
+        yield _counted(DaskData(objective, X, columns, encoding, workers, backend.tau, named))
+
+
+def _counted(data: Data) -> Data:
+    if data.objective.term == "per_row":
+        data.objective.rows = len(data.rows.y)
+    return data
 
 
 def fit_data(
@@ -179,6 +185,7 @@ def fit_plain(objective: Objective, X: Any, y: Any, options: Options) -> Model |
         began, X = time.perf_counter(), inputs.check_features(X, scan=False)
         n, loss, (strength,) = len(X), objective.loss, objective.strengths(1)
         y = inputs.check_numbers(y, "y", n)
+        objective.rows = n if objective.term == "per_row" else 1
         loss.check_targets(y)
         design = Design(Dense(X, pool), np.full(n, 1 / n), bool(objective.fit_intercept))
         inputs.check_moments(X, design.mean_squares, ())

@@ -1,15 +1,17 @@
 """Models with the squared loss. Several targets are fitted one by one, and share what they can."""
 
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse
 from sklearn.base import MultiOutputMixin
+from sklearn.utils.metadata_routing import UNUSED
 
 from sagafit.data.dataset import Data, LocalData
 from sagafit.estimators.base import Regressor
 from sagafit.estimators.model import Model
+from sagafit.estimators.net_path import enet_path
 from sagafit.estimators.parameters import RULES, SIZE_OR_SIZES, Rule
 from sagafit.inference.errors import Information
 from sagafit.jit import EPSILON, Array
@@ -101,6 +103,23 @@ class ElasticNet(_LeastSquares):
     l1_ratio: float = 0.5
     precompute: Any = False
     selection: str = "cyclic"
+
+    path = staticmethod(enet_path)
+    __metadata_request__fit: ClassVar = {"check_input": UNUSED}
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        checkpoint: Any = None,
+        callback: Any = None,
+        *,
+        check_input: bool = True,
+    ) -> Self:
+        """As `LinearModel.fit`. The input is checked whatever `check_input` is."""
+        return super().fit(X, y, sample_weight, offset, checkpoint, callback)
 
     @property
     def sparse_coef_(self) -> Any:

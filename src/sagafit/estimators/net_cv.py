@@ -12,6 +12,7 @@ from sagafit.estimators.glm import (
     AnyLoss,
     open_penalty,
 )
+from sagafit.estimators.net_path import enet_path, lasso_path
 from sagafit.estimators.parameters import RATIOS, RATIOS_OR_NONE, RULES, Rule
 from sagafit.estimators.search import Search, floats
 from sagafit.selection.validation import Validation
@@ -47,6 +48,7 @@ class ElasticNetCV(_AlphaSearch, Regressor):
     copy_X: bool = True
     selection: str = "cyclic"
 
+    path = staticmethod(enet_path)
     _rules: ClassVar[dict[str, Rule]] = RULES | {"l1_ratio": RATIOS}
 
     def _terms(self) -> dict[str, Any]:
@@ -66,6 +68,8 @@ class LassoCV(ElasticNetCV):
     """`Lasso`, with `alpha` cross-validated as in `ElasticNetCV`."""
 
     l1_ratio: float = field(default=1.0, init=False)
+
+    path = staticmethod(lasso_path)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

@@ -44,6 +44,10 @@ def at_least(low: float) -> Rule:
     return _number(low, _LARGEST, f"a finite number ≥ {low}")
 
 
+def or_none(rule: Rule) -> Rule:
+    return either(_NONE, rule)
+
+
 _LARGEST = float(np.finfo(np.float64).max)
 _NONE = _instance(type(None), "None")
 _FLAG = _instance(bool | np.bool_, "True or False")
@@ -130,7 +134,7 @@ RULES: dict[str, Rule] = {
     "verbose": either(_FLAG, _COUNT),
     "warm_start": _FLAG,
 }
-RATIO_OR_NONE = either(_NONE, RULES["l1_ratio"])
+RATIO_OR_NONE = or_none(_RATIO)
 
 
 def open_rules(*losses: str) -> dict[str, Rule]:

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
+from sklearn.base import ClassifierMixin, MultiOutputMixin
 
 from sagafit.data.dataset import Data
 from sagafit.data.objective import Options
@@ -15,36 +15,33 @@ from sagafit.estimators.model import Model
 from sagafit.estimators.parameters import RIDGE_ALPHAS, RULES, Rule
 from sagafit.estimators.search import Search, floats
 from sagafit.jit import Array
-from sagafit.selection.leave_one_out import leave_one_out
+from sagafit.selection.leave_one_out import as_regression, leave_one_out
 from sagafit.selection.scores import HeldOut
 from sagafit.selection.validation import Validation
 
 
 @dataclass(repr=False, eq=False)
-class RidgeCV(MultiOutputMixin, Search, Regressor):
-    """`Ridge`, with `alpha` chosen among `alphas`.
-
-    Without `cv` it is exact leave-one-out, and the default score is the squared error. Then
-    `alpha_per_target` lets each target choose, and `store_cv_results` keeps each row's weighted
-    squared errors, or its predictions if there is a `scoring`. With `cv`, the default score is R².
-    `gcv_mode` has no effect.
-    """
+class RidgeSearch(Search):
+    """The choice of a ridge penalty, by leave-one-out unless there is a `cv`."""
 
     alphas: Any = (0.1, 1.0, 10.0)
     _: KW_ONLY
-    gcv_mode: str | None = None
     store_cv_results: bool = False
-    alpha_per_target: bool = False
 
     _rules: ClassVar[dict[str, Rule]] = RULES | {"alphas": RIDGE_ALPHAS}
 
+    @property
+    def _per_target(self) -> bool:
+        return getattr(self, "alpha_per_target", False)
+
     def _terms(self) -> dict[str, Any]:
-        if self.cv is not None and (self.store_cv_results or self.alpha_per_target):
+        if self.cv is not None and (self.store_cv_results or self._per_target):
             raise ValueError("store_cv_results and alpha_per_target need cv=None.")
         return {"several_targets": True, "strength": getattr(self, "alpha_", 1.0), "term": "summed"}
 
     def _candidates(self) -> tuple[list[float], Any, str]:
-        return [0.0], floats(self.alphas), "neg_mean_squared_error" if self.cv is None else "r2"
+        of_folds = "accuracy" if isinstance(self, ClassifierMixin) else "r2"
+        return [0.0], floats(self.alphas), "neg_mean_squared_error" if self.cv is None else of_folds
 
     def _search(
         self, data: Data, X: Any, metadata: dict[str, Any], options: Options, checkpoint: Any
@@ -69,26 +66,41 @@ class RidgeCV(MultiOutputMixin, Search, Regressor):
         """For all targets, or for each. A row is a fold, unless a `scoring` needs them all."""
         if self.rule == "1se" and self.scoring is not None:
             raise ValueError("Leave-one-out has a standard error only for the default scoring.")
-        alphas, rows = np.array(floats(self.alphas)), data.rows
+        alphas, rows = np.array(floats(self.alphas)), as_regression(data)
         z = leave_one_out(data, alphas)
         results = z if self.scoring else rows.weights[:, None, None] * (z - rows.y[:, None]) ** 2
         if self.store_cv_results:
-            self.cv_results_ = results.swapaxes(1, 2).reshape(len(z), *data.targets.shape, -1)
+            shape = z.shape[2:] if data.objective.classifies else data.targets.shape
+            self.cv_results_ = results.swapaxes(1, 2).reshape(len(z), *shape, -1)
 
         def validation(targets: Any) -> Validation:
             if self.scoring is None:
                 scores = -results[:, :, targets].mean(axis=2).T
             else:
-                own = rows._replace(y=rows.y[:, targets])
+                own = data.rows._replace(y=data.rows.y[..., targets])
                 scores = self._scorer(data, X)(_left_out(data, own, z[:, :, targets]))[:, None]
             exact = np.ones(scores[None].shape, bool)
             return Validation("alpha", [0.0], alphas[None], scores[None], exact, 0 * exact)
 
-        choices = [[t] for t in range(z.shape[2])] if self.alpha_per_target else [slice(None)]
+        choices = [[t] for t in range(z.shape[2])] if self._per_target else [slice(None)]
         return [validation(targets).choose(self.rule) for targets in choices]
 
     def _record(self, validation: Validation) -> None:
         validation.paths.clear()
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class RidgeCV(MultiOutputMixin, RidgeSearch, Regressor):
+    """`Ridge`, with `alpha` chosen among `alphas`.
+
+    Without `cv` it is exact leave-one-out, and the default score is the squared error. Then
+    `alpha_per_target` lets each target choose, and `store_cv_results` keeps each row's weighted
+    squared errors, or its predictions if there is a `scoring`. With `cv`, the default score is R².
+    `gcv_mode` has no effect.
+    """
+
+    gcv_mode: str | None = None
+    alpha_per_target: bool = False
 
 
 def _left_out(data: Data, rows: Rows, z: Array) -> HeldOut:

@@ -74,6 +74,7 @@ class Search(LinearModel):
         splitter, as do routed `params`. `validation_` holds the scores, and draws their curve.
         A `checkpoint` keeps the fits in the folds.
         """
+        y = self._given(y)
         objective, options = self._checked()
         metadata = {} if groups is None else {"groups": groups}
         if get_config()["enable_metadata_routing"] and hasattr(self.cv, "split"):

@@ -5,6 +5,7 @@ the columns' Gram matrix, or of the rows'. Columns so large that either would ro
 away, as one missing-value code makes them, are added afterwards by Gaussian elimination.
 """
 
+import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ import scipy.linalg
 import scipy.sparse
 
 from sagafit.data.dataset import Data, LocalData
+from sagafit.data.targets import Rows
 from sagafit.glm.gram import gram_matrix
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import SHIFT
@@ -29,6 +31,9 @@ _REFILLED = 1e8  # rows times entries, up to which each row left out refills the
 
 def leave_one_out(data: Data, alphas: Array) -> Array:
     """By row, strength and target. `alphas` weigh the penalty against the summed loss."""
+    rows, _ = as_regression(data), data.whole
+    data = copy.copy(data)
+    vars(data)["rows"] = rows
     n, d = data.whole[0].problem.n, data.whole[0].problem.shape[0] - 1
     if data.objective.bounded or data.objective.standardize:
         raise ValueError(
@@ -49,6 +54,14 @@ def leave_one_out(data: Data, alphas: Array) -> Array:
             with data.filled_from(np.delete(np.arange(n), row)) as own:
                 errors[row] = _errors(own, alphas)[row]
     return data.rows.y[:, None] - errors
+
+
+def as_regression(data: Data) -> Rows:
+    """The rows as they are fitted: labels are signs, and a row has its class's weight too."""
+    (y, weights, offset), targets = data.rows, data.targets
+    if targets.factors is not None:
+        weights = weights * targets.factors[0, y.astype(np.intp)]
+    return Rows(np.column_stack(targets.values(y)), weights, offset)
 
 
 def _errors(data: Data, alphas: Array) -> Array:
