@@ -93,7 +93,9 @@ class _SGD(LinearModel):
 
     def _checked(self) -> tuple[Objective, Options]:
         objective, options = super()._checked()
-        return objective, dataclasses.replace(options, tol=Options.tol) if self.tol is None else options
+        return objective, dataclasses.replace(
+            options, tol=Options.tol
+        ) if self.tol is None else options
 
     def _epoch(self, kind: Any, X: Any, y: Any, **arguments: Any) -> Self:
         """scikit-learn's own steps, so that its schedules keep their meaning."""
@@ -119,9 +121,13 @@ class _SGD(LinearModel):
         x = np.vstack([np.atleast_2d(stream.coef_).T, stream.intercept_], dtype=float)
         cause = "partial_fit proves nothing. sagafit.certify can check the model on all rows."
         point = x[:, 0].copy() if x.shape[1] == 1 else x.copy()
-        result = Result(point, Status.NOT_CERTIFIED, None, None, "sgd", int(self.t_) - 1, {}, [], cause)
+        result = Result(
+            point, Status.NOT_CERTIFIED, None, None, "sgd", int(self.t_) - 1, {}, [], cause
+        )
         facts = Facts(X.shape[0], float(X.shape[0]), np.nan, 0.0, True, [1], [None])
-        self._keep(Model(objective, x[:-1], x[-1], vars(stream).get("classes_"), encoding, result, facts))
+        self._keep(
+            Model(objective, x[:-1], x[-1], vars(stream).get("classes_"), encoding, result, facts)
+        )
         return self
 
 

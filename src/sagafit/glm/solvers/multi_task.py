@@ -176,7 +176,8 @@ def _newton_step(
     step, image, more = at(spare, 3 * size), at(spare, 4 * size), at(spare, 5 * size)
     for j in range(rows.d):
         own, first = at(w, j * K), count * K
-        if H.diagonal[j] and (norm := math.sqrt(dot(K, own, own))):
+        norm = math.sqrt(dot(K, own, own))
+        if norm > 0 and H.diagonal[j] > 0:
             H.order[count], H.w[count], H.radial[count] = j, norm, H.right[j] / norm
             copy(K, at(slopes, j * K), at(slope, first))
             _read(H, rows, j, state, at(slope, first))
