@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from traceback import walk_stack
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse
@@ -35,6 +35,9 @@ from sagafit.runs.progress import fit_progress
 from sagafit.runs.result import Result
 from sagafit.theory.arguments import is_lazy
 from sagafit.theory.status import Status
+
+if TYPE_CHECKING:
+    from sagafit.inference.results import Inference
 
 # Parameters that an `Objective` takes as they are.
 SETTINGS = (
@@ -162,6 +165,38 @@ class LinearModel(BaseEstimator, ABC):
     def summary(self, rows: int | None = 40) -> Summary:
         """The coefficients by name, and the facts of the fit. It prints the `rows` largest."""
         return Summary(self._described(), rows)
+
+    def inference(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        cov_type: str = "nonrobust",
+        groups: Any = None,
+        level: float = 0.95,
+        terms: Any = None,
+        weight_type: str = "variance",
+    ) -> "Inference":
+        """Standard errors, intervals, tests and residuals, from the data of the fit.
+
+        Args:
+            X: As in `fit`.
+            y: As in `fit`.
+            sample_weight: As in `fit`. A column that the fit named is read again.
+            offset: Likewise.
+            cov_type: "nonrobust", "HC0", "HC1", "HC3" or "cluster".
+            groups: For "cluster": a label for each row or the name of a column of X, or two such.
+            level: The confidence of the intervals.
+            terms: Report these terms alone. The others may be any number of fixed effects.
+            weight_type: "variance" if a row is one observation whose variance is divided by its
+                weight, or "frequency" if it stands for that many observations.
+        """
+        from sagafit.estimators.inferring import Request, infer
+
+        model = replace(self._model(), result=self.result_)
+        request = Request(cov_type, groups, level, terms, weight_type)
+        return infer(model, X, (y, sample_weight, offset), request, self._checked()[1])
 
     def to_sklearn(self) -> Any:
         """A scikit-learn model that predicts the same, and that needs no sagafit to be unpickled.
