@@ -41,8 +41,12 @@ class Objective:
         classifies: Whether y holds labels.
         several_targets: Whether y may have several columns.
         strength: Of the penalty, or one for each target.
-        term: What `strength` is. "alpha" weighs the penalty against the mean loss, and "summed"
-            against the sum of the losses. "C" is the inverse of "summed".
+        term: What `strength` is. "alpha" weighs the penalty against the mean loss, "summed"
+            against the sum of the losses, and "per_row" against that sum over the number of
+            `rows`, whatever their weights. "C" is the inverse of "summed".
+        multi_task: Whether the targets are one problem, whose l1 term takes a column's norm.
+        one_vs_rest: Whether `Logistic` too fits each class against the rest.
+        signed: Whether the loss is one of regression, which takes labels as −1 and 1.
         shape: A `ScalarPenalty` in place of the absolute value.
     """
 
@@ -50,7 +54,11 @@ class Objective:
     classifies: bool = False
     several_targets: bool = False
     strength: Any = 0.0
-    term: Literal["alpha", "summed", "C"] = "alpha"
+    term: Literal["alpha", "summed", "per_row", "C"] = "alpha"
+    rows: int = 1
+    multi_task: bool = False
+    one_vs_rest: bool = False
+    signed: bool = False
     l1_ratio: float = 0.0
     shape: Any = None
     fit_intercept: bool = True
@@ -80,11 +88,15 @@ class Objective:
         """A strength in the units of the mean loss."""
         if self.term == "C":
             return 1 / (strength * total_weight)
+        if self.term == "per_row":
+            return strength * self.rows / total_weight
         return strength / total_weight if self.term == "summed" else strength
 
     def strength_for(self, alpha: Any, total_weight: float) -> Any:
         """The inverse of `alpha`."""
-        return alpha * total_weight if self.term == "summed" else self.alpha(alpha, total_weight)
+        if self.term == "C":
+            return self.alpha(alpha, total_weight)
+        return alpha / self.alpha(1.0, total_weight)
 
     def strengths(self, count: int) -> list[float]:
         """One for each of `count` problems."""
@@ -120,6 +132,9 @@ class Objective:
         return np.where(redundant, 1.0, deviations)
 
     def penalty(self, alpha: float, layout: Layout, scales: Any = None) -> Regulariser:
+        groups = layout.groups(self.feature_groups)
+        if groups is None and self.multi_task and self.l1_ratio:
+            groups = np.arange(layout.width)
         return build_penalty(
             layout.width,
             float(self.l1_ratio),
@@ -129,7 +144,7 @@ class Objective:
             lower=layout.numbers("lower_bounds", self.lower_bounds, -np.inf),
             upper=layout.numbers("upper_bounds", self.upper_bounds, np.inf),
             positive=bool(self.positive),
-            groups=layout.groups(self.feature_groups),
+            groups=groups,
             group_ratio=self.group_ratio,
             shape=self.shape,
             strength=float(alpha),

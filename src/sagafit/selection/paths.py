@@ -36,6 +36,7 @@ class Path:
         gaps: Each one's duality gap, or NaN if it has none.
         statuses: Each one's status.
         names: Of the coefficients.
+        iterations: Of each fit.
     """
 
     alphas: Array
@@ -46,6 +47,7 @@ class Path:
     gaps: Array
     statuses: list[Status]
     names: list[str]
+    iterations: Array
 
     @property
     def nonzeros(self) -> Array:
@@ -183,4 +185,5 @@ def path_of(
         points.gaps,
         points.statuses,
         coefficient_names(data.encoding, size - 1),
+        points.iterations,
     )
