@@ -20,10 +20,19 @@ if TYPE_CHECKING:  # for editors
     )
     from sagafit.estimators.least_squares import ElasticNet, Lasso, LinearRegression, Ridge
     from sagafit.estimators.logistic_cv import LogisticRegressionCV
+    from sagafit.estimators.multi_task import (
+        MultiTaskElasticNet,
+        MultiTaskElasticNetCV,
+        MultiTaskLasso,
+        MultiTaskLassoCV,
+    )
     from sagafit.estimators.net_cv import ElasticNetCV, GLMRegressorCV, LassoCV
+    from sagafit.estimators.net_path import enet_path, lasso_path
     from sagafit.estimators.path import path
+    from sagafit.estimators.ridge_classifiers import RidgeClassifier, RidgeClassifierCV
     from sagafit.estimators.ridge_cv import RidgeCV
     from sagafit.estimators.robust import HuberRegressor, LinearSVR, QuantileRegressor
+    from sagafit.estimators.sgd import SGDClassifier, SGDRegressor
     from sagafit.finite_sum.compare import compare
     from sagafit.finite_sum.methods.delayed import DelayedGD
     from sagafit.finite_sum.methods.saga import SAG, SAGA
@@ -55,6 +64,15 @@ _HOMES = {
     "estimators.path": ["path"],
     "estimators.ridge_cv": ["RidgeCV"],
     "estimators.robust": ["HuberRegressor", "LinearSVR", "QuantileRegressor"],
+    "estimators.ridge_classifiers": ["RidgeClassifier", "RidgeClassifierCV"],
+    "estimators.net_path": ["enet_path", "lasso_path"],
+    "estimators.multi_task": [
+        "MultiTaskElasticNet",
+        "MultiTaskElasticNetCV",
+        "MultiTaskLasso",
+        "MultiTaskLassoCV",
+    ],
+    "estimators.sgd": ["SGDClassifier", "SGDRegressor"],
     "losses": ["ScalarLoss"],
     "finite_sum.methods.delayed": ["DelayedGD"],
     "finite_sum.methods.saga": ["SAG", "SAGA"],
