@@ -11,6 +11,7 @@ from sagafit.glm.design import Design
 from sagafit.glm.matrix import Matrix
 from sagafit.jit import Array, ThreadPool
 from sagafit.losses import Hinge, Logistic, Loss, Multinomial, SquaredHinge
+from sagafit.losses.multi_task import MultiTask
 from sagafit.penalties import build_penalty
 
 UNPENALISED = build_penalty(0, 0.0, strength=0.0)  # until `Objective.imposed` gives one
@@ -67,12 +68,15 @@ class Targets:
     shape: tuple[int, ...]  # of a row of y
     classes: Array | None = None
     factors: Array | None = None  # on each class's weights: a row for all problems, or for each
+    signed: bool = False  # labels are −1 and 1
 
     @staticmethod
     def of(objective: Objective, shape: Any, classes: Array | None, totals: Any) -> "Targets":
         """Only classes need their `totals`."""
+        joint = objective.multi_task and objective.penalised
         if classes is None:
-            return Targets(objective.loss, shape)
+            loss = MultiTask(*shape) if joint and shape > (1,) else objective.loss
+            return Targets(loss, shape, signed=objective.signed)
         if type(objective.loss) is not Logistic:
             objective.loss.check_targets(_TWO_CLASSES)
         loss, factors = objective.loss, _class_weights(objective.class_weight, classes, totals)
@@ -84,18 +88,22 @@ class Targets:
                 "A classifier needs two classes with positive weight, but y has only one class: "
                 f"{present[0]!r}."
             )
-        if isinstance(loss, Logistic) and len(classes) > 2:
+        if joint and len(classes) > 2:
+            loss = MultiTask(len(classes))
+        elif isinstance(loss, Logistic) and len(classes) > 2 and not objective.one_vs_rest:
             loss = Multinomial(len(classes))
-        if factors is not None and isinstance(loss, Hinge | SquaredHinge) and len(classes) > 2:
+        against_rest = objective.one_vs_rest or isinstance(loss, Hinge | SquaredHinge)
+        if factors is not None and against_rest and len(classes) > 2:
             # As in LIBLINEAR, a class has its weight only in its own problem.
             factors = np.where(np.eye(len(classes), dtype=bool), factors, 1.0)
-        return Targets(loss, shape, classes, None if factors is None else np.atleast_2d(factors))
+        factors = None if factors is None else np.atleast_2d(factors)
+        return Targets(loss, shape, classes, factors, objective.signed)
 
     @property
     def count(self) -> int:
         """How many problems there are."""
         if self.classes is None:
-            return self.shape[0] if self.shape else 1
+            return self.shape[0] // self.loss.width if self.shape else 1
         return len(self.classes) if len(self.classes) > 2 and self.loss.width == 1 else 1
 
     def weights(self, block: Block) -> list[Array]:
@@ -111,14 +119,22 @@ class Targets:
         return Rows(y, block.weights, offset)
 
     def values(self, y: Array) -> list[Array]:
-        """Each problem's targets, from those of some `Rows`."""
+        """Each problem's or task's targets, from those of some `Rows`."""
         if self.classes is None:
-            return [np.ascontiguousarray(y[:, k]) for k in range(y.shape[1])]
-        return [y] if self.count == 1 else [1.0 * (y == k) for k in range(self.count)]
+            each = [np.ascontiguousarray(y[:, k]) for k in range(y.shape[1])]
+        elif len(self.classes) == 2 or isinstance(self.loss, Multinomial):
+            each = [y]
+        else:
+            each = [1.0 * (y == k) for k in range(len(self.classes))]
+        return [2 * labels - 1 for labels in each] if self.signed else each
 
     def problems(self, kind: Any, block: Block, designs: list[Design]) -> list[Any]:
         """Of this `kind`, as yet without a penalty."""
         (targets, _, offset), K = self.rows(block), self.loss.width
+        each = self.values(targets)
+        if isinstance(self.loss, MultiTask):
+            offset = (offset if len(offset) else 0) - np.column_stack(each)
+            each = [np.zeros(len(offset))]
         return [
             kind(
                 designs[k % len(designs)],
@@ -127,7 +143,7 @@ class Targets:
                 self.loss,
                 UNPENALISED,
             )
-            for k, y in enumerate(self.values(targets))
+            for k, y in enumerate(each)
         ]
 
     def _codes(self, block: Block) -> Array:

@@ -91,7 +91,7 @@ def gram() -> Any:
                     fill(size, 0.0, v)
                 slopes, label = at(rows.slopes, i * rows.K), int(rows.y[i])
                 for k in range(K):
-                    factors[k] = probability(slopes, label, k) if K > 1 else 1.0
+                    factors[k] = 1.0 if K == 1 or rows.quadratic else probability(slopes, label, k)
                 for position in range(stored + 1):
                     place, value = width, root
                     if position < stored:
@@ -118,8 +118,11 @@ def gram() -> Any:
 
 
 @routine
-def complete(matrix: Pointer, size: int, K: int) -> None:
-    """Turn the sums of a pass into the Hessian. Over the classes, each of its rows adds up to 0."""
+def complete(matrix: Pointer, size: int, K: int, tasks: bool = False) -> None:
+    """Turn the sums of a pass into the Hessian. Over the classes, each of its rows adds up to 0.
+
+    Different `tasks` have no terms in common.
+    """
     for first in range(0, size, 8):  # a cache line at a time
         for b in range(first + 1, size):
             for a in range(first, min(first + 8, b)):
@@ -128,6 +131,10 @@ def complete(matrix: Pointer, size: int, K: int) -> None:
     for a in range(size if K > 1 else 0):
         own = a % K
         for first in range(a * size, a * size + size, K):
+            if tasks:
+                fill(own, 0.0, at(matrix, first))
+                fill(K - own - 1, 0.0, at(matrix, first + own + 1))
+                continue
             others = matrix[first + own] = 0.0
             for cell in range(first, first + K):
                 others += matrix[cell]
@@ -137,8 +144,8 @@ def complete(matrix: Pointer, size: int, K: int) -> None:
 
 @kernel
 def _complete() -> Any:
-    def loop(matrix: Table, K: int) -> None:
-        complete(flat(matrix), len(matrix), K)
+    def loop(matrix: Table, K: int, tasks: bool) -> None:
+        complete(flat(matrix), len(matrix), K, tasks)
 
     return loop
 
@@ -151,7 +158,7 @@ def hessian(rows: Rows, columns: Array) -> Array:
     rows.task, rows.width, rows.only, rows.share = GRAM, len(columns), -1, 1.0
     matrix = np.empty(((len(columns) + 1) * rows.K,) * 2)
     rows.gather(places, matrix.ravel())
-    _complete()(matrix, rows.K)
+    _complete()(matrix, rows.K, rows.quadratic)
     return matrix
 
 

@@ -225,9 +225,9 @@ def _respond(
     slopes, curvatures = at(rows.slopes, first * K), at(rows.curvatures, first * K)
     if task == KEEP:
         fill(count * K, 0.0, u)
-    elif K == 1:
-        for i in range(count):
-            u[i] = curvatures[i] * change[i]
+    elif K == 1 or rows.quadratic:
+        for m in range(count * K):
+            u[m] = curvatures[m] * change[m]
     else:
         for i in range(count):
             row = i * K

@@ -8,6 +8,7 @@ import numpy as np
 from sagafit.glm import constants as limits
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import CENTRE, SPREAD
+from sagafit.glm.solvers import multi_task
 from sagafit.glm.solvers.hessian import COLUMNS, MATRIX, PRODUCTS
 from sagafit.glm.solvers.quadratic import first_share, is_by_class, matrix_cost
 from sagafit.glm.solvers.sdca import SDCA
@@ -44,6 +45,8 @@ def plan(problem: Problem, solver: str, on_path: bool) -> Plan:
     rows, penalty, (size, K) = problem.rows, problem.penalty, problem.shape
     if solver == "auto" and K == 1 and size <= limits.FEW_COLUMNS:
         return [(Curvature(MATRIX, False), math.inf)]
+    if solver == "auto" and multi_task.suits(problem):
+        return [(Curvature(form, False), budget) for form, budget in multi_task.forms(problem)]
     whole = cost = math.inf  # the work of a whole Hessian, and of the cheapest matrix
     if size * K <= limits.LARGEST_MATRIX:
         whole = cost = matrix_cost(rows, False, first_share(rows, False))

@@ -7,7 +7,7 @@ import numpy as np
 
 from sagafit.data.targets import Rows, Targets, chosen_classes
 from sagafit.jit import Array
-from sagafit.losses import Gamma, Logistic, Loss, Poisson
+from sagafit.losses import Gamma, Logistic, Loss, Poisson, Squared
 from sagafit.losses.base import LogLinked
 
 _IN_MEMORY = 2**21  # predictions
@@ -94,7 +94,8 @@ def _deviance_under(loss: Loss) -> Score:
 
 def neg_deviance(held: HeldOut) -> Array:
     """Minus the mean deviance of the model's own loss."""
-    return -2 * _mean_loss(held, held.targets.loss)
+    loss = held.targets.loss
+    return -2 * _mean_loss(held, Squared() if loss.quadratic else loss)  # task by task
 
 
 def quick_score(name: str, objective_loss: Loss, classifies: bool) -> Score | None:

@@ -26,12 +26,12 @@ class Basis:
     """
 
     def __init__(
-        self, entries: Array, K: int, matrix: Array, raw: Array, centre: Array, ridge: Array
+        self, entries: Array, rows: Rows, matrix: Array, raw: Array, centre: Array, ridge: Array
     ) -> None:
         """`matrix` is for columns less their `centre`. `raw` is the scale of its rounding."""
-        self.entries, self.ridge, self.K, self._centre = entries, ridge, K, centre
+        self.entries, self.ridge, self.K, self._centre = entries, ridge, rows.K, centre
         self.sizes = np.sqrt(raw + centre**2 * raw[-1])
-        self.ignored = self.implied = _implied(entries, K, raw)
+        self.ignored = self.implied = _implied(entries, 1 if rows.quadratic else rows.K, raw)
         scales = 1 / np.sqrt(raw + ridge + 1e-300)
         scales[self.ignored] = 0.0
         scaled = matrix * scales

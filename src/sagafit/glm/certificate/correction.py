@@ -90,7 +90,7 @@ class Corrector:
 
     def _basis(self, entries: Array, ridge: Array, exact: bool) -> Basis:
         rows, K = self.point.rows, self.problem.shape[1]
-        if exact:
+        if exact and self.matrix.K == K:
             size, places = self.point.size, entries
             matrix, raw = self.matrix.matrix.reshape(size, size), self.matrix.raw
             centre = self.matrix.centre[entries]
@@ -101,7 +101,7 @@ class Corrector:
             raw = matrix.diagonal()
         if len(places) < len(matrix):
             matrix, raw = matrix[np.ix_(places, places)], raw[places]
-        return Basis(entries, K, matrix, raw, centre, ridge)
+        return Basis(entries, rows, matrix, raw, centre, ridge)
 
     def _step(self, proof: Any, binding: _Binding) -> None:
         """Rows that cannot answer a step lose their curvature, and so are left out of the next."""
@@ -198,7 +198,7 @@ class Corrector:
         """Users of least squares expect the digits of a QR solve, and the shortest solution."""
         x, step = self.point.x[basis.entries], proof.step[basis.entries]
         if basis.null and not (proof.polished or basis.refined):
-            null, columns = basis.null_space(), basis.entries < self.point.rows.d
+            null, columns = basis.null_space(), basis.entries // basis.K < self.point.rows.d
             step -= null @ np.linalg.lstsq(null[columns], (x + step)[columns])[0]
         proof.polishes = proof.polished < 3 and (abs(step) > 4 * EPSILON * abs(x)).any()
         proof.step[basis.entries], proof.has_step = step, False

@@ -155,9 +155,11 @@ def _intercept_step(proof: Certificate, point: Iterate) -> float:
     rows, K, first, matrix = point.rows, point.rows.K, point.size - point.rows.K, proof.spare
     if point.left[first] != point.right[first]:
         return 0.0
-    if K == 1:
-        slope = abs(point.gradient[first]) + error(rows, rows.sums, rows.d, first)
-        return slope / rows.sums[CURVATURE]
+    if K == 1 or rows.quadratic:
+        slope = 0.0
+        for a in range(first, first + K):
+            slope = max(abs(point.gradient[a]) + error(rows, rows.sums, rows.d, a), slope)
+        return K * slope / rows.sums[CURVATURE]
     rows.width, rows.only, rows.share = 0, -1, 1.0
     total(rows, GRAM, gram_cost(rows, 0, -1, 1.0), matrix, 0, matrix, K * K)
     complete(matrix, K, K)
