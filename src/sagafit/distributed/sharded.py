@@ -80,6 +80,13 @@ class ShardedProblem(Problem):
     def each(self, function: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
         return self.design.shards.of_rows(self.place, function, *arguments)
 
+    def each_with(
+        self, function: Callable[..., Any], values: Array, *arguments: Any
+    ) -> Iterator[Any]:
+        shards = self.design.shards
+        parts = np.split(values, np.cumsum(shards.rows)[:-1])
+        return shards.of_own_rows(self.place, function, [(part, *arguments) for part in parts])
+
     def dual_products(self, restricted: Problem) -> Array | None:
         rows = cast(RemoteRows, restricted.rows)
         products = restricted.total(

@@ -35,10 +35,14 @@ class Shards:
         self.seconds = [0.0] * len(self.parts)  # that each one's last pass took
 
     def of_blocks(self, check: Any, function: Any, *arguments: Any) -> Iterator[Any]:
-        return self._round(on_block, check, function, *arguments)
+        return self._round(on_block, [(check, function, *arguments)] * len(self.parts))
 
     def of_rows(self, place: Place, function: Any, *arguments: Any) -> Iterator[Any]:
-        return self._round(on_rows, place, function, *arguments)
+        return self.of_own_rows(place, function, [arguments] * len(self.parts))
+
+    def of_own_rows(self, place: Place, function: Any, arguments: list[Any]) -> Iterator[Any]:
+        """With arguments for each shard."""
+        return self._round(on_rows, [(place, function, *own) for own in arguments])
 
     def submit(self, arguments: dict[int, tuple[Any, ...]]) -> list[Any]:
         """Like `of_rows`, on some shards and without waiting. Pass each reply to `receive`."""
@@ -61,9 +65,10 @@ class Shards:
         self.workers.traffic.rebuilt += reply.rebuilt and known
         return reply.value
 
-    def _round(self, task: Any, *arguments: Any) -> Iterator[Any]:
+    def _round(self, task: Any, arguments: list[Any]) -> Iterator[Any]:
         workers = self.workers
         workers.traffic.rounds += 1
-        started = workers.start_each(task, [(*part, *arguments) for part in self.parts])
+        calls = [(*part, *own) for part, own in zip(self.parts, arguments, strict=True)]
+        started = workers.start_each(task, calls)
         for shard, reply in enumerate(workers.results(started)):
             yield self.receive(shard, reply)

@@ -20,6 +20,7 @@ SELECTING_PASSES = 4  # on sparse data, for one fit that selects columns
 PATH_REUSES = 10  # how many times as much it may cost on a path
 BY_CLASS_PASSES = 25  # beyond these, and the work SMALL, each class gets a Hessian of its own
 SMALL = 5e6
+EXACT_HESSIAN = 10  # Poisson models' Hessians that Cox's own may cost, beside the work SMALL
 
 # The plan: otherwise.
 TALL, TALL_SQUARED = 15, 6  # rows for each column, above which SAGA beats coordinate descent

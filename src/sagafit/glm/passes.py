@@ -12,6 +12,7 @@ from sagafit.glm.gram import gram, gram_cost
 from sagafit.glm.matrix.precise import product
 from sagafit.glm.rows import (
     CENTRE,
+    COMBINE,
     CORRECT,
     CURVATURE,
     ERRORS,
@@ -20,6 +21,7 @@ from sagafit.glm.rows import (
     LOSS,
     MULTIPLY,
     PEARSON,
+    PREDICT,
     PREDICTIONS,
     SHIFT,
     SIZES,
@@ -51,6 +53,7 @@ class LocalRows(Rows):
 
     def added_up(self, by: Array, out: Array) -> Array:
         loop, cost = sweep(), self.cost * (10 if self.precise else 1)
+        cost /= 2 if self.task in (PREDICT, COMBINE) else 1
         if self.task == GRAM:
             loop, cost = gram(), gram_cost(self, self.width, self.only, self.share)
             if self.share < 1 and not len(self.leverage):
@@ -96,29 +99,34 @@ def sweep() -> Any:
                 and int((rows.seed * (first // block + 1)) % 1 / rows.share) != rows.only
             ):
                 continue
-            if task != KEEP:
+            if task >= PREDICT:
+                z = u = at(rows.staged, first)
+                sizes = at(z, rows.staged.shape[1])
+            if task not in (KEEP, COMBINE):
                 _predict(rows, first, count, x, z, sizes, buffer)
             if task <= UPDATE:
                 _evaluate(rows, first, count, z, sizes, u, spare, totals)
-            else:
+            elif task <= KEEP:
                 _respond(rows, first, count, z, sizes, u, spare, totals)
-            if task == KEEP:
+            if task in (KEEP, PREDICT):
                 continue
             if rows.precise:
                 lost = carray(at(totals, ERRORS), (rows.d + 1, K))
-                given, head = carray(u, (count, K)), carray(product, (rows.d + 1, K))
-                invoke(rows.compensated, matrix, first, False, given, head, lost)
+                for part in range(2 if task == COMBINE else 1):
+                    given = carray(sizes if part else u, (count, K))
+                    head = carray(product, (rows.d + 1, K))
+                    invoke(rows.compensated, matrix, first, False, given, head, lost)
                 continue
             invoke(rows.backward, matrix, first, first + count, K, u, product, buffer)
             if K == 1:
                 product[end] += add(count, u)
             for i in range(count if K > 1 else 0):
                 axpy(K, 1.0, at(u, i * K), at(product, end))
-        for a in range(end + K if rows.precise and task != KEEP else 0):
+        for a in range(end + K if rows.precise and task not in (KEEP, PREDICT) else 0):
             tail = totals[ERRORS + a]
             product[a] += tail
             totals[ERRORS + a] = 2 * EPSILON * (abs(product[a]) + 8 * abs(tail))
-        if rows.slots and task >= CORRECT:
+        if rows.slots and task in (CORRECT, KEEP):
             rows.duals[rows.n, rows.slot * K] = rows.serial
         keep(room)
         return 0.0

@@ -31,7 +31,7 @@ def is_sparse(problem: Problem) -> bool:
 def suits_dual_ascent(problem: Problem, on_path: bool) -> bool:
     """On a path that selects columns, most points need too few of them."""
     penalty = problem.penalty
-    possible = penalty.has_l2 and problem.local and is_sparse(problem)
+    possible = penalty.has_l2 and problem.local and is_sparse(problem) and not problem.coupled
     return possible and not (on_path and penalty.selects) and SDCA.suits(problem)
 
 
@@ -101,7 +101,7 @@ def _without_a_matrix(problem: Problem, on_path: bool, cost: float) -> Plan:
     elif sparse and penalty.smooth and problem.local and _uncorrelated(problem):
         steps.append((Curvature(PRODUCTS, False), limits.UNCORRELATED_PASSES * rows.cost))
     by_rows = sparse and penalty.by_column and not _mostly_unpenalised(problem)
-    if by_rows and (not by_columns or (tall and not on_path)):
+    if by_rows and not problem.coupled and (not by_columns or (tall and not on_path)):
         least, most = limits.SAGA_EPOCHS
         steps.append(
             (problem.saga_solver(True), min(max(cost, least * rows.cost), most * rows.cost))

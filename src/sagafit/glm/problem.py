@@ -35,6 +35,7 @@ class Problem:
     """Code that may run on a cluster reaches the rows only through `each`, `total` and `rows`."""
 
     local = True
+    coupled = False  # its loss is no sum over the rows
 
     def __init__(
         self, design: Design, y: Array, offset: Array, loss: Loss, penalty: Regulariser
@@ -83,6 +84,12 @@ class Problem:
     def each(self, function: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
         """function(rows, *arguments) for each part of the rows, as a problem. Here there is one."""
         yield function(self, *arguments)
+
+    def each_with(
+        self, function: Callable[..., Any], values: Array, *arguments: Any
+    ) -> Iterator[Any]:
+        """Like `each`. Each part also gets its own rows of `values`, so none may be reshuffled."""
+        yield function(self, values, *arguments)
 
     def total(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return add_up(self.each(function, *arguments))
@@ -143,11 +150,15 @@ class Problem:
         return self._known["rows"]
 
     def _new_rows(self) -> Rows:
+        rows = self._local_rows(LocalRows)
+        rows.loss, rows.parameters = self.loss.compiled()
+        return rows
+
+    def _local_rows(self, kind: type[LocalRows]) -> Rows:
         matrix, shape = self.design.matrix, (self.n, self.shape[1])
-        rows = LocalRows(matrix=matrix, block=matrix.block, y=self.y, **pass_codes())
+        rows = kind(matrix=matrix, block=matrix.block, y=self.y, **pass_codes())
         rows.weights, rows.offset = self.design.weights, self.offset
         rows.forward, rows.backward = matrix.products(shape[1])
-        rows.loss, rows.parameters = self.loss.compiled()
         rows.slopes, rows.curvatures = np.empty(shape), np.empty(shape)
         rows.z = _NO_ROWS if self.loss.concordant else np.empty(shape)
         rows.leverage, rows.duals = _NO_NUMBERS, _NO_ROWS
@@ -163,6 +174,10 @@ class Problem:
         from sagafit.glm.solvers import batch_saga, row_saga
 
         return row_saga.RowSAGA if by_rows else batch_saga.BatchSAGA
+
+    def rounding_scale(self, diagonal: Array, columns: Array) -> Array:
+        """What the rounding of a Hessian is relative to, in the entries of these columns."""
+        return diagonal
 
     def evaluate(self, x: Array) -> Point:
         return self.point(x, self.rows.run(EVALUATE, x)[0])

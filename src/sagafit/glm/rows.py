@@ -25,7 +25,7 @@ from sagafit.jit.struct import (
     struct,
 )
 
-# Tasks. All but the last two take a vector like x, and return Xᵀ·(weights·u) for some u.
+# Tasks. The first four take a vector like x, and return Xᵀ·(weights·u) for some u.
 EVALUATE = 0  # u is the slopes at x, which are stored with the curvatures
 UPDATE = 1  # the same on a minibatch, and u is the change of the stored slopes
 MULTIPLY = 2  # u is curvature·(X·direction): a product with the Hessian
@@ -33,6 +33,9 @@ CORRECT = 3  # u is the slopes plus that: a dual point, which is kept
 KEEP = 4  # keep the slopes as a dual point
 GRAM = 5  # the Hessian
 WAIT = 6  # nothing, but Python sees Ctrl-C
+# A loss that couples the rows works between the two halves of a pass.
+PREDICT = 7  # stage X times the vector
+COMBINE = 8  # u is staged, with its weights
 
 # The sums of a pass. In a precise one, the error of each entry of the product follows.
 LOSS, SLOPES, CURVATURE = range(3)  # Σ weight·loss, Σ weight·slope², Σ weight·curvature
@@ -57,6 +60,11 @@ REQUEST = (
     "rest",
     "reach",
 )
+
+
+@struct
+class Coupling(Struct):
+    """Stands for any struct. Only the kernel that it is passed to knows its fields."""
 
 
 @struct
@@ -86,6 +94,10 @@ class Rows(Struct):
     y: Vector
     weights: Pointer
     offset: Table
+    coupled: Code  # for a loss that couples the rows: it takes over the passes that run at once
+    coupling: Coupling
+    staged: Table  # a number for each row; in a precise pass, also its size or what rounding lost
+    loose: bool  # Newton's matrix only bounds the Hessian
     # What the last evaluation left.
     z: Table  # only for a loss that is not self-concordant
     slopes: Table
@@ -166,7 +178,10 @@ def total(
     given, result = vector(address_of(by), by_size), vector(address_of(out), out_size)
     code, sums = rows.gram if task == GRAM else rows.sweep, rows.tally if task else rows.sums
     parts = int(cost / (SHARED + out_size))
-    fork_join.run(rows.threads, rows, code, rows.n, parts, given, result, sums)
+    if rows.coupled and task != KEEP and not (task == GRAM and rows.loose):
+        invoke(rows.coupled, rows.coupling, rows, parts, given, result, sums)
+    else:
+        fork_join.run(rows.threads, rows, code, rows.n, parts, given, result, sums)
     if task == EVALUATE:
         rows.magnitude, rows.current = np.sqrt(sums[SLOPES]), True
     spend(rows, cost)

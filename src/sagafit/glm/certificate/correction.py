@@ -56,7 +56,7 @@ class Corrector:
         if len(binding.entries) > LARGEST_MATRIX:
             binding = self._binding(False)
         proof.unprovable, precise = len(binding.entries) > LARGEST_MATRIX, rows.precise
-        if not (rows.current or proof.exact):
+        if not (rows.current or (proof.exact and rows.quadratic)):
             point.gradient[:] = rows.run(EVALUATE, point.x)[0]
         try:
             if not len(binding.entries):
@@ -90,7 +90,7 @@ class Corrector:
 
     def _basis(self, entries: Array, ridge: Array, exact: bool) -> Basis:
         rows, K = self.point.rows, self.problem.shape[1]
-        if exact and self.matrix.K == K:
+        if exact and self.matrix.K == K and not rows.loose:
             size, places = self.point.size, entries
             matrix, raw = self.matrix.matrix.reshape(size, size), self.matrix.raw
             centre = self.matrix.centre[entries]
@@ -101,6 +101,7 @@ class Corrector:
             raw = matrix.diagonal()
         if len(places) < len(matrix):
             matrix, raw = matrix[np.ix_(places, places)], raw[places]
+        raw = self.problem.rounding_scale(raw, entries // K)
         return Basis(entries, rows, matrix, raw, centre, ridge)
 
     def _step(self, proof: Any, binding: _Binding) -> None:
