@@ -98,7 +98,7 @@ class Descent:
             design.hessian = Quadratic(problem, *curvature)
         else:
             design.hessian.prepare(problem)
-        needed = job.on_path or not self.driver.proof.simple
+        needed = job.on_path or rows.K > 1 or not self.driver.proof.simple
         whole = needed or matrix_cost(rows, False, 1.0) < GRAM_PASSES * rows.cost
         slack = min(1e-10, job.tol / 100) * (job.on_path or problem.penalty.selects)
         newton = Newton(problem, design.hessian, 1.0 if whole else first_share(rows, False), slack)

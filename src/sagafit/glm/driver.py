@@ -187,7 +187,7 @@ def _check(driver: Driver) -> None:
         proved = not imprecise
     if proof.no_optimum or proved:
         ending = NO_OPTIMUM if proof.no_optimum else CERTIFIED
-    elif proof.unprovable and (ending == STALLED or point.decrement <= driver.goal / 100):
+    elif proof.unprovable and (ending == STALLED or 0 < point.decrement <= driver.goal / 100):
         ending = STATIONARY
     elif rough:
         ending = ending or STALLED
@@ -290,7 +290,7 @@ def _is_settled(driver: Driver, ahead: bool) -> bool:
     K, step = point.rows.K, driver.proof.step
     for a in range(point.size):
         block = model.blocks[a % K if model.by_class else 0]
-        own = a // K if model.by_class else a
+        own = a // K if block.K < K else a
         slope = point.gradient[a] - block.centre[own] * point.gradient[point.size - K + a % K]
         residual = primal.residual(slope, point.left[a], point.right[a])
         step[a] = (

@@ -168,7 +168,7 @@ def _empty_model(problem: Problem) -> Array:
     if not (
         penalty.bounded
         or len(penalty.unpenalised)
-        or problem.has_offset
+        or (problem.has_offset and not problem.loss.quadratic)
         or not problem.loss.concordant
     ):
         return x

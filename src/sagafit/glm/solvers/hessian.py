@@ -81,14 +81,14 @@ class Hessian(Struct):
         self.mean[:], self.raw[:] = np.repeat(moments, self.K, axis=1)
 
 
-def hessians(problem: Problem, form: int, by_class: bool) -> tuple[Hessian, ...]:
-    """Room for one, or for one in each class."""
+def hessians(problem: Problem, form: int, by_class: bool, shared: bool) -> tuple[Hessian, ...]:
+    """Room for one, for one in each class, or for one task's that is `shared` by all."""
     (length, classes), matrix = problem.shape, problem.design.matrix
-    K = 1 if by_class else classes
+    K = 1 if by_class or shared else classes
     size, intercept = length * K, problem.design.fit_intercept
     made = tuple(
         Hessian(*np.zeros((23, size)), *np.zeros((4, size), np.int64), form, size, K, k, intercept)
-        for k in (range(classes) if by_class else [-1])
+        for k in (range(classes) if by_class else [0 if shared else -1])
     )
     if form == COLUMNS:
         values, indices, starts = matrix.by_columns()
@@ -121,7 +121,7 @@ def build() -> Any:
             rows.only, rows.width = H.only, d
             cost = gram_cost(rows, d, H.only, rows.share)
             total(rows, GRAM, cost, H.matrix, 0, H.matrix, size * size)
-            complete(H.matrix, size, K)
+            complete(H.matrix, size, K, rows.quadratic)
             for a in range(size):
                 raw[a], mean[a] = H.matrix[a * size + a], H.matrix[a * size + d * K + a % K]
                 H.places[a] = 0

@@ -254,20 +254,26 @@ def _learn(newton: Newton, point: Iterate, length: float) -> None:
 @inline
 def _follow_matrix(newton: Newton, point: Iterate) -> bool:
     """Update a squared loss without a pass, unless that would lose too many digits."""
-    rows, H, last = point.rows, newton.model.blocks[0], point.size - 1
-    step, image, magnitude = newton.aim, newton.ridge, rows.magnitude
+    rows, H, last, K = point.rows, newton.model.blocks[0], point.rows.d, point.rows.K
+    step, image, turn, magnitude = newton.aim, newton.ridge, newton.radial, rows.magnitude
     for j in range(last + 1):
-        step[j] = newton.step[j]
-        magnitude += rows.columns[LENGTH, j] * abs(step[j])
-    if not rows.rounding * magnitude * magnitude < newton.slack * point.loss or rows.precise:
+        for a in range(j * K, j * K + K):
+            magnitude += rows.columns[LENGTH, j] * abs(newton.step[a])
+    if not rows.rounding * magnitude**2 < newton.slack * point.loss or rows.precise or H.K > 1:
         return False
-    step[last] += dot(last, H.centre, step)
-    times(H, rows, step, image, False)
-    loss = point.loss + dot(last + 1, point.gradient, newton.step) + dot(last + 1, step, image) / 2
+    loss = point.loss + dot(point.size, point.gradient, newton.step)
+    for k in range(K):
+        for j in range(last + 1):
+            step[j] = newton.step[j * K + k]
+        step[last] += dot(last, H.centre, step)
+        times(H, rows, step, image, False)
+        loss += dot(last + 1, step, image) / 2
+        axpy(last, image[last], H.centre, image)
+        for j in range(last + 1):
+            turn[j * K + k] = image[j]
     if not rows.rounding * magnitude * magnitude < newton.slack * loss:
         return False
-    axpy(last, image[last], H.centre, image)
-    axpy(last + 1, 1.0, image, point.gradient)
-    copy(last + 1, point.end, point.x)
+    axpy(point.size, 1.0, turn, point.gradient)
+    copy(point.size, point.end, point.x)
     point.loss, rows.magnitude, rows.current = loss, magnitude, False
     return True

@@ -9,9 +9,9 @@ from sagafit.glm.constants import BY_CLASS_PASSES, LARGEST_MATRIX, SAMPLE, SMALL
 from sagafit.glm.gram import gram_cost
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import Rows
-from sagafit.glm.solvers import subproblem
+from sagafit.glm.solvers import multi_task, subproblem
 from sagafit.glm.solvers.cholesky import factor_cost
-from sagafit.glm.solvers.hessian import MATRIX, Hessian, build, hessians
+from sagafit.glm.solvers.hessian import MATRIX, PRODUCTS, Hessian, build, hessians
 from sagafit.jit import Array, floats, inline, kernel, routine
 from sagafit.jit.intrinsics import flat
 from sagafit.jit.struct import Code, Pointer, Struct, Table, address, invoke, struct
@@ -21,7 +21,7 @@ from sagafit.penalties.terms import Terms
 
 @struct
 class Quadratic(Struct):
-    """Its Hessian is whole, or has only the block of each class."""
+    """Its Hessian is whole, or has only the block of each class, or one block for all tasks."""
 
     blocks: tuple[Hessian, ...]
     form: int
@@ -32,8 +32,9 @@ class Quadratic(Struct):
     seed: float
 
     def __init__(self, problem: Problem, form: int = MATRIX, by_class: bool = False) -> None:
-        codes = address(build()), address(subproblem.minimise())
-        super().__init__(hessians(problem, form, by_class), form, by_class, *codes)
+        shared = form != PRODUCTS and not by_class and multi_task.suits(problem)
+        codes = address(build()), address((multi_task if shared else subproblem).minimise())
+        super().__init__(hessians(problem, form, by_class, shared), form, by_class, *codes)
         self.prepare(problem)
 
     def prepare(self, problem: Problem) -> None:
@@ -77,7 +78,9 @@ def first_share(rows: Rows, by_class: bool) -> float:
 
 @inline
 def matrix_cost(rows: Rows, by_class: bool, share: float) -> float:
-    """Of building and factoring it."""
+    """Of building and factoring it. Tasks usually share one."""
+    if rows.quadratic and not by_class:
+        return gram_cost(rows, rows.d, 0, share) + factor_cost(rows.d + 1) + (rows.d + 1) ** 2
     count, size = (rows.K, rows.d + 1) if by_class else (1, (rows.d + 1) * rows.K)
     gram = gram_cost(rows, rows.d, 0 if by_class else -1, share)
     return count * (gram + factor_cost(size) + size * size)
@@ -104,9 +107,8 @@ def step(
     K = rows.K
     for k in range(len(model.blocks)):
         invoke(model.minimise_code, model.blocks[k], rows, penalty, x, gradient, accuracy, end)
-    for j in range(
-        rows.d + 1 if K > 1 else 0
-    ):  # only differences between classes matter to the loss
+    classes = K > 1 and not rows.quadratic  # only their differences matter to the loss
+    for j in range(rows.d + 1 if classes else 0):
         if is_symmetric(penalty, j):
             mean = 0.0
             for a in range(j * K, j * K + K):

@@ -49,7 +49,7 @@ class RowSpace:
         penalty = build_penalty(
             d, 0.0, intercept=design.fit_intercept, factors=factors, strength=l2.max()
         )
-        self.reduced = Problem(
+        self.reduced = type(whole)(
             part, whole.y, whole.offset, whole.loss, penalty.at(whole.penalty.strength)
         )
 
