@@ -11,6 +11,7 @@ from sagafit.jit.intrinsics import flat
 from sagafit.jit.struct import Table, address
 from sagafit.penalties import dual, primal
 from sagafit.penalties.groups import ONE_COLUMN_EACH
+from sagafit.penalties.matrix import PenaltyMatrix, quadratic
 from sagafit.penalties.own import ScalarPenalty
 from sagafit.penalties.plain import Penalty, leave
 from sagafit.penalties.terms import (
@@ -35,6 +36,9 @@ class Regulariser(Terms):
     Attributes:
         labels: Each column's group, or None.
         shape: The user's function in place of the absolute value, or None.
+        matrices: Quadratic terms, which the strength multiplies.
+        chains: Each lists columns whose coefficients must not fall. Their bounds do not either.
+        separable: Whether it has neither. Kernels, the prox and the slopes know only the rest.
     """
 
     def __init__(
@@ -44,7 +48,11 @@ class Regulariser(Terms):
         labels: Array | None = None,
         shape: ScalarPenalty | None = None,
         strength: float = 1.0,
+        matrices: tuple[PenaltyMatrix, ...] = (),
+        chains: tuple[Array, ...] = (),
     ) -> None:
+        self.matrices, self.chains = matrices, chains
+        self.separable = not (chains or (matrices and strength))
         self.labels, self.shape, self.uniform = labels, shape, len(table) == 2
         if self.uniform:  # as is usual, and much quicker than NumPy
             l2, _, l1, lower, upper, metric = table[0].tolist()
@@ -70,16 +78,24 @@ class Regulariser(Terms):
             self.selects = self.selects and min(-self.limits[1], self.limits[2]) > 1e-30
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Regulariser, (self.table, self.d, self.labels, self.shape, self.strength)
+        rest = self.strength, self.matrices, self.chains
+        return Regulariser, (self.table, self.d, self.labels, self.shape, *rest)
 
     def at(self, strength: float) -> Self:
-        return type(self)(self.table, self.d, self.labels, self.shape, float(strength))
+        rest = float(strength), self.matrices, self.chains
+        return type(self)(self.table, self.d, self.labels, self.shape, *rest)
 
     def columns(self, kept: Array) -> Self:
-        """The penalty on some columns, which may repeat."""
+        """The penalty on some columns, with the others at zero. Separable ones may repeat."""
         table = self.table if self.uniform else self.table[np.append(kept, -1)]
         labels = None if self.labels is None else self.labels[kept]
-        return type(self)(table, len(kept), labels, self.shape, self.strength)
+        if not (self.matrices or self.chains):
+            return type(self)(table, len(kept), labels, self.shape, self.strength)
+        places = np.full(self.d, -1)
+        places[kept] = np.arange(len(kept))
+        matrices = tuple(matrix.moved(places) for matrix in self.matrices)
+        chains = tuple(own[own >= 0] for c in self.chains if ((own := places[c]) >= 0).sum() > 1)
+        return type(self)(table, len(kept), labels, self.shape, self.strength, matrices, chains)
 
     def completed(self, columns: Array) -> Array:
         """Some columns, with all that can only leave zero together with them."""
@@ -95,7 +111,10 @@ class Regulariser(Terms):
     def identity(self) -> str:
         if self.uniform and self.shape is None and self.labels is None and self._plain:
             return repr(self._plain)
-        parts = self._scaled, self.order, self.ends, self.parameters
+        parts = [self._scaled, self.order, self.ends, self.parameters]
+        parts += [np.append(chain, -1) for chain in self.chains]
+        for matrix in self.matrices:
+            parts += [np.array(self.strength), *vars(matrix).values()]
         content = hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()
         return f"<{type(self.shape).__name__ if self.shape else 'penalty'} {content}>"
 
@@ -109,7 +128,12 @@ class Regulariser(Terms):
                 else np.arange(self.d)
             )
         costs = self.term(L1) + self.term(L2) + (self.shape is None) * self.term(METRIC)
-        return np.flatnonzero(costs == 0)
+        return np.flatnonzero(costs + self.squares == 0)
+
+    @property
+    def squares(self) -> Any:
+        """The diagonal of the matrices, at this strength."""
+        return self.strength * sum(matrix.squares(self.d) for matrix in self.matrices)
 
     @property
     def straight(self) -> bool:
@@ -152,21 +176,32 @@ class Regulariser(Terms):
     # Values.
 
     def project(self, x: Array) -> Array:
-        """The nearest point within the bounds."""
+        """The nearest point within the bounds, raised where a chain would fall."""
         x = np.array(x, np.float64, order="C")
         if self.bounded:
             x[:-1] = np.clip(x[:-1], self.term(LOWER)[:, None], self.term(UPPER)[:, None])
+        for chain in self.chains:
+            x[chain] = np.maximum.accumulate(x[chain])
         x[-1] *= self.table[-1, UPPER] > 0
         return x
 
+    def unresisted(self, direction: Array) -> Array:
+        """A part of a direction that neither the penalty nor a constraint ever resists."""
+        free, columns = np.zeros(direction.shape), self.unpenalised
+        w, lower, upper = direction[columns], self.term(LOWER), self.term(UPPER)
+        bounds = np.where(w > 0, upper[columns, None], lower[columns, None])
+        free[columns], free[-1] = w * np.isinf(bounds), direction[-1]
+        for chain in self.chains:
+            free[chain] *= (np.diff(free[chain], axis=0) >= 0).all()
+        return free
+
     def value(self, x: Array) -> float:
-        if self.bounded and (self.project(x)[:-1] != x[:-1]).any():
+        if (self.bounded or self.chains) and (self.project(x)[:-1] != x[:-1]).any():
             return np.inf
-        return (
-            self._apply(_VALUE, x, np.zeros(x.shape))[0]
-            if self.selects or self.has_l2 or self.own
-            else 0.0
-        )
+        value = 0.0
+        if self.selects or self.has_l2 or self.own:
+            value = self._apply(_VALUE, x, np.zeros(x.shape))[0]
+        return value + quadratic(self.matrices, self.strength, x)[0] if self.matrices else value
 
     def subgradients(self, x: Array, gradient: Array) -> tuple[Array, Array]:
         return self._apply(_SUBGRADIENTS, x, gradient)[1:]
