@@ -11,6 +11,7 @@ from sagafit.glm.design import Design
 from sagafit.glm.matrix import Matrix
 from sagafit.jit import Array, ThreadPool
 from sagafit.losses import Hinge, Logistic, Loss, Multinomial, SquaredHinge
+from sagafit.losses.cox import EVENT, Cox
 from sagafit.losses.multi_task import MultiTask
 from sagafit.penalties import build_penalty
 
@@ -26,6 +27,7 @@ class Block(NamedTuple):
     classes: Array | None
     weights: Array
     offset: Any
+    survival: Any = None  # Cox's targets as they were checked
 
     @staticmethod
     def of(
@@ -33,6 +35,9 @@ class Block(NamedTuple):
     ) -> "Block":
         """X and the weights have been checked."""
         classes = None
+        if isinstance(objective.loss, Cox):
+            inputs.check_numbers(y.table[:, EVENT], "y", len(weights))
+            return Block(inputs.as_matrix(X, pool), y.table, None, weights, offset, y)
         if objective.classifies:
             classes, y = inputs.check_labels(y, len(weights))
         else:
@@ -75,6 +80,7 @@ class Targets:
         """Only classes need their `totals`."""
         joint = objective.multi_task and objective.penalised
         if classes is None:
+            shape = () if isinstance(objective.loss, Cox) else shape
             loss = MultiTask(*shape) if joint and shape > (1,) else objective.loss
             return Targets(loss, shape, signed=objective.signed)
         if type(objective.loss) is not Logistic:
@@ -131,6 +137,10 @@ class Targets:
     def problems(self, kind: Any, block: Block, designs: list[Design]) -> list[Any]:
         """Of this `kind`, as yet without a penalty."""
         (targets, _, offset), K = self.rows(block), self.loss.width
+        if isinstance(self.loss, Cox):
+            from sagafit.glm.survival.problem import CoxProblem  # other models need not import it
+
+            return [CoxProblem(designs[0], targets, offset, self.loss, UNPENALISED)]
         each = self.values(targets)
         if isinstance(self.loss, MultiTask):
             offset = (offset if len(offset) else 0) - np.column_stack(each)

@@ -4,6 +4,8 @@ It is a proof only if no row's loss rises. A row's change counts as zero only wi
 that row's own terms, so a huge cell in one row cannot hide what happens in the others.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
@@ -27,7 +29,10 @@ def no_optimum(problem: Problem, directions: list[Array]) -> str:
         return ""
     cause = f"There is no optimum: {problem.loss.no_optimum}"
     with np.errstate(all="ignore"):
-        if (column := receding_column(problem)) is not None:
+        column = (
+            _leading_column(problem, directions) if problem.coupled else receding_column(problem)
+        )
+        if column is not None:
             return f"{cause} (see column {column}, counting from 0)."
         for direction in directions:
             free = _unresisted(problem, direction)
@@ -53,12 +58,23 @@ def receding_column(problem: Problem) -> int | None:
     return None
 
 
+def _leading_column(problem: Problem, directions: list[Array]) -> int | None:
+    """The column that a direction moves most, if it recedes alone."""
+    for direction in directions:
+        free = _unresisted(problem, direction)
+        column = int((abs(free[:-1, 0]) * problem.design.deviations).argmax())
+        if _recedes(problem, free * (np.arange(len(free)) == column)[:, None]):
+            return column
+    return None
+
+
 def _unresisted(problem: Problem, direction: Array) -> Array:
     """The part of a direction that neither the penalty nor a bound ever resists."""
     penalty, free = problem.penalty, np.zeros(problem.shape)
     columns, w = penalty.unpenalised, direction[penalty.unpenalised]
     bounds = np.where(w > 0, penalty.term(UPPER)[columns, None], penalty.term(LOWER)[columns, None])
-    free[columns], free[-1] = w * np.isinf(bounds), direction[-1] * problem.design.fit_intercept
+    free[columns] = w * np.isinf(bounds)
+    free[-1] = direction[-1] * (problem.design.fit_intercept and not problem.coupled)
     return free
 
 
@@ -101,9 +117,12 @@ def _changes(rows: Problem, direction: Array) -> tuple[Array, Array]:
     return np.where(rows.design.weights[:, None] > 0, changes, 0.0), sizes
 
 
-def _count_rows(rows: Problem, direction: Array, tolerance: float) -> tuple[int, int]:
-    """Those whose loss rises in the end, and those whose loss goes on falling."""
+def _count_rows(rows: Any, direction: Array, tolerance: float) -> tuple[int, int]:
+    """Those whose loss rises in the end, and those whose loss goes on falling. Or risk sets."""
     changes, sizes = _changes(rows, direction)
+    if rows.coupled:
+        near, far = (changes.T + share * sizes.T * [[-1], [1]] for share in (tolerance, _CLEAR))
+        return int(rows.is_overtaken(*near).sum()), int(rows.is_uneven(*far).sum())
     signs = np.sign(changes) * (abs(changes) > tolerance * sizes)
     # Along dependent columns all changes are rounding, and a few may exceed its bound by chance.
     clear = signs * (abs(changes) > _CLEAR * sizes)
@@ -111,11 +130,17 @@ def _count_rows(rows: Problem, direction: Array, tolerance: float) -> tuple[int,
     return int(_rises(rows, signs).sum()), int(falling.sum())
 
 
-def _normal_product(rows: Problem, direction: Array, by: Array) -> Array:
+def _normal_product(rows: Any, direction: Array, by: Array) -> Array:
     """XᵀX·by on the rows that the direction hardly moves, each scaled by the size of its terms."""
     changes, sizes = _changes(rows, direction)
+    moves = _changes(rows, by)[0]
+    if rows.coupled:  # only differences within a risk set count
+        a, b = rows.rivals(changes[:, 0])
+        changes, sizes, moves = changes[a] - changes[b], sizes[a] + sizes[b], moves[a] - moves[b]
     tied = (abs(changes) <= _NOISE * sizes) & (sizes > 0)
-    u = np.where(tied, _changes(rows, by)[0] / sizes / sizes, 0.0)
+    u = np.where(tied, moves / sizes / sizes, 0.0)
+    if rows.coupled:
+        u = (np.bincount(a, u[:, 0], rows.n) - np.bincount(b, u[:, 0], rows.n))[:, None]
     if rows.loss.width > 1:
         u[np.arange(rows.n), rows.y.astype(np.intp)] = -u.sum(axis=1)
     return np.vstack([rows.design.matrix.transposed_times(u), u.sum(axis=0)])

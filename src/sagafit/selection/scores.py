@@ -9,6 +9,8 @@ from sagafit.data.targets import Rows, Targets, chosen_classes
 from sagafit.jit import Array
 from sagafit.losses import Gamma, Logistic, Loss, Poisson, Squared
 from sagafit.losses.base import LogLinked
+from sagafit.losses.cox import Cox
+from sagafit.selection.concordance import concordance
 
 _IN_MEMORY = 2**21  # predictions
 
@@ -23,6 +25,7 @@ class HeldOut(NamedTuple):
     x: Callable[[int], Array]  # of a model
     z: Callable[[slice, slice], Array]  # of some rows and models: by those, and class or target
     at_once: int  # rows, for all models
+    added_loss: Callable[[], Array] | None = None  # to that of the training rows, by these rows
 
     def each_model(self) -> Iterator[Array]:
         """Its predictions for all of the rows."""
@@ -95,12 +98,21 @@ def _deviance_under(loss: Loss) -> Score:
 def neg_deviance(held: HeldOut) -> Array:
     """Minus the mean deviance of the model's own loss."""
     loss = held.targets.loss
+    if held.added_loss:
+        return -2 * held.added_loss() / held.rows.weights.sum()
     return -2 * _mean_loss(held, Squared() if loss.quadratic else loss)  # task by task
+
+
+def _concordance(held: HeldOut) -> Array:
+    of_predictions = concordance(held.rows.y, held.rows.weights)
+    return np.array([of_predictions(z[:, 0]) for z in held.each_model()])
 
 
 def quick_score(name: str, objective_loss: Loss, classifies: bool) -> Score | None:
     """A score by scikit-learn's name, if it is one of the common ones and suits the model."""
     scores: dict[str, Score] = {"neg_deviance": neg_deviance}
+    if isinstance(objective_loss, Cox):
+        return (scores | {"concordance": _concordance}).get(name)
     if classifies:
         scores["accuracy"] = _accuracy
         if isinstance(objective_loss, Logistic):

@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from sagafit.data.dataset import Data, LocalData
+from sagafit.data.dataset import Data, LocalData, Posed
 from sagafit.data.objective import Objective, Options
+from sagafit.glm.rows import EVALUATE, LOSS
 from sagafit.jit import Array, ThreadPool
+from sagafit.penalties import build_penalty
 from sagafit.runs.plots import plot_validation
 from sagafit.runs.progress import Progress, counter
 from sagafit.selection.paths import follow, grid, strongest_first
@@ -224,10 +226,8 @@ class _Folds:
             self.count(more)
 
         found, (train, test) = self.found, self.splits[fold]
-        with (
-            self.data.filled_from(train) as data,
-            data.fold(np.bincount(train, minlength=len(data.rows.y)), pool) as posed,
-        ):
+        shares = np.bincount(train, minlength=len(self.data.rows.y))
+        with self.data.filled_from(train) as data, data.fold(shares, pool) as posed:
             for ratio, strengths in enumerate(found.strengths):
                 objective = replace(data.objective, l1_ratio=found.l1_ratios[ratio])
                 order = strongest_first(objective, strengths)
@@ -238,8 +238,27 @@ class _Folds:
                 found.paths[ratio, fold] = points, order.argsort()
                 found.certified[at] = points.certified
                 found.iterations[at] = points.iterations
+                held = _held_out(data, points, test)
+                if posed[0].problem.coupled:
+                    both = data.fold(shares + np.bincount(test, minlength=len(shares)), pool)
+                    added = functools.partial(_added_loss, posed[0], both, points)
+                    held = held._replace(added_loss=added)
                 with np.errstate(over="ignore", invalid="ignore"):
-                    found.scores[at] = self.scorer(_held_out(data, points, test))
+                    found.scores[at] = self.scorer(held)
+
+
+def _added_loss(train: Posed, with_held_out: Any, points: Points) -> Array:
+    """Verweij and van Houwelingen's score, which needs no risk set of held-out rows alone."""
+
+    def losses(problem: Any, total_weight: float) -> Array:
+        if len(points.used) < problem.shape[0]:
+            problem = problem.under(build_penalty(problem.shape[0] - 1, 0.0)).columns(
+                points.used[:-1]
+            )
+        return total_weight * np.array([problem.rows.run(EVALUATE, x)[1][LOSS] for x in points.x])
+
+    with with_held_out as (both,):
+        return losses(*both) - losses(*train)
 
 
 def _held_out(data: Data, points: Points, test: Array) -> HeldOut:

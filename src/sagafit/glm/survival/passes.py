@@ -1,0 +1,122 @@
+"""The tasks of `Rows` under Cox's loss: predict all rows, couple them, and multiply by Xᵀ."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sagafit.glm.passes import LocalRows
+from sagafit.glm.rows import (
+    COMBINE,
+    ERRORS,
+    EVALUATE,
+    GRAM,
+    KEEP,
+    LENGTH,
+    PREDICT,
+    SHIFT,
+    SLOPES,
+    Rows,
+)
+from sagafit.glm.survival.flows import Flows, couple
+from sagafit.glm.survival.information import information
+from sagafit.jit import EPSILON, Array, fork_join, inline, kernel
+from sagafit.jit.blas import copy, fill
+from sagafit.jit.intrinsics import flat
+from sagafit.jit.struct import Vector, invoke
+from sagafit.jit.threads import cut
+
+
+class RiskRows(LocalRows):
+    """A sample's Hessian, or a `loose` one, is the Poisson model's, which keeps X sparse."""
+
+    driven = False  # by Newton's method
+
+    def __call__(self) -> None:
+        self.driven = True
+        try:
+            super().__call__()
+        finally:
+            self.driven = False
+
+    def added_up(self, by: Array, out: Array) -> Array:
+        task, flows, sums = self.task, self.coupling, np.zeros(len(self.sums))
+        if task == KEEP or (task == GRAM and (self.share < 1 or (self.loose and self.driven))):
+            return super().added_up(by, out)
+        if task == GRAM:
+            out.fill(0.0)
+            flows.means, count = np.empty(flows.slots * self.width), len(flows.children)
+            for start, stop in cut(count, information_cost(count, self.width)):
+                self.matrix.pool.check()
+                information()(flows, self, start, stop, by, out)
+            flows.means = np.empty(0)
+            return sums
+        _centre(self, by, flows.point)
+        self.task = PREDICT
+        super().added_up(flows.point, out)
+        self.task = task
+        coupled()(flows, self)
+        self.task = COMBINE
+        sums, self.task = super().added_up(by, out), task
+        _finish_from_python()(flows, self, by, out, sums)
+        return sums
+
+
+def information_cost(unions: int, width: int) -> float:
+    return unions * (20 + width + width * width / 80)
+
+
+@kernel
+def coupled_pass() -> Any:
+    def loop(flows: Flows, rows: Rows, parts: int, by: Vector, out: Vector, sums: Vector) -> float:
+        """`RiskRows.added_up`, for a pass that is too short for Python."""
+        task = rows.task
+        if task == GRAM:
+            fill(len(out), 0.0, flat(out))
+            return invoke(flows.information, flows, rows, 0, flows.unions.shape[1], by, out)
+        _centre(rows, by, flows.point)
+        for stage in (PREDICT, COMBINE):
+            rows.task = stage
+            fork_join.run(rows.threads, rows, rows.sweep, rows.n, parts, flows.point, out, sums)
+            rows.task = task
+            if stage == PREDICT:
+                invoke(flows.couple, flows, rows)
+        _finish(flows, rows, by, out, sums)
+        return 0.0
+
+    return loop
+
+
+@kernel
+def coupled() -> Any:
+    def loop(flows: Flows, rows: Rows) -> float:
+        couple(flows, rows)
+        return 0.0
+
+    return loop
+
+
+@inline
+def _centre(rows: Rows, by: Vector, point: Vector) -> None:
+    point[:] = by
+    point[rows.d] = -np.dot(rows.columns[SHIFT], by)
+
+
+@inline
+def _finish(flows: Flows, rows: Rows, by: Vector, out: Vector, sums: Vector) -> None:
+    """The loss does not depend on the intercept, so an evaluation also puts that back to zero."""
+    copy(ERRORS, flows.sums, flat(sums))
+    out[rows.d], by[rows.d] = 0.0, 0.0 if rows.task == EVALUATE else by[rows.d]
+    of_tails = rows.rounding * EPSILON * math.sqrt(rows.sums[SLOPES] + sums[SLOPES])
+    for j in range(rows.d if rows.precise else 0):
+        sums[ERRORS + j] += of_tails * rows.columns[LENGTH, j]
+        if abs(out[j]) <= sums[ERRORS + j]:  # so that it moves no coefficient without curvature
+            out[j], sums[ERRORS + j] = 0.0, 2 * sums[ERRORS + j]
+
+
+@kernel
+def _finish_from_python() -> Any:
+    def loop(flows: Flows, rows: Rows, by: Vector, out: Vector, sums: Vector) -> None:
+        _finish(flows, rows, by, out, sums)
+
+    return loop
