@@ -398,7 +398,7 @@ def model_of(fitted: Any, objective: Objective) -> Model:
         objective,
         coef[:, None] if coef.ndim == 1 else coef.T,
         fitted.intercept_,
-        attributes.get("classes_"),
+        attributes.get("classes_") if objective.classifies else None,
         encoding,
         attributes.get("_result"),
         attributes.get("_facts"),
