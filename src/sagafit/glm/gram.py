@@ -143,7 +143,7 @@ def complete(matrix: Pointer, size: int, K: int, tasks: bool = False) -> None:
 
 
 @kernel
-def _complete() -> Any:
+def completion() -> Any:
     def loop(matrix: Table, K: int, tasks: bool) -> None:
         complete(flat(matrix), len(matrix), K, tasks)
 
@@ -158,7 +158,8 @@ def hessian(rows: Rows, columns: Array) -> Array:
     rows.task, rows.width, rows.only, rows.share = GRAM, len(columns), -1, 1.0
     matrix = np.empty(((len(columns) + 1) * rows.K,) * 2)
     rows.gather(places, matrix.ravel())
-    _complete()(matrix, rows.K, rows.quadratic)
+    if not rows.completed:
+        completion()(matrix, rows.K, rows.quadratic)
     return matrix
 
 

@@ -179,6 +179,17 @@ class Problem:
         """What the rounding of a Hessian is relative to, in the entries of these columns."""
         return diagonal
 
+    def largest_curvature(self) -> float:
+        """Of any row, at the last evaluation."""
+        known = self.loss.largest_curvature
+        return known if known < math.inf else max(self.each(_largest_curvature))
+
+    def no_optimum(self, directions: list[Array]) -> str:
+        """The cause, if one of these directions or a single column shows that there is none."""
+        from sagafit.glm.separation import no_optimum
+
+        return no_optimum(self, directions)
+
     def evaluate(self, x: Array) -> Point:
         return self.point(x, self.rows.run(EVALUATE, x)[0])
 
@@ -207,6 +218,10 @@ def _digest(*arrays: Array) -> str:
     for array in arrays:
         total.update(array.ravel(order="K").data)
     return total.hexdigest()
+
+
+def _largest_curvature(part: Problem) -> float:
+    return float(part.rows.curvatures.max())
 
 
 def _pooled(rows: Problem) -> tuple[Any, ...]:

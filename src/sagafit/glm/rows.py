@@ -97,6 +97,7 @@ class Rows(Struct):
     coupled: Code  # for a loss that couples the rows: it takes over the passes that run at once
     coupling: Coupling
     staged: Table  # a number for each row; in a precise pass, also its size or what rounding lost
+    completed: bool  # GRAM gives the Hessian itself, not sums that are to be completed
     loose: bool  # Newton's matrix only bounds the Hessian
     # What the last evaluation left.
     z: Table  # only for a loss that is not self-concordant
@@ -127,6 +128,8 @@ class Rows(Struct):
     out_size: int
     work: float  # since Python last ran
     passes: float
+
+    smoothed = ()  # columns whose gradient does not add up to zero over the classes
 
     def __call__(self) -> None:
         if self.task != WAIT:

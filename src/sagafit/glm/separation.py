@@ -14,7 +14,6 @@ from sagafit.glm.matrix.precise import precise_times
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import LARGEST
 from sagafit.jit import EPSILON, Array
-from sagafit.penalties.terms import LOWER, UPPER
 
 _ROUNDING = 4 * EPSILON
 _CLEAR = 1e-12  # a change that is far above rounding
@@ -53,7 +52,7 @@ def receding_column(problem: Problem) -> int | None:
         merits = evenness * (problem.total(_opposition, unit) == 0) * signs[:-1].any(axis=1)
         column, direction = int(merits.argmax()), np.zeros(problem.shape)
         direction[column] = signs[column] * (merits[column] > 0)
-        if _recedes(problem, direction):
+        if _recedes(problem, _unresisted(problem, direction)):
             return column
     return None
 
@@ -63,18 +62,16 @@ def _leading_column(problem: Problem, directions: list[Array]) -> int | None:
     for direction in directions:
         free = _unresisted(problem, direction)
         column = int((abs(free[:-1, 0]) * problem.design.deviations).argmax())
-        if _recedes(problem, free * (np.arange(len(free)) == column)[:, None]):
+        alone = free * (np.arange(len(free)) == column)[:, None]
+        if _recedes(problem, _unresisted(problem, alone)):
             return column
     return None
 
 
 def _unresisted(problem: Problem, direction: Array) -> Array:
     """The part of a direction that neither the penalty nor a bound ever resists."""
-    penalty, free = problem.penalty, np.zeros(problem.shape)
-    columns, w = penalty.unpenalised, direction[penalty.unpenalised]
-    bounds = np.where(w > 0, penalty.term(UPPER)[columns, None], penalty.term(LOWER)[columns, None])
-    free[columns] = w * np.isinf(bounds)
-    free[-1] = direction[-1] * (problem.design.fit_intercept and not problem.coupled)
+    free = problem.penalty.unresisted(direction)
+    free[-1] *= problem.design.fit_intercept and not problem.coupled
     return free
 
 

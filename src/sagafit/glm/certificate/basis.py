@@ -31,7 +31,10 @@ class Basis:
         """`matrix` is for columns less their `centre`. `raw` is the scale of its rounding."""
         self.entries, self.ridge, self.K, self._centre = entries, ridge, rows.K, centre
         self.sizes = np.sqrt(raw + centre**2 * raw[-1])
-        self.ignored = self.implied = _implied(entries, 1 if rows.quadratic else rows.K, raw)
+        implied = _implied(entries, 1 if rows.quadratic else rows.K, raw)
+        if len(implied) and len(rows.smoothed):
+            implied = implied[~np.isin(entries[implied] // rows.K, rows.smoothed)]
+        self.ignored = self.implied = implied
         scales = 1 / np.sqrt(raw + ridge + 1e-300)
         scales[self.ignored] = 0.0
         scaled = matrix * scales

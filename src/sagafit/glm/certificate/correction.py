@@ -25,7 +25,6 @@ from sagafit.glm.rows import (
     Rows,
     error,
 )
-from sagafit.glm.separation import no_optimum
 from sagafit.jit import EPSILON, Array
 from sagafit.penalties.terms import L2
 
@@ -206,12 +205,9 @@ class Corrector:
 
     def _record(self, proof: Any, gradient: Array, sums: Array, rest: float) -> None:
         problem, rows, table = self.problem, self.point.rows, self.problem.design.table
-        stiffest = problem.loss.largest_curvature
-        if stiffest == math.inf:
-            stiffest = max(problem.each(_largest_curvature))
         proof.energy, proof.drift = (
             (max(sums[ENERGY], 0.0) ** 0.5 + rest) ** 2,
-            rest * stiffest**0.5,
+            rest * problem.largest_curvature() ** 0.5,
         )
         gradient, centred = gradient.reshape(problem.shape), proof.gradient.reshape(problem.shape)
         errors = rows.rounding * rows.magnitude * table[LENGTH]
@@ -237,14 +233,10 @@ class Corrector:
     def _recedes(self, directions: list[Array]) -> bool:
         if self.problem.loss.no_optimum:
             shaped = [v.reshape(self.problem.shape) for v in (self.point.x, *directions)]
-            self.cause = no_optimum(self.problem, shaped)
+            self.cause = self.problem.no_optimum(shaped)
         return bool(self.cause)
 
 
 def _errors(rows: Rows, sums: Array, entries: Array) -> Array:
     """In some entries of the product that came with these sums."""
     return error(rows, sums, entries // rows.K, entries)
-
-
-def _largest_curvature(part: Problem) -> float:
-    return float(part.rows.curvatures.max())

@@ -162,7 +162,8 @@ def _intercept_step(proof: Certificate, point: Iterate) -> float:
         return K * slope / rows.sums[CURVATURE]
     rows.width, rows.only, rows.share = 0, -1, 1.0
     total(rows, GRAM, gram_cost(rows, 0, -1, 1.0), matrix, 0, matrix, K * K)
-    complete(matrix, K, K)
+    if not rows.completed:
+        complete(matrix, K, K)
     for k in range(K):
         matrix[k * K + k] *= 1 - 1e-12
     if dpotrf(LOWER, K - 1, matrix, K) or dtrtri(LOWER, N, K - 1, matrix, K):
