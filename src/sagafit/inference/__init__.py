@@ -1,1 +1,1 @@
-"""Standard errors, and the summary."""
+"""Standard errors, intervals and tests, and the summary."""

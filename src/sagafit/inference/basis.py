@@ -19,13 +19,19 @@ class Basis(NamedTuple):
 
 
 def is_resolved(gram: Array) -> bool:
-    """Whether `orthogonalise` can do without the rows."""
+    """Whether a basis can be found without the rows."""
     lowered = gram.copy()
     lowered.flat[:: len(gram) + 1] *= 1 - 10 * _RESOLVED
     return not lapack.dpotrf(lowered.T, overwrite_a=True, clean=False)[1]
 
 
-def orthogonalise(gram: Array, measure: Any = None, noise: Any = None) -> Basis:
+def from_cholesky(gram: Array) -> Basis:
+    """Of a matrix that `is_resolved`."""
+    root = lapack.dpotrf(gram)[0]
+    return Basis(lapack.dtrtri(root)[0], root.T, np.empty((len(gram), 0)))
+
+
+def orthogonalise(gram: Array, measure: Any, noise: Any) -> Basis:
     """Each round keeps the directions that it resolves, and measures the others on the rows.
 
     `measure(V)` gives H·V and the diagonal of Vᵀ·H·V. A direction is null if its length is at most
@@ -35,7 +41,7 @@ def orthogonalise(gram: Array, measure: Any = None, noise: Any = None) -> Basis:
     rest, products, inner, least = np.eye(len(gram)), gram, gram, _RESOLVED
     while True:
         lengths = np.sqrt(inner.diagonal())
-        real = lengths > (noise(rest) if noise else 0)
+        real = lengths > noise(rest)
         null, lengths = np.hstack([null, rest[:, ~real]]), lengths[real]
         sizes, turn = np.linalg.eigh(inner[np.ix_(real, real)] / lengths / lengths[:, None])
         turn, strong = turn / lengths[:, None], sizes > least

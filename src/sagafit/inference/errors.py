@@ -1,230 +1,218 @@
-"""Standard errors of an unpenalised fit, from the expected information."""
+"""The covariance and the likelihood of one fitted problem. `summary` and `inference` share them."""
 
-import functools
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sagafit.data.dataset import Data, Posed
 from sagafit.data.objective import Objective
-from sagafit.glm.gram import gram_matrix
-from sagafit.glm.problem import Problem
-from sagafit.glm.rows import SHIFT
-from sagafit.inference.basis import Basis, is_resolved, orthogonalise
-from sagafit.jit import EPSILON, Array
-from sagafit.losses import Binomial, Gamma, Logistic, Multinomial, Poisson, Squared, Tweedie
+from sagafit.glm.problem import Problem, add_up
+from sagafit.inference import families, passes, sandwich
+from sagafit.inference.covariance import Covariance
+from sagafit.inference.information import Information
+from sagafit.inference.passes import Estimate
+from sagafit.jit import Array
 from sagafit.runs.result import Result
 from sagafit.theory.status import Status
 
-_DISPERSED = (Squared, Gamma, Tweedie)  # their dispersion is estimated; the others' is 1
-_LIKELIHOODS = (*_DISPERSED, Binomial, Logistic, Multinomial, Poisson)
-_MOST = 2000  # coefficients
-_AT_ONCE = 2**21  # numbers in the rows' products with some directions
+_MOST = 2000  # coefficients whose errors a fit keeps
+_NEAR = 0.01  # the squared distance from the optimum, in standard errors, that does no harm
 
 
-def information_of(data: Data, objective: Objective, results: list[Result]) -> "Information | None":
-    """None if the fit has no standard errors."""
-    if objective.penalised or objective.bounded:
-        return None
-    posed, x, statuses = data.whole[0], results[0].x, {result.status for result in results}
-    if not (
-        statuses <= {Status.CERTIFIED, Status.NO_OPTIMUM}
-        and type(posed.problem.loss) in _LIKELIHOODS
-        and x.size <= _MOST
-        and len(x) <= posed.problem.n
-    ):
-        return None
-    found = Information(posed, x)
-    if posed.problem.loss.quadratic:
-        found.pearson = [2 * result.objective for result in results]
-    if Status.NO_OPTIMUM in statuses:
-        found = Information(posed, x, found.newton(posed.problem)[0])
-        if not found.newton(posed.problem)[1] < 0.01 * found.dispersion[0]:
-            return None  # the other coefficients are not within a tenth of an error of their limit
-    if (factors := data.targets.factors) is not None and (factors != 1).any():
-        vectors = found.basis.vectors
-        found.meat = vectors.T @ found.measure(posed.problem, vectors, factors[0])[0]
+class Sums(NamedTuple):
+    """Over all the rows."""
+
+    deviance: float
+    pearson: float
+    count: float  # of observations
+    saturated: float  # the log-likelihood of a perfect fit
+    size: float  # Σ weight·z², against which the deviance is rounded
+
+
+@dataclass
+class Analysis:
+    """What is known of one problem's fit. A figure that means nothing for it is NaN."""
+
+    sums: Sums
+    covariance: Covariance | None = None
+    dispersion: float = np.nan
+    log_likelihood: float = np.nan
+    parameters: float = np.nan  # how many were estimated, apart from a dispersion
+    freedom: float | None = None  # of Student's t; None for the normal distribution
+    clusters: tuple[int, ...] = ()
+    settled: bool = True  # whether x is near enough to the optimum
+    partial: bool = False  # whether the covariance holds only for the coefficients asked for
+
+    def criterion(self, cost: float) -> float:
+        """AIC or BIC, by the cost of a parameter."""
+        return float(cost * self.parameters - 2 * self.log_likelihood)
+
+
+def why_no_errors(objective: Objective) -> str:
+    """Empty if the objective allows standard errors."""
+    if objective.penalised:
+        unpenalised = "C=numpy.inf" if objective.term == "C" else "alpha=0"
+        return (
+            "There are no standard errors or p-values, because a penalty shrinks the coefficients "
+            f"or selects the columns. For them, fit columns chosen beforehand with {unpenalised}."
+        )
+    if objective.bounded:
+        return (
+            "There are no standard errors or p-values, because under bounds or a monotone order "
+            "the coefficients are not normally distributed. For them, fit without."
+        )
+    return ""
+
+
+def class_weights(data: Data) -> Array | None:
+    factors = data.targets.factors
+    return None if factors is None or (factors == 1).all() else factors[0]
+
+
+def information_at(kind: Any, posed: Posed, x: Array, status: Status, **how: Any) -> Information:
+    """Where there is no optimum, that of the limit."""
+    found = kind(posed, x, **how)
+    if status is Status.NO_OPTIMUM:
+        found = kind(posed, x, step=found.newton(posed.problem)[0], **how)
     return found
 
 
-class Information:
-    """The expected information at x. It keeps no rows, and is factorised when it is first used.
+def is_near(problem: Problem, found: Information, variance: float) -> bool:
+    """Whether x is within a tenth of an error of the optimum. `variance` is that in the basis."""
+    return bool(found.newton(problem)[1] < _NEAR * variance)
 
-    It is about shifted columns, and about a multinomial model's differences from its first class.
-    The rows that Newton's `step` still moves far are separated: they count as perfectly fitted.
-    """
 
-    meat: Array | None = None  # of the sandwich estimator, in the basis
+def analyse(
+    problem: Problem,
+    at: Estimate,
+    found: Information | None,
+    cov_type: str,
+    labels: Array | None,
+) -> Analysis:
+    """It takes one pass. Without the information there is no covariance."""
+    loss, dispersion, how = problem.loss, 1.0, None
+    if found is not None:
+        at = found.at
+        if families.is_dispersed(loss) and not loss.quadratic:
+            count = at.total_weight if at.frequency else found.rows
+            dispersion = _dispersion(found.pearson * at.total_weight, count - found.rank)
+        if cov_type != "nonrobust":
+            vectors = found.basis.vectors if found.resolved else None
+            how = sandwich.Recipe(cov_type, found.directions, vectors, found.coupling[1])
+    if labels is None:
+        parts = problem.each(_add_up, None, at, dispersion, how)
+    else:
+        parts = problem.each_with(_add_up, labels, at, dispersion, how)
+    totals, *meats = add_up(parts)
+    sums = Sums(*totals.tolist())
+    analysis = Analysis(sums, dispersion=np.nan if families.is_dispersed(loss) else 1.0)
+    if loss.quadratic:  # at the variance of greatest likelihood
+        with np.errstate(divide="ignore"):
+            spread = np.log(sums.deviance / sums.count) + 1
+        analysis.log_likelihood = float(sums.saturated - sums.count / 2 * spread)
+    elif found is not None or not families.is_dispersed(loss):
+        analysis.log_likelihood = sums.saturated - sums.deviance / (2 * dispersion)
+    if not families.is_likelihood(loss):
+        analysis.dispersion = analysis.log_likelihood = np.nan
+    if found is None:
+        return analysis
 
-    def __init__(self, posed: Posed, x: Array, step: Array | None = None) -> None:
-        problem, design, size = posed.problem, posed.problem.design, len(x)
-        self.x, self.step, self.weight = x, step, posed.total_weight
-        self.shift = design.table[SHIFT, :-1]
-        self.classes, self.dispersed = max(x.shape[1] - 1, 1), type(problem.loss) in _DISPERSED
-        if problem.loss.quadratic:
-            pearson, self.rows, matrix = (
-                0.0,
-                problem.total(_weighted_rows),
-                _gram(problem),
-            )
-        else:
-            pearson, self.rows, matrix = problem.total(_information, x, step)
-        self.free: Any = slice(None)
-        if not design.fit_intercept:
-            self.free = np.arange(1, len(matrix) + 1) % size > 0
-        self.pearson, self.whole, self.matrix = [pearson], matrix, matrix[self.free][:, self.free]
-        if not is_resolved(self.matrix):
-            measure = functools.partial(self.measure, problem)
-            self.basis = orthogonalise(self.matrix, measure, self._noise)
+    analysis.parameters = rank = found.rank + loss.estimates
+    analysis.clusters = tuple(meat.clusters for meat in meats[:2] if labels is not None)
+    if families.is_dispersed(loss):
+        analysis.dispersion = _dispersion(sums.pearson, sums.count - rank)
+        analysis.freedom = min(analysis.clusters) - 1 if analysis.clusters else sums.count - rank
+    inverse = found.coupling[0]
+    if not meats:
+        analysis.covariance = found.covariance(inverse * analysis.dispersion / at.total_weight)
+        return analysis
+    meat = sandwich.corrected(meats, cov_type, sums.count, rank)
+    analysis.covariance = found.covariance(np.dot(np.dot(inverse, meat), inverse))
+    if len(meats[0].fitted):
+        analysis.covariance = analysis.covariance.without(meats[0].fitted)
+    return analysis
 
-    @functools.cached_property
-    def basis(self) -> Basis:
-        return orthogonalise(self.matrix)
+
+def _dispersion(pearson: Any, freedom: float) -> Any:
+    return pearson / (freedom if freedom > 0 else np.nan)
+
+
+def _add_up(
+    rows: Problem, labels: Array | None, at: Estimate, dispersion: float, how: Any
+) -> tuple[Any, ...]:
+    own, loss, total = passes.terms(rows, at), rows.loss, at.total_weight
+    counts, saturated = passes.counts(rows, at, own.weights), 0.0
+    if families.is_likelihood(loss):
+        some: Any = slice(None) if own.weights.all() else own.weights > 0
+        precisions = own.weights[some] / counts[some] * (total / dispersion)
+        saturated = counts[some] @ families.saturated(loss, rows.y[some], precisions)
+    deviance, pearson = 2 * total * (own.weights @ own.values), total * passes.pearson(rows, own)
+    size = total * np.einsum("i,ik,ik", rows.design.weights, own.z, own.z)
+    sums = np.array(Sums(deviance, pearson, counts.sum(), saturated, size))
+    return sums, *(sandwich.meats(rows, labels, at, own, how) if how else ())
+
+
+@dataclass
+class DefaultErrors:
+    """What a fit keeps for its summary. It has no rows, and leaves the algebra for later."""
+
+    information: Information
+    pearson: list[float] | None  # of each target, over the total weight, if it has a dispersion
+    covariance: Covariance | None = None  # unless it is a multiple of the inverse information
 
     @property
     def freedom(self) -> int | None:
-        """The degrees of freedom of the dispersion, if it is estimated."""
-        return self.rows - self.basis.vectors.shape[1] if self.dispersed else None
+        return None if self.pearson is None else self.information.rows - self.information.rank
 
     @property
-    def dispersion(self) -> Array:
-        """Of each target, divided by the total weight."""
-        if self.freedom is None:
-            return np.array([1 / self.weight])
-        return np.array(self.pearson) / (self.freedom or np.nan)
+    def variances(self) -> Array:
+        """In the basis, for each target."""
+        if self.pearson is None:
+            return np.array([1 / self.information.at.total_weight])
+        return _dispersion(np.array(self.pearson), self.freedom or 0)
 
     def errors(self) -> Array:
-        """In the shape of the model's x. A coefficient that the data do not determine gets NaN."""
-        vectors, null = self._unshifted(self.basis.vectors), self._unshifted(self.basis.null)
-        variances = (vectors**2).sum(axis=2)
-        # Rounding puts a little of each other direction into a null one.
-        stray = np.minimum(10 * np.sqrt(variances), 1e12 / np.maximum(self._lengths, 1e-150))
-        undetermined = (abs(null) > stray[..., None] * self._noise(self.basis.null)).any(axis=2)
-        if self.meat is not None:
-            variances = abs(((vectors @ self.meat) * vectors).sum(axis=2))
-        errors = np.sqrt(np.where(undetermined, np.nan, variances).T * self.dispersion)
-        return np.pad(errors, [(0, 0), (self.x.shape[1] - self.classes, 0)], constant_values=np.nan)
+        """In the shape of the model's x."""
+        found = self.information
+        if self.covariance is not None:
+            return in_shape([self.covariance.errors()], found.at.x)
+        errors = found.covariance(found.coupling[0]).errors()
+        return in_shape([errors * variance**0.5 for variance in self.variances], found.at.x)
 
     def spectrum(self) -> tuple[int, Array]:
-        """The rank and the singular values of the weighted X, centred if there is an intercept."""
-        factor, width = self.basis.images.T, len(self.shift)
-        if factor.shape[1] > width:
-            factor = np.linalg.qr(np.roll(factor, 1, axis=1)).R[1:, 1:]
-        singular = np.linalg.svd(factor, compute_uv=False) * np.sqrt(self.weight)
-        return len(factor), np.pad(singular, (0, width - len(factor)))
-
-    def measure(self, problem: Problem, directions: Array, factors: Any = None) -> Any:
-        """For `orthogonalise`. With class weights as `factors`, it is the meat that multiplies."""
-        directions = self._unshifted(directions)
-        products, squares = problem.total(_products, self.x, self.step, directions, factors)
-        return self._shifted(products), squares
-
-    def newton(self, problem: Problem) -> tuple[Array, float]:
-        """Newton's step from x, and its squared length in the information."""
-        gradient = self._shifted(problem.total(_gradient, self.x, self.step))
-        lengths = self.basis.vectors.T @ gradient
-        step = self._unshifted(self.basis.vectors @ -lengths)[..., 0].T
-        return np.pad(step, [(0, 0), (self.x.shape[1] - self.classes, 0)]), (lengths**2).sum()
-
-    @functools.cached_property
-    def _lengths(self) -> Array:
-        """Of the weighted columns as they are stored, within a factor of two."""
-        lengths = np.sqrt(self.whole.diagonal()).reshape(self.classes, -1)
-        return lengths + np.append(abs(self.shift), 0) * lengths[:, -1:]
-
-    def _noise(self, directions: Array) -> Array:
-        """How long rounding alone can make X·direction."""
-        return 4 * EPSILON * np.tensordot(self._lengths, abs(self._unshifted(directions)))
-
-    def _unshifted(self, directions: Array) -> Array:
-        """As changes of x: by class, coefficient and direction."""
-        changes = np.zeros((len(self.whole), directions.shape[1]))
-        changes[self.free] = directions
-        changes = changes.reshape(self.classes, len(self.x), -1)
-        changes[:, -1] -= self.shift @ changes[:, :-1]
-        return changes
-
-    def _shifted(self, gradients: Array) -> Array:
-        gradients = gradients - np.append(self.shift, 0)[:, None] * gradients[:, -1:]
-        return gradients.reshape(len(self.whole), -1)[self.free]
+        return self.information.spectrum()
 
 
-def _gram(problem: Problem) -> Array:
-    """The solver may have left it, about the columns' centres."""
-    kept = problem.design.hessian
-    if kept is None or kept.share < 1:
-        return problem.total(gram_matrix)
-    (block,) = kept.blocks
-    matrix = block.matrix.reshape(block.size, -1)
-    matrix = matrix + block.mean[:, None] * matrix[-1]
-    return matrix + matrix[:, -1:] * block.mean
+def in_shape(errors: list[Array], x: Array) -> Array:
+    """From each problem's, whose point is like x. A multinomial model's first class has none."""
+    return (
+        np.concatenate([np.full(len(x) * (x.shape[1] > 1), np.nan), *errors]).reshape(-1, len(x)).T
+    )
 
 
-def _weighted_rows(rows: Problem) -> int:
-    return int(np.count_nonzero(rows.design.weights))
-
-
-def _terms(rows: Problem, x: Array, step: Array | None) -> tuple[Array, ...]:
-    """Each row's weight, slopes, expected curvatures, and p, where −p·pᵀ is off the diagonal."""
-    z, weights, loss = rows.predictions(x), rows.design.weights, rows.loss
-    if step is not None:
-        change = rows.design.predict(step)
-        if loss.width > 1:
-            z = np.where(change < change.max(axis=1, keepdims=True) - 0.5, z - 1e4, z)
-        else:
-            weights = weights * (abs(change[:, 0]) < 0.5)
-    z[weights == 0] = 0  # they might overflow
-    _, slopes, curvatures = loss.terms(z, rows.y)
-    if loss.width > 1:
-        p = slopes + (rows.y[:, None] == np.arange(loss.width))
-        return weights, slopes[:, 1:], curvatures[:, 1:], p[:, 1:]
-    if type(loss) in _DISPERSED:
-        curvatures = loss.terms(z, loss.mean(z[:, 0])).curvature
-    return weights, slopes, curvatures, np.zeros_like(z)
-
-
-def _information(rows: Problem, x: Array, step: Array | None) -> tuple[float, int, Array]:
-    """Pearson's statistic, the rows with weight, and a matrix of a block for each two classes."""
-    weights, slopes, curvatures, p = _terms(rows, x, step)
-    classes = p.shape[1]
-    blocks = np.empty((classes, len(x), classes, len(x)))
-    for a in range(classes):
-        blocks[a, :, a] = gram_matrix(rows, weights * curvatures[:, a])
-        for b in range(a):
-            blocks[a, :, b] = blocks[b, :, a] = -gram_matrix(rows, weights * p[:, a] * p[:, b])
-    pearson = 0.0
-    if type(rows.loss) in _DISPERSED:  # a far row may have neither slope nor curvature
-        pearson = weights @ (slopes**2 / (curvatures + 1e-300))[:, 0]
-    return pearson, int(np.count_nonzero(weights)), blocks.reshape(classes * len(x), -1)
-
-
-def _gradient(rows: Problem, x: Array, step: Array | None) -> Array:
-    weights, slopes, *_ = _terms(rows, x, step)
-    return _transposed_times(rows, (weights[:, None] * slopes)[..., None])
-
-
-def _products(
-    rows: Problem, x: Array, step: Array | None, directions: Array, factors: Array | None
-) -> tuple[Array, Array]:
-    weights, *terms = _terms(rows, x, step)
-    slopes, curvatures, p = (term[..., None] for term in terms)
-    products, squares, count = [], [], _AT_ONCE // p.size + 1
-    for first in range(0, directions.shape[2], count):
-        change = rows.design.predict(np.hstack(list(directions[..., first : first + count])))
-        change = change.reshape(*p.shape[:2], -1)
-        if factors is None:
-            response = curvatures * change - p * ((p * change).sum(1, keepdims=True) - p * change)
-        else:
-            response = slopes * (slopes * change).sum(1, keepdims=True)
-            response *= factors[rows.y.astype(np.intp), None, None]
-        response *= weights[:, None, None]
-        products.append(_transposed_times(rows, response))
-        squares.append(abs((response * change).sum(axis=(0, 1))))
-    return np.concatenate(products, axis=2), np.concatenate(squares)
-
-
-def _transposed_times(rows: Problem, u: Array) -> Array:
-    """(X, 1)ᵀ·u, from rows by classes by directions to classes by coefficients by directions."""
-    flat = np.ascontiguousarray(u).reshape(len(u), -1)
-    products = np.vstack([rows.design.matrix.transposed_times(flat), flat.sum(axis=0)])
-    return products.reshape(-1, *u.shape[1:]).swapaxes(0, 1)
+def information_of(data: Data, objective: Objective, results: list[Result]) -> DefaultErrors | None:
+    """None if the fit has no standard errors, or if only `inference` gives them."""
+    if objective.penalised or objective.bounded:
+        return None
+    (problem, _), x, factors = data.whole[0], results[0].x, class_weights(data)
+    loss, status = problem.loss, results[0].status
+    if not (
+        {result.status for result in results} <= {Status.CERTIFIED, Status.NO_OPTIMUM}
+        and families.is_likelihood(loss)
+        and (len(results) == 1 or (loss.quadratic and factors is None))
+        and x.size <= _MOST
+        and len(x) <= problem.n
+    ):
+        return None
+    posed = data.whole[0]
+    if loss.estimates:
+        posed = posed._replace(problem=problem.with_loss(objective.loss))
+    found = information_at(Information, posed, x, status, frequency=True, factors=factors)
+    pearson = [2 * result.objective for result in results] if loss.quadratic else [found.pearson]
+    kept = DefaultErrors(found, pearson if families.is_dispersed(loss) else None)
+    if status is Status.NO_OPTIMUM and not is_near(posed.problem, found, kept.variances[0]):
+        return None
+    if factors is not None:
+        kept.covariance = analyse(posed.problem, found.at, found, "HC0", None).covariance
+    return kept

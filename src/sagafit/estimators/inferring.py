@@ -1,0 +1,101 @@
+"""From a model and its data to an `Inference`: which covariance is used, and what to say of it."""
+
+import functools
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+from sagafit.data.objective import Objective, Options
+from sagafit.estimators.fitting import prepared
+from sagafit.estimators.model import Model
+from sagafit.inference.errors import class_weights, why_no_errors
+from sagafit.inference.families import is_likelihood
+from sagafit.inference.groups import cluster_labels
+from sagafit.inference.results import Inference
+from sagafit.inference.source import Source
+from sagafit.inference.terms import reported, rows_of
+from sagafit.theory.status import Status
+
+COV_TYPES = ("nonrobust", "HC0", "HC1", "HC3", "cluster")
+_FEW_CLUSTERS = 30
+_WEIGHTS = {
+    "variance": "Each row is one observation, whose variance is divided by its weight.",
+    "frequency": "Each row stands for as many observations as its weight.",
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """The parameters of `inference`."""
+
+    cov_type: str = "nonrobust"
+    groups: Any = None
+    level: float = 0.95
+    terms: Any = None
+    weight_type: str = "variance"
+
+    def __post_init__(self) -> None:
+        for name, known in {"cov_type": COV_TYPES, "weight_type": tuple(_WEIGHTS)}.items():
+            if getattr(self, name) not in known:
+                raise ValueError(f"{name} must be one of {known}, not {getattr(self, name)!r}.")
+        if (self.cov_type == "cluster") != (self.groups is not None):
+            raise ValueError("cov_type='cluster' and groups go together: give both, or neither.")
+        if not (isinstance(self.level, Real) and 0 < self.level < 1):
+            raise ValueError(f"level must be between 0 and 1, such as 0.95, not {self.level!r}.")
+
+
+def infer(model: Model, X: Any, columns: Any, request: Request, options: Options) -> Inference:
+    """`columns` are y, the weights and the offset."""
+    objective, cov_type, (y, sample_weight, offset) = model.objective, request.cov_type, columns
+    _check_model(model)
+    rows = reported(model) if request.terms is None else rows_of(model, request.terms)
+    labels = None
+    if request.groups is not None:
+        labels = cluster_labels(request.groups, X, model.facts.rows)
+    features, sample_weight, offset = model.split(X, sample_weight, offset, scored=True)
+    apart = replace(objective, multi_task=False)
+    opened = functools.partial(
+        prepared, apart, features, (y, sample_weight, offset), options, model.encoding
+    )
+    source = Source(model, X, opened, request.weight_type == "frequency")
+    notes = [refusal] if (refusal := why_no_errors(objective)) else []
+    with opened() as data:
+        reweighted, asked = class_weights(data) is not None, source
+        if cov_type == "nonrobust" and not refusal and (why := _why_robust(objective, reweighted)):
+            cov_type, notes = "HC0", [f"The errors are robust (HC0), because {why}."]
+            if reweighted and len(data.whole) == 1:  # "nonrobust" takes weights as so many trials
+                asked = replace(source, frequency=True)
+        wanted = None if request.terms is None else rows
+        parts = asked.analyses(data, None if refusal else cov_type, labels, wanted)
+    if not all(part.settled for part in parts):
+        notes = [
+            "There are no standard errors or p-values, because the fit stopped short of its "
+            f"optimum. Its status is {model.result.status}."
+        ]
+    for part in parts:
+        if not all(part.settled for part in parts):
+            part.covariance = None
+        if reweighted:
+            part.parameters = float("nan")  # such a likelihood compares no models
+    if parts[0].covariance is not None:
+        if sample_weight is not None:
+            notes.append(_WEIGHTS["frequency" if asked.frequency else "variance"])
+        if min(parts[0].clusters, default=_FEW_CLUSTERS) < _FEW_CLUSTERS:
+            notes.append(f"With under {_FEW_CLUSTERS} clusters, intervals tend to be too narrow.")
+    return Inference(model, parts, rows, cov_type, float(request.level), notes, source)
+
+
+def _why_robust(objective: Objective, reweighted: bool) -> str:
+    if not is_likelihood(objective.loss):
+        return f"the {objective.loss.name} loss is no likelihood"
+    return "class weights add no rows" if reweighted else ""
+
+
+def _check_model(model: Model) -> None:
+    if (loss := model.objective.loss).kinked:
+        raise ValueError(
+            f"The {loss.name} loss has a kink, so it has no curvature from which to get standard "
+            "errors. Use a smooth loss, or refit on bootstrap samples."
+        )
+    if model.result.status is Status.NOT_CERTIFIED and model.result.objective is None:
+        raise ValueError("The coefficients were edited after the fit, so they estimate nothing.")

@@ -1,0 +1,134 @@
+"""The meat of the sandwich estimators: outer products of the rows' scores, or of clusters' sums.
+
+The scores are in a basis that is orthonormal under the information, so the bread is the identity.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sagafit.glm.gram import gram_matrix
+from sagafit.glm.matrix.views import as_array
+from sagafit.glm.problem import Problem
+from sagafit.inference import families, passes
+from sagafit.inference.passes import Estimate, Terms
+from sagafit.jit import Array
+
+_EXACT = 1 - 1e-9  # the leverage of a row that is fitted whatever its target
+
+
+class Recipe(NamedTuple):
+    """What a part of the rows needs, to find its scores."""
+
+    cov_type: str
+    directions: Array
+    vectors: Array | None  # the same about the shifted columns, if a Gram matrix has enough digits
+    coupling: Array | None  # see `Information.coupling`
+
+
+class Meat:
+    """Of some rows, under one way to group them. Parts add up.
+
+    A row that is alone in its cluster has the label −1. Its score is squared at once.
+    """
+
+    def __init__(self, width: int, labels: Array | None = None) -> None:
+        self.squares, self.single = np.zeros((width, width)), 0
+        self.fitted = np.empty((0, width))  # the directions of rows whose leverage is 1
+        self.labels, self._places = np.empty(0, np.intp), labels
+        if labels is not None:
+            present = np.bincount(labels + 1)[1:] > 0
+            self.labels, self._places = (
+                np.flatnonzero(present),
+                np.append(present.cumsum(), 0)[labels] - 1,
+            )
+        self.sums, self.sizes = np.zeros((len(self.labels), width)), np.zeros(len(self.labels))
+
+    def gather(self, some: slice, scores: Array, counts: Array) -> None:
+        """A row's copies are independent, unless there are clusters. Then they share one."""
+        if self._places is None:
+            scores = scores / np.sqrt(counts + (counts == 0))[:, None]
+        else:
+            places = self._places[some]
+            alone = places < 0
+            shared: Any = ~alone if alone.any() else slice(None)
+            np.add.at(self.sizes, places[shared], counts[shared])
+            _add_rows(self.sums, places[shared], scores[shared])
+            scores, self.single = scores[alone], self.single + np.count_nonzero(counts[alone])
+        self.squares += scores.T @ scores
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_places": None}
+
+    def __add__(self, other: "Meat") -> "Meat":
+        labels = np.append(self.labels, other.labels)
+        both = Meat(len(self.squares), labels)
+        places: Any = both._places
+        np.add.at(both.sizes, places, np.append(self.sizes, other.sizes))
+        _add_rows(both.sums, places, np.vstack([self.sums, other.sums]))
+        both.squares, both.single = self.squares + other.squares, self.single + other.single
+        both.fitted = np.vstack([self.fitted, other.fitted])
+        return both
+
+    @property
+    def clusters(self) -> int:
+        return int(self.single + np.count_nonzero(self.sizes))
+
+    @property
+    def matrix(self) -> Array:
+        return self.squares + self.sums.T @ self.sums
+
+
+def meats(rows: Problem, labels: Array | None, at: Estimate, own: Terms, how: Recipe) -> list[Meat]:
+    """One for each column of `labels`, or one of single rows."""
+    found = new_meats(how.directions.shape[2], labels)
+    counts, slopes = passes.counts(rows, at, own.weights), own.weights[:, None] * own.slopes
+    plain = how.cov_type in ("HC0", "HC1") and rows.loss.width == 1 and how.coupling is None
+    if plain and how.vectors is not None:  # this costs nothing for a sparse row's zeros
+        gram = gram_matrix(rows, slopes[:, 0] ** 2 / (counts + (counts == 0)))
+        found[0].squares = (
+            how.vectors.T @ gram[: len(how.vectors), : len(how.vectors)] @ how.vectors
+        )
+        return found
+    if how.coupling is not None:
+        others, _ = families.parameter_terms(rows.loss, own.z[:, 0], rows.y, own.slopes[:, 0])
+    for some, change in passes.moves(as_array(rows.design.matrix), how.directions):
+        factors, inflation = slopes[some], 1.0
+        if how.cov_type == "HC3":
+            hats = passes.hat_blocks(own, some, change) / (counts + (counts == 0))[some, None, None]
+            if hats.shape[1] > 1:
+                factors = np.linalg.solve(np.eye(hats.shape[1]) - hats, factors[..., None])[..., 0]
+            else:
+                exact = hats[:, 0] > _EXACT
+                inflation = ~exact / (1 - hats[:, 0] + exact)
+                found[0].fitted = np.vstack([found[0].fitted, change[exact]])
+        scores = np.einsum("ik,ikm->im", factors * inflation, change)
+        if how.coupling is not None:
+            scores -= (own.weights[some] * others[some])[:, None] * inflation * how.coupling
+        for meat in found:
+            meat.gather(some, scores, counts[some])
+    return found
+
+
+def new_meats(width: int, labels: Array | None) -> list[Meat]:
+    return [Meat(width)] if labels is None else [Meat(width, column) for column in labels.T]
+
+
+def corrected(found: Iterable[Meat], cov_type: str, count: float, rank: int) -> Array:
+    """With the small-sample factors. Two ways to cluster overlap in a third, which is taken off."""
+    spare, total = count - rank if count > rank else np.nan, 0.0
+    for sign, meat in zip((1, 1, -1), found, strict=False):
+        factor = count / spare if cov_type == "HC1" else 1.0
+        if cov_type == "cluster":
+            if meat.clusters < 2:
+                raise ValueError("Clustered errors need two or more groups with weight.")
+            factor = meat.clusters / (meat.clusters - 1) * (count - 1) / spare
+        total += sign * factor * meat.matrix
+    return np.asarray(total)
+
+
+def _add_rows(sums: Array, places: Array, rows: Array) -> None:
+    """NumPy's `add.at` is quick only in one dimension."""
+    width = sums.shape[1]
+    np.add.at(sums.reshape(-1), (places[:, None] * width + np.arange(width)).ravel(), rows.ravel())
