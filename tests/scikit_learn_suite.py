@@ -67,7 +67,7 @@ def main():
     parser.add_argument("files", nargs="+", choices=FILES)
     parser.add_argument("--failures", type=Path, required=True)
     parser.add_argument("--again", action="store_true")
-    arguments = parser.parse_args()
+    arguments, more = parser.parse_known_args()  # the rest are pytest's
     arguments.failures.mkdir(exist_ok=True)
     root = Path(sklearn.__file__).parent
     for name in arguments.files:
@@ -75,7 +75,7 @@ def main():
         run = Substitution(json.loads(saved.read_text()) if arguments.again else None)
         options = ["-q", "--no-summary", "--tb=line", "--assert=plain", "-pno:cacheprovider"]
         options += ["-k", LINEAR_SVM] * (name == "svm")
-        pytest.main([str(root / FILES[name]), "--rootdir", str(root), *options], [run])
+        pytest.main([str(root / FILES[name]), "--rootdir", str(root), *options, *more], [run])
         saved.write_text(json.dumps(run.failed, indent=1))
         print(f"{name}: {run.passed} pass, {len(run.failed)} fail", flush=True)
 
