@@ -112,6 +112,12 @@ class LinearModel(BaseEstimator, ABC):
     def _shape(self, model: Model) -> None:
         """Set `coef_`, `intercept_` and the rest, in the shapes that scikit-learn gives them."""
 
+    def _outcome(self, X: Any, y: Any, strata: Any, fitted: bool = False) -> tuple[Any, Any]:
+        """X and y with the strata joined to y. If `fitted`, those that the fit named count."""
+        if strata is not None:
+            raise ValueError(f"strata are for CoxRegressor, not for {type(self).__name__}.")
+        return X, y
+
     def _given(self, y: Any) -> Any:
         """y for a fit, if its shape suits the class."""
         return y

@@ -51,7 +51,14 @@ _OBJECTIVE = (
 
 
 def certify(
-    model: Any, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, tol: float = 1e-6
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    offset: Any = None,
+    tol: float = 1e-6,
+    *,
+    strata: Any = None,
 ) -> Result:
     """Bound how far a fitted model's objective on (X, y) is above the optimum.
 
@@ -63,12 +70,13 @@ def certify(
     model = getattr(model, "best_estimator_", model)
     if isinstance(model, Pipeline):
         X = model[:-1].transform(X) if len(model) > 1 else X
-        return certify(model[-1], X, y, sample_weight, offset, tol)
+        return certify(model[-1], X, y, sample_weight, offset, tol, strata=strata)
     kind = _kind(model)
     check_is_fitted(model, "coef_")
     ours = copy.copy(model) if isinstance(model, LinearModel) else _twin(kind, model)
     y = ours._given(y)
     objective, options = ours._checked()
+    X, y = ours._outcome(X, y, strata, fitted=True)
     fitted = model_of(model, objective)
     return fitting.certify(fitted, X, y, sample_weight, offset, replace(options, tol=tol))
 

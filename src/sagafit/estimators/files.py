@@ -30,6 +30,7 @@ def load(path: Any, *, loss: Any = None, penalty: Any = None) -> Any:
 def as_estimator(model: Model) -> Any:
     objective, saved = model.objective, model.estimator or {}
     kind: Any = GLMClassifier if objective.classifies else GLMRegressor
+    kind = sagafit.CoxRegressor if objective.loss.name == "cox" else kind
     kind = getattr(sagafit, saved["name"]) if saved else kind
     if not (isinstance(kind, type) and issubclass(kind, LinearModel)):
         raise TypeError(f"{kind!r} is not an estimator.")
@@ -40,6 +41,7 @@ def as_estimator(model: Model) -> Any:
         "penalty": objective.shape,
         "alpha": objective.strength,
         "l1_ratio": objective.l1_ratio,
+        "ties": getattr(loss, "ties", None),
         "class_weight": objective.class_weight,
     }
     own, given = inspect.signature(kind).parameters, dict(saved.get("parameters", {}))
@@ -47,7 +49,7 @@ def as_estimator(model: Model) -> Any:
         given |= {name: implied[name] for name in ("alpha", "l1_ratio")}  # it was a `Penalty`
     estimator: Any = kind(
         **{name: value for name, value in implied.items() if name in own}
-        | {name: getattr(objective, name) for name in SETTINGS}
+        | {name: getattr(objective, name) for name in SETTINGS if name in own}
         | given
     )
     estimator._keep(model)

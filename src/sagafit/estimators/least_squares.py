@@ -13,7 +13,7 @@ from sagafit.estimators.base import Regressor
 from sagafit.estimators.model import Model
 from sagafit.estimators.net_path import enet_path
 from sagafit.estimators.parameters import RULES, SIZE_OR_SIZES, Rule
-from sagafit.inference.errors import Information
+from sagafit.inference.information import Information
 from sagafit.jit import EPSILON, Array
 
 _LARGEST = 4200  # the order of a matrix whose singular values are given
