@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from sagafit.data.encoding import Encoding, Survey
-from sagafit.data.per_column import Layout
+from sagafit.data.per_column import Layout, values_of
 from sagafit.glm.constants import MAX_ITER
 from sagafit.glm.design import Design
 from sagafit.glm.problem import Problem
@@ -47,6 +47,8 @@ class Objective:
         multi_task: Whether the targets are one problem, whose l1 term takes a column's norm.
         one_vs_rest: Whether `Logistic` too fits each class against the rest.
         signed: Whether the loss is one of regression, which takes labels as −1 and 1.
+        gamma: A further factor on the penalty, in a relaxed fit.
+        excluded: The coefficients that a relaxed fit holds at zero.
         shape: A `ScalarPenalty` in place of the absolute value.
     """
 
@@ -72,6 +74,8 @@ class Objective:
     group_ratio: float = 1.0
     l2_matrix: Any = None
     monotone: Any = None
+    gamma: float = 1.0
+    excluded: Any = None
     formula: str | None = None
     reference: Any = None
     missing: Literal["error", "fill"] = "error"
@@ -82,7 +86,12 @@ class Objective:
 
     @property
     def bounded(self) -> bool:
-        return bool(self.positive) or self.lower_bounds is not None or self.upper_bounds is not None
+        """Whether some coefficients are not free to take any value."""
+        factors = self.penalty_factor
+        if factors is not None and np.inf in np.ravel(values_of(factors)):
+            return True
+        free = self.lower_bounds is self.upper_bounds is self.monotone is self.excluded is None
+        return bool(self.positive) or not free
 
     def alpha(self, strength: Any, total_weight: float) -> Any:
         """A strength in the units of the mean loss."""
@@ -110,12 +119,16 @@ class Objective:
         return [given] if type(given) is float else np.asarray(given, float).ravel().tolist()
 
     def encoding(self, parts: list[dict[str, Survey]]) -> Encoding:
-        return Encoding.learn(
+        encoding = Encoding.learn(
             parts,
             fills=self.missing == "fill",
             penalised=self.penalised,
             intercept=bool(self.fit_intercept),
         )
+        if self.monotone is not None:
+            texts = {name for part in parts for name, own in part.items() if own.texts}
+            Layout(len(encoding.owners), encoding).warn_of_sorting(self.monotone, texts)
+        return encoding
 
     def imposed(self, problem: Problem, alpha: float, encoding: Encoding | None) -> Problem:
         """The problem under this penalty, at a strength in the units of the mean loss."""
@@ -135,7 +148,9 @@ class Objective:
         groups = layout.groups(self.feature_groups)
         if groups is None and self.multi_task and self.l1_ratio:
             groups = np.arange(layout.width)
-        return build_penalty(
+        if self.l2_matrix is not None and self.l1_ratio == 1:
+            raise ValueError("l2_matrix acts through the l2 term, so it needs an l1_ratio below 1.")
+        penalty = build_penalty(
             layout.width,
             float(self.l1_ratio),
             intercept=bool(self.fit_intercept),
@@ -147,5 +162,8 @@ class Objective:
             groups=groups,
             group_ratio=self.group_ratio,
             shape=self.shape,
-            strength=float(alpha),
+            strength=float(alpha) * self.gamma,
+            matrices=() if self.l2_matrix is None else layout.matrices(self.l2_matrix),
+            chains=() if self.monotone is None else layout.chains(self.monotone),
         )
+        return penalty if self.excluded is None else penalty.without(self.excluded)

@@ -1,15 +1,17 @@
 """Spreads the user's settings for columns over the coefficients."""
 
 import functools
+import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from sagafit.data.encoding import Encoding
 from sagafit.jit import Array
+from sagafit.penalties.matrix import checked
 
 
 @dataclass
@@ -59,6 +61,78 @@ class Layout:
                 labels[places] = number
         return np.unique(labels, return_inverse=True)[1]
 
+    def matrices(self, setting: Any) -> list[tuple[Array, Any]]:
+        """From `l2_matrix`: some coefficients, and their checked matrix or diagonal."""
+        if not isinstance(setting, Mapping) or hasattr(setting, "tocsr"):
+            return [_matrix("l2_matrix", np.arange(self.width), setting)]
+        found = [
+            _matrix(f"l2_matrix[{key!r}]", self._in_order("l2_matrix", key), Q)
+            for key, Q in setting.items()
+        ]
+        places = np.concatenate([[], *(own[own >= 0] for own, _ in found)])
+        if len(np.unique(places)) < len(places):
+            raise ValueError("l2_matrix has a column in two matrices, or twice in one.")
+        return found
+
+    def chains(self, setting: Any) -> list[Array]:
+        """From `monotone`: coefficients that must not fall. One alone rises from zero."""
+        chains = []
+        for key, direction in self._directions(setting).items():
+            chain = self._in_order("monotone", key)
+            chains.append((np.append(-1, chain) if len(chain) == 1 else chain)[:: int(direction)])
+        return chains
+
+    def warn_of_sorting(self, setting: Any, texts: set[str]) -> None:
+        """Text has no order but the alphabet's, which may not be the one that was meant."""
+        for key in self._directions(setting):
+            if (column := self._categorical(key)) and column.name in texts:
+                order = ", ".join(repr(level) for level in column.levels[:6] if level is not None)
+                warnings.warn(
+                    f"Column {column.name!r} is text, so monotone takes its levels in alphabetical "
+                    f"order: {order}{', ...' * (len(column.levels) > 6)}. To choose the order, "
+                    "make the column categorical.",
+                    stacklevel=2,
+                )
+
+    def _directions(self, setting: Any) -> dict[Any, Any]:
+        if not _is_mapping(setting):
+            if np.shape(setting) != (self._columns,):
+                raise ValueError(
+                    f"monotone has shape {np.shape(setting)}, but X has {self._columns} column(s)."
+                )
+            setting = dict(enumerate(setting))
+        for key, direction in setting.items():
+            if not (isinstance(direction, Real) and direction in (-1, 0, 1)):
+                raise ValueError(
+                    f"monotone must be 1 (rising), -1 (falling) or 0, but is {direction!r} for "
+                    f"{key!r}."
+                )
+            self._in_order("monotone", key)
+        return {key: direction for key, direction in setting.items() if direction}
+
+    def _in_order(self, name: str, key: Any) -> Array:
+        """The coefficients of a column's levels, or of several columns. A reference's is −1."""
+        if _is_group(key):
+            return np.concatenate([np.empty(0, int), *(self._in_order(name, own) for own in key)])
+        if key in self._references:
+            return np.array([-1])
+        places, column = self._places(name, key), self._categorical(key)
+        if not column:
+            return np.array(places, int)
+        own = np.array([k for level, k in column.places.items() if level is not None], int)
+        return np.where(own < 0, -1, own + places.start)
+
+    def _categorical(self, key: Any) -> Any:
+        for k, column in enumerate(self.encoding.columns if self.encoding else []):
+            if column.levels and key in (k, column.name):
+                return column
+        return None
+
+    @functools.cached_property
+    def _references(self) -> set[str]:
+        columns = self.encoding.columns if self.encoding else []
+        return {f"{c.name}={level}" for c in columns for level, k in c.places.items() if k < 0}
+
     @functools.cached_property
     def _owners(self) -> Array:
         return self.encoding.owners if self.encoding else np.arange(self.width)
@@ -94,11 +168,27 @@ class Layout:
         return values
 
 
+def _matrix(name: str, places: Array, given: Any) -> tuple[Array, Any]:
+    """A reference level may have a row in it, or not."""
+    if hasattr(given, "iloc"):
+        raise ValueError(f"{name} is read by position, not by label, so pass its .to_numpy().")
+    shape = np.shape(given)
+    if shape[:1] == (np.count_nonzero(places >= 0),):
+        places = places[places >= 0]
+    if not len(places) or shape not in ((len(places),), (len(places),) * 2):
+        raise ValueError(f"{name} has shape {shape}, but is for {len(places)} coefficient(s).")
+    return places, checked(name, given)
+
+
+def values_of(setting: Any) -> Any:
+    return [value for _, value in setting.items()] if _is_mapping(setting) else setting
+
+
 def check_positions(name: str, setting: Any, labels: Any) -> None:
     """Refuse a position that is also the label of another column."""
     keys: Any = []
     if _is_mapping(setting):
-        keys = setting.keys()
+        keys = [own for key in setting.keys() for own in (key if _is_group(key) else [key])]  # noqa: SIM118
     elif name == "feature_groups" and _is_group(setting):
         keys = [key for group in setting if _is_group(group) for key in group]
     positions = {key for key in keys if isinstance(key, Integral)}

@@ -1,18 +1,26 @@
 """An estimator's coefficients at each of many strengths of its penalty."""
 
+import functools
 import warnings
+from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from sagafit.data.dataset import checked_matrix
 from sagafit.estimators.base import LinearModel
 from sagafit.estimators.fitting import prepared
 from sagafit.estimators.least_squares import LinearRegression
-from sagafit.estimators.parameters import RULES, check_value
+from sagafit.estimators.model import Facts, Model
+from sagafit.estimators.parameters import RATIOS, RULES, check_value, either
+from sagafit.jit import Array
 from sagafit.runs.progress import count_progress
 from sagafit.selection.paths import Path, path_of, penalised
+from sagafit.selection.relaxed import gammas_of
+from sagafit.theory.arguments import is_lazy
 from sagafit.theory.status import Status
 
 
@@ -26,6 +34,7 @@ def path(
     offset: Any = None,
     *,
     Cs: Any = None,
+    relax: Any = False,
     checkpoint: Any = None,
 ) -> Path:
     """Fit a model at falling strengths of its penalty, and certify each fit.
@@ -41,6 +50,8 @@ def path(
         sample_weight: As for `fit`.
         offset: As for `fit`.
         Cs: The strengths as values of `C`, for a model that has it.
+        relax: Whether to refit the columns of each fit under gamma times its penalty, for the
+            gammas 1, 0.75, 0.5, 0.25 and 0. Or the gammas to use. See `Path.relaxed`.
         checkpoint: A path or a `Checkpoint`, to save the finished fits to and resume from.
     """
     if not isinstance(model, LinearModel) or isinstance(model, LinearRegression):
@@ -48,7 +59,9 @@ def path(
     name, given = ("alphas", alphas) if Cs is None else ("Cs", Cs)
     check_value("path", name, given, RULES[name])
     check_value("path", "eps", eps, RULES["eps"])
+    check_value("path", "relax", relax, either(RULES["refit"], RATIOS))
     objective, options = model._checked()
+    gammas = gammas_of(relax, [objective.l1_ratio])
     if Cs is not None and objective.term != "C":
         raise ValueError(f"{type(model).__name__} has no C, so pass alphas.")
     if hasattr(model, "coef_"):  # the columns that a fit named are still no features
@@ -62,13 +75,33 @@ def path(
             with np.errstate(divide="ignore"):
                 strengths = objective.strength_for(strengths, data.whole[0].total_weight)
         eps = eps or (1e-3 if objective.l1_ratio else None)
-        found = path_of(data, strengths, eps, options, progress, checkpoint)
-    if found.statuses.count(Status.CERTIFIED) < len(found.statuses):
-        failed = [status for status in found.statuses if status is not Status.CERTIFIED]
+        found = path_of(data, strengths, eps, options, progress, checkpoint, gammas)
+        facts = Facts(0, 0.0, 0.0, 0.0, not data.targets.shape, [], [], named=data.named)
+        blank = Model(objective, np.empty(0), np.empty(0), data.targets.classes, data.encoding)
+    apply = functools.partial(_applied, replace(blank, facts=facts))
+    relaxed = {gamma: replace(own, _apply=apply) for gamma, own in found.relaxed.items()}
+    found = replace(found, relaxed=relaxed, _apply=apply)
+    statuses = [s for own in ({1.0: found} | relaxed).values() for s in own.statuses]
+    if statuses.count(Status.CERTIFIED) < len(statuses):
+        failed = [status for status in statuses if status is not Status.CERTIFIED]
         warnings.warn(
-            f"{len(failed)} of the path's {len(found.statuses)} fits are not certified. The first "
+            f"{len(failed)} of the path's {len(statuses)} fits are not certified. The first "
             f"has the status {failed[0]}: {failed[0].advice}",
             ConvergenceWarning,
             stacklevel=2,
         )
     return found
+
+
+def _applied(blank: Model, method: str, points: Iterable[Array], X: Any, offset: Any) -> list[Any]:
+    """A method of the model at each point. X is checked and encoded once, if it is in memory."""
+    if method == "probabilities" and not blank.has_probabilities:
+        raise ValueError("This path's model gives no probabilities.")
+    if not is_lazy(X):
+        X, _, offset = blank.split(X, 1, offset, scored=False)
+        X, blank = (
+            checked_matrix(X, blank.encoding, None),
+            replace(blank, encoding=None, facts=None),
+        )
+    models = (replace(blank, coef=x[:-1], intercept=x[-1]) for x in points)
+    return [model.apply(getattr(Model, method), X, offset) for model in models]

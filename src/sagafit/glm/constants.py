@@ -57,6 +57,7 @@ STAGE_ACCURACY = 0.03  # a later one's, against what the last left of the gap
 GOOD_STAGE = 20  # a stage that reduces the gap less than this sharpens the envelope
 SHARPENING, SHARPEST = 6, 1e-9  # by this factor, down to this share of a typical residual
 IDLE_STAGES = 6  # without progress
+FIRST_STIFFNESS, STIFFEST = 1e3, 1e7  # of a monotone link's quadratic term, against the curvature
 FIRST_PARAMETER_STEPS = 150
 
 # Stopping.

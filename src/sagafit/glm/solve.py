@@ -14,6 +14,8 @@ from sagafit.glm.descent import Descent, Job
 from sagafit.glm.driver import NO_OPTIMUM, STOPPED
 from sagafit.glm.fits import Fits
 from sagafit.glm.problem import Problem
+from sagafit.glm.reformulated import fits as reformulated
+from sagafit.glm.reformulated.increments import Increments
 from sagafit.glm.solvers.row_space import RowSpace
 from sagafit.glm.stages import augmented_lagrangian, loop, profile
 from sagafit.jit import Array
@@ -81,6 +83,9 @@ def _in_stages(
 def _smooth(
     problem: Problem, strengths: Array, x: Array, iteration: int, job: Job
 ) -> Iterator[Fits]:
+    if not problem.penalty.separable:
+        yield from reformulated.follow(_smooth, problem, strengths, x, iteration, job)
+        return
     if job.solver == "auto" and RowSpace.suits(problem):
         yield from _in_row_space(problem, strengths, x, iteration, job)
         return
@@ -93,11 +98,17 @@ def _smooth(
         x, iteration, ending = screening.x, screening.iteration, screening.ending
         del screening
     if len(strengths):
-        descent = Descent(problem, x, job)
-        descent.begin(strengths, job.tol, iteration)
-        descent.driver.ending = ending if ending < NO_OPTIMUM else 0
-        while descent.driver.index < len(strengths):
-            yield descent.fits(descent.advance(), len(x))
+        yield from _descend(problem, strengths, x, iteration, job, ending)
+
+
+def _descend(
+    problem: Problem, strengths: Array, x: Array, iteration: int, job: Job, ending: int = 0
+) -> Iterator[Fits]:
+    descent = Descent(problem, x, job)
+    descent.begin(strengths, job.tol, iteration)
+    descent.driver.ending = ending if ending < NO_OPTIMUM else 0
+    while descent.driver.index < len(strengths):
+        yield descent.fits(descent.advance(), len(x))
 
 
 def _in_row_space(
@@ -149,10 +160,16 @@ def largest_strength(problem: Problem) -> float:
     penalty, x = problem.penalty, _empty_model(problem)
     if problem.loss.estimates:
         problem = profile.at_best(problem, x)
-    if not penalty.selects:
-        factors, bounds = penalty.term(L1) + penalty.term(L2), _bounds(penalty)
+    gradient = problem.design.centred(problem.evaluate(x).gradient)
+    if penalty.selects and penalty.chains:
+        increments = Increments(penalty, 1)
+        gradient = np.vstack([gradient, np.zeros((len(increments.slacks), x.shape[1]))])
+        penalty, x = increments.penalty, increments.projected(x)
+        gradient = increments.sums.transposed(gradient)
+    elif not penalty.selects:
+        factors, bounds = penalty.term(L1) + penalty.term(L2) + penalty.squares, _bounds(penalty)
         penalty = build_penalty(penalty.d, 1.0, factors=factors, strength=_AS_IF_L1, **bounds)
-    gauge = penalty.gauge(x, problem.design.centred(problem.evaluate(x).gradient))
+    gauge = penalty.gauge(x, gradient)
     if penalty.bounded:  # bounds keep these in
         gauge[penalty.completed(np.flatnonzero(x[:-1].any(axis=1)))] = 0
     return float(gauge.max() * (1 + 1e-9)) or float(np.finfo(float).resolution)
@@ -174,11 +191,10 @@ def _empty_model(problem: Problem) -> Array:
         return x
     x, free = penalty.project(x), np.isin(np.arange(penalty.d), penalty.unpenalised)
     kept = np.flatnonzero(free | x[:-1].any(axis=1) | (np.arange(penalty.d) == 0))
-    bounds: Any = {side: np.where(free, b, x[:-1, 0])[kept] for side, b in _bounds(penalty).items()}
-    alone = build_penalty(
-        len(kept), 0.0, intercept=problem.design.fit_intercept, strength=0.0, **bounds
-    )
-    (fits,) = solve(problem.columns(kept).under(alone), [1.0], 1e-13)
+    terms: Any = {side: np.where(free, b, x[:-1, 0]) for side, b in _bounds(penalty).items()}
+    terms |= {"intercept": problem.design.fit_intercept, "chains": penalty.chains}
+    alone = build_penalty(penalty.d, 0.0, strength=0.0, **terms)
+    (fits,) = solve(problem.under(alone).columns(kept), [1.0], 1e-13)
     if fits.statuses[0] is not Status.NO_OPTIMUM:
         x[np.append(kept, -1)] = fits.x[0]
     return x
@@ -190,9 +206,12 @@ def own_gap(problem: Problem, x: Array, tol: float) -> Result:
     if problem.loss.kinked or problem.loss.estimates:  # they prove nothing
         objective = problem.evaluate(x).objective
         return Result(x, Status.MAX_ITER, objective, None, "", 0, {"steps": problem.n}, [])
-    descent = Descent(problem, x, job)
-    descent.begin(np.ones(1), tol)
-    return descent.fits(descent.advance(), len(x)).result()
+    if problem.penalty.separable:
+        return next(_descend(problem, np.ones(1), x, 0, job)).result()
+    found = next(reformulated.follow(_descend, problem, np.ones(1), x, 0, job)).result()
+    objective = problem.evaluate(x).objective  # increments add up to x only within rounding
+    gap = found.gap and found.gap + max(objective - found.objective, 0.0)
+    return replace(found, x=x, objective=objective, gap=gap)
 
 
 def certify_point(problem: Problem, x: Array, tol: float) -> Result:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sagafit.jit import Array
+from sagafit.penalties.chains import tightened
 from sagafit.penalties.matrix import PenaltyMatrix
 from sagafit.penalties.own import ScalarPenalty
 from sagafit.penalties.regulariser import Regulariser
@@ -57,7 +58,7 @@ def build_penalty(
     if (excluded := factors == np.inf).any():
         _require(~excluded | ((lower <= 0) & (upper >= 0)), "An excluded column must allow 0")
         factors[excluded], scales[excluded], lower[excluded], upper[excluded] = 1.0, 1.0, 0.0, 0.0
-    pieces = _tightened(chains, lower, upper) if chains else ()
+    pieces = tightened(chains, lower, upper) if chains else ()
     if groups is not None and shape is not None:
         raise ValueError("Groups need the l1 penalty, so they cannot go with one of your own.")
     if groups is not None and l1_ratio == 0:
@@ -81,22 +82,6 @@ def build_penalty(
         raise ValueError("The penalty overflows float64: lower its strength or its factors.")
     table = np.vstack([np.column_stack([ridge, -lasso, lasso, lower, upper, sixth]), last])
     return Regulariser(table, columns, labels, shape, 1.0, tuple(tying) if l2 else (), pieces)
-
-
-def _tightened(chains: Sequence[Array], lower: Array, upper: Array) -> tuple[Array, ...]:
-    """Tighten the bounds by the chains. Returns the pieces of them that are then still needed."""
-    low, high = np.append(lower, 0.0), np.append(upper, 0.0)
-    for chain in sorted(chains, key=lambda chain: (chain >= 0).sum()):  # signs first
-        lows, highs = np.maximum.accumulate(low[chain]), np.minimum.accumulate(high[chain[::-1]])
-        low[chain], high[chain[::-1]] = lows, highs
-        if (low[chain] > high[chain]).any():
-            raise ValueError("No coefficients satisfy both monotone and the bounds.")
-    lower[:], upper[:] = low[:-1], high[:-1]
-    cuts = (np.split(c, np.flatnonzero(high[c[:-1]] <= low[c[1:]]) + 1) for c in chains)
-    pieces = tuple(piece for cut in cuts for piece in cut if len(piece) > 1)
-    if pieces:
-        _require(np.bincount(np.concatenate(pieces)) < 2, "monotone may order a coefficient once")
-    return pieces
 
 
 def _each(values: Any, default: float, size: int) -> Array:

@@ -60,9 +60,9 @@ class PenaltyMatrix:
         """The diagonal of S·Q·S, among `size` coefficients."""
         return np.bincount(self.columns + 1, (self.scales * self.roots) ** 2, size + 1)[1:]
 
-    def add_to(self, strength: float, hessian: Array, K: int) -> None:
+    def add_to(self, hessian: Array, K: int) -> None:
         """To each of the K classes of a Hessian."""
-        _addition()(*self.parts, strength, K, hessian)
+        _addition()(*self.parts, K, hessian)
 
     @property
     def parts(self) -> tuple[Array, ...]:
@@ -78,7 +78,10 @@ def quadratic(matrices: Any, strength: float, w: Array) -> tuple[float, Array, A
 
 
 def checked(name: str, given: Any) -> Any:
-    """A symmetric float64 copy of a square matrix that is positive semi-definite."""
+    """A square matrix or a diagonal, once it is known to be positive semi-definite."""
+    if np.ndim(given) == 1:
+        checked(name, scipy.sparse.diags_array(diagonal := np.asarray(given, np.float64)))
+        return diagonal
     if scipy.sparse.issparse(given) and given.shape[0] > _DENSE:
         Q = scipy.sparse.csr_array(given, dtype=np.float64, copy=True)
     else:
@@ -158,14 +161,13 @@ def _addition() -> Any:
         starts: Array,
         columns: Array,
         scales: Array,
-        strength: float,
         K: int,
         out: Array,
     ) -> None:
         for i in range(len(columns)):
             for position in range(starts[i], starts[i + 1] if columns[i] >= 0 else 0):
                 j = indices[position]
-                value = strength * scales[i] * scales[j] * values[position]
+                value = scales[i] * scales[j] * values[position]
                 for k in range(K if columns[j] >= 0 else 0):
                     out[columns[i] * K + k, columns[j] * K + k] += value
 

@@ -10,6 +10,7 @@ from sagafit.jit import Array, Formulas, floats, kernel
 from sagafit.jit.intrinsics import flat
 from sagafit.jit.struct import Table, address
 from sagafit.penalties import dual, primal
+from sagafit.penalties.chains import tightened
 from sagafit.penalties.groups import ONE_COLUMN_EACH
 from sagafit.penalties.matrix import PenaltyMatrix, quadratic
 from sagafit.penalties.own import ScalarPenalty
@@ -92,10 +93,20 @@ class Regulariser(Terms):
         if not (self.matrices or self.chains):
             return type(self)(table, len(kept), labels, self.shape, self.strength)
         places = np.full(self.d, -1)
+        held = self.without(np.delete(np.arange(self.d), kept)) if self.chains else self
+        table = held.table[np.append(kept, -1)] if self.chains else table
         places[kept] = np.arange(len(kept))
         matrices = tuple(matrix.moved(places) for matrix in self.matrices)
-        chains = tuple(own[own >= 0] for c in self.chains if ((own := places[c]) >= 0).sum() > 1)
+        chains = tuple(places[chain] for chain in held.chains)
         return type(self)(table, len(kept), labels, self.shape, self.strength, matrices, chains)
+
+    def without(self, columns: Any) -> Self:
+        """With these coefficients held at zero."""
+        table = self.table[np.append(np.arange(self.d) * (not self.uniform), -1)]
+        table[columns, LOWER : UPPER + 1] = 0.0
+        chains = tightened(self.chains, table[:-1, LOWER], table[:-1, UPPER])
+        rest = self.strength, self.matrices, chains
+        return type(self)(table, self.d, self.labels, self.shape, *rest)
 
     def completed(self, columns: Array) -> Array:
         """Some columns, with all that can only leave zero together with them."""

@@ -1,8 +1,8 @@
 """A model at each of many strengths of its penalty."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
@@ -13,10 +13,12 @@ from sagafit.data.encoding import Encoding
 from sagafit.data.objective import Objective, Options
 from sagafit.glm.problem import Problem
 from sagafit.glm.solve import largest_strength, solve
-from sagafit.jit import Array
+from sagafit.jit import EPSILON, Array
+from sagafit.penalties import Regulariser
 from sagafit.runs.plots import plot_path
 from sagafit.runs.progress import Progress, counter
-from sagafit.selection.points import joined
+from sagafit.selection.points import Points, joined
+from sagafit.selection.relaxed import relaxed
 from sagafit.selection.resume import PathCheckpoint
 from sagafit.theory.status import Status
 
@@ -37,6 +39,7 @@ class Path:
         statuses: Each one's status.
         names: Of the coefficients.
         iterations: Of each fit.
+        relaxed: With `relax`, the path of the relaxed fits for each gamma.
     """
 
     alphas: Array
@@ -48,11 +51,71 @@ class Path:
     statuses: list[Status]
     names: list[str]
     iterations: Array
+    relaxed: dict[float, "Path"] = field(default_factory=dict)
+    _penalties: tuple[Regulariser, ...] = ()  # each target's at alpha 1, if its optimum is concave
+    _apply: Any = None  # (a method of `Model`, the points, X, offset) gives its results
 
     @property
     def nonzeros(self) -> Array:
         """How many coefficients of each fit are not zero."""
         return np.count_nonzero(self.coefs.reshape(len(self.coefs), -1), axis=1)
+
+    def at(self, alpha: Any = None, *, C: Any = None) -> "Path":
+        """The path at one or more other strengths, each a linear blend of the two fits beside it.
+
+        A blend is not a fit, so its status is "not certified". Its objective and its gap are upper
+        bounds, which hold as the objective is convex in the coefficients and its optimum is concave
+        in alpha. A strength may be beyond the first only if that has zeroed the model.
+
+        Args:
+            alpha: The strengths.
+            C: The same as values of `C`, for a model that has it.
+        """
+        alphas, Cs = self._strengths(alpha, C)
+        weaker = np.minimum(np.searchsorted(-self.alphas, -alphas), len(self.alphas) - 1)
+        stronger = np.maximum(weaker - 1, 0)
+        width = self.alphas[stronger] - self.alphas[weaker]
+        share = (alphas - self.alphas[weaker]) / np.where(width > 0, width, np.inf)
+        stronger = np.where(share > 0, stronger, weaker)
+
+        def blend(values: Array) -> Array:
+            own = share.reshape(-1, *[1] * (values.ndim - 1))
+            return values[weaker] + own * (values[stronger] - values[weaker])
+
+        sizes = self._penalty_values(np.append(stronger, weaker)).reshape(2, -1)
+        excess = np.where(share > 0, share * (1 - share) * width * (sizes[1] - sizes[0]), 0.0)
+        objectives = blend(self.objectives) + excess
+        return replace(
+            self,
+            alphas=alphas,
+            Cs=Cs,
+            coefs=blend(self.coefs),
+            intercepts=blend(self.intercepts),
+            objectives=objectives,
+            gaps=blend(self.gaps) + np.maximum(excess, 0) + 8 * EPSILON * objectives * (share > 0),
+            statuses=[
+                Status.NOT_CERTIFIED if own else self.statuses[k]
+                for k, own in zip(weaker, share, strict=True)
+            ],
+            iterations=self.iterations[weaker] * (share == 0),
+            relaxed={gamma: path.at(alphas) for gamma, path in self.relaxed.items()},
+            _penalties=(),
+        )
+
+    def predict(self, X: Any, alpha: Any = None, *, C: Any = None, offset: Any = None) -> Any:
+        """What the estimator would predict, with a first axis for strengths unless there is one.
+
+        Args:
+            X: As for the estimator's `predict`.
+            alpha: One strength or several, as for `at`. By default, those of the path.
+            C: The same as values of `C`, for a model that has it.
+            offset: As for the estimator's `predict`.
+        """
+        return self._applied("predictions", X, alpha, C, offset)
+
+    def predict_proba(self, X: Any, alpha: Any = None, *, C: Any = None, offset: Any = None) -> Any:
+        """A classifier's probabilities, with a column for each class. See `predict`."""
+        return self._applied("probabilities", X, alpha, C, offset)
 
     def plot(self, axes: Any = None) -> Any:
         """Draw the coefficients against the penalty, and return the matplotlib axes."""
@@ -68,10 +131,44 @@ class Path:
             f"alpha from {self.alphas[0]:.3g} to {self.alphas[-1]:.3g})"
         )
 
+    def _x(self, k: int) -> Array:
+        return np.vstack([np.atleast_2d(self.coefs[k]).T, self.intercepts[k]])
+
+    def _applied(self, method: str, X: Any, alpha: Any, C: Any, offset: Any) -> Any:
+        path = self if alpha is C is None else self.at(alpha, C=C)
+        found = self._apply(method, map(path._x, range(len(path.alphas))), X, offset)
+        return np.stack(found) if path is self or np.ndim(alpha) or np.ndim(C) else found[0]
+
+    def _strengths(self, alpha: Any, C: Any) -> tuple[Array, Array | None]:
+        if (alpha is None) == (C is None) or (C is not None and self.Cs is None):
+            raise ValueError("Pass alpha, or else C if the model has it.")
+        given = np.ravel(alpha if C is None else C).astype(float)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            product = math.nan if self.Cs is None else self.Cs[0] * self.alphas[0]
+            other = product / given
+        alphas, Cs = (given, other) if C is None else (other, given)
+        nearest = self.alphas[abs(self.alphas - alphas[:, None]).argmin(axis=1)]
+        alphas = np.where(abs(alphas - nearest) <= 1e-12 * nearest, nearest, alphas)
+        empty = not self.coefs[0].any() or self._penalty_values(np.zeros(1, int))[0] == 0
+        inside = (alphas >= self.alphas[-1]) & ((alphas <= self.alphas[0]) | empty)
+        if (np.diff(self.alphas) > 0).any() or not inside.all():
+            raise ValueError(
+                f"The path's alphas fall from {self.alphas[0]:.6g} to {self.alphas[-1]:.6g}, so it "
+                f"says nothing of {alphas[inside.argmin()]:.6g}. Fit one that reaches so far."
+            )
+        return alphas, None if self.Cs is None else Cs
+
+    def _penalty_values(self, points: Array) -> Array:
+        """At alpha 1. They are NaN if nothing follows from them."""
+        if not self._penalties:
+            return np.full(len(points), math.nan)
+        parts = (np.hsplit(self._x(k), len(self._penalties)) for k in points)
+        return np.array([sum(map(Regulariser.value, self._penalties, own)) for own in parts])
+
 
 def penalised(objective: Objective) -> Objective:
     """With some strength, whatever it had, so that its encoding is that of a penalised model."""
-    return replace(objective, strength=1.0)
+    return replace(objective, strength=1.0, gamma=1.0, excluded=None)
 
 
 def grid(
@@ -159,6 +256,7 @@ def path_of(
     options: Options,
     progress: Progress | None,
     checkpoint: Any = None,
+    gammas: Sequence[float] = (),
 ) -> Path:
     """`strengths` are a count, or values in the objective's own term."""
     objective, posed, file = data.objective, data.whole, None
@@ -173,17 +271,25 @@ def path_of(
     paths = follow(posed, objective, data.encoding, strengths, options, count, file)
     if file:
         file.save()
-    points = joined(paths, size, dense=True)
-    x = points.x[:, :, 0] if points.x.shape[2] == 1 else points.x.swapaxes(1, 2)
-    has_c = objective.term == "C"
-    return Path(
-        objective.alpha(strengths, posed[0].total_weight) if has_c else strengths,
-        strengths if has_c else None,
-        x[..., :-1],
-        x[..., -1],
-        points.objectives,
-        points.gaps,
-        points.statuses,
-        coefficient_names(data.encoding, size - 1),
-        points.iterations,
+    points, has_c = joined(paths, size, dense=True), objective.term == "C"
+    alphas = objective.alpha(strengths, posed[0].total_weight) if has_c else strengths
+    names = coefficient_names(data.encoding, size - 1)
+
+    def as_path(own: Points) -> Path:
+        x = own.x[:, :, 0] if own.x.shape[2] == 1 else own.x.swapaxes(1, 2)
+        facts = own.objectives, own.gaps, own.statuses, names, own.iterations
+        return Path(alphas, strengths if has_c else None, x[..., :-1], x[..., -1], *facts)
+
+    units = (posed[0].total_weight / t if has_c else objective.alpha(1.0, t) for _, t in posed)
+    penalties = tuple(
+        objective.imposed(problem, unit, data.encoding).penalty
+        for (problem, _), unit in zip(posed, units, strict=True)
+    )
+    weaker = relaxed(posed, objective, data.encoding, strengths, points, list(gammas), options)
+    return replace(
+        as_path(points),
+        relaxed={
+            gamma: as_path(joined([[own]], size, dense=True)) for gamma, own in weaker.items()
+        },
+        _penalties=() if objective.loss.estimates else penalties,
     )

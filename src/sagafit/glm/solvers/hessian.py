@@ -4,6 +4,7 @@ Its columns are centred, so the intercept's coordinate is b + centre·w. That ta
 means out of the conditioning, and keeps sparse columns sparse.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -77,8 +78,7 @@ class Hessian(Struct):
 
     def __call__(self) -> None:
         """The diagonal of PRODUCTS. All classes share it."""
-        moments = self.problem.total(_curvature_moments)
-        self.mean[:], self.raw[:] = np.repeat(moments, self.K, axis=1)
+        self.mean[:], self.raw[:] = np.repeat(curvature_moments(self.problem), self.K, axis=1)
 
 
 def hessians(problem: Problem, form: int, by_class: bool, shared: bool) -> tuple[Hessian, ...]:
@@ -106,6 +106,12 @@ def hessians(problem: Problem, form: int, by_class: bool, shared: bool) -> tuple
     return made
 
 
+@functools.singledispatch
+def curvature_moments(problem: Problem) -> Array:
+    """Σ weight·curvature·x and Σ weight·curvature·x², for each column less its shift."""
+    return problem.total(_curvature_moments)
+
+
 def _curvature_moments(part: Problem) -> Array:
     weights = part.design.weights * part.rows.curvatures.mean(axis=1)
     moments = part.design.matrix.moments(weights, part.design.table[SHIFT, :-1])
@@ -121,7 +127,8 @@ def build() -> Any:
             rows.only, rows.width = H.only, d
             cost = gram_cost(rows, d, H.only, rows.share)
             total(rows, GRAM, cost, H.matrix, 0, H.matrix, size * size)
-            complete(H.matrix, size, K, rows.quadratic)
+            if not rows.completed:
+                complete(H.matrix, size, K, rows.quadratic)
             for a in range(size):
                 raw[a], mean[a] = H.matrix[a * size + a], H.matrix[a * size + d * K + a % K]
                 H.places[a] = 0

@@ -28,7 +28,7 @@ class RowSpace:
     def suits(problem: Problem) -> bool:
         matrix, n = problem.design.matrix, problem.n
         wide = isinstance(matrix, Dense) and 1.5 * n + 20 < matrix.d and n < LARGEST_MATRIX
-        return wide and problem.penalty.smooth and len(_copied(problem)) < n
+        return wide and problem.local and problem.penalty.smooth and len(_copied(problem)) < n
 
     def __init__(self, whole: Problem) -> None:
         design, l2 = whole.design, whole.penalty.at(1.0).term(L2)

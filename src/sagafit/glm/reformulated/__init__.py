@@ -1,0 +1,1 @@
+"""Penalties that tie coefficients together, as equal problems whose penalty is separable."""

@@ -1,0 +1,248 @@
+"""A problem in the increments, whose loss includes the quadratic terms.
+
+wᵀDᵀDw/2 is a squared loss on further rows D, so the solver and the certificate treat it as they do
+any rows. All that they ask of those rows can be had from DᵀD, which is added after each pass over
+the true ones. So it works for every loss, wherever the rows are.
+"""
+
+import copy
+import functools
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any, Self, cast
+
+import numpy as np
+
+from sagafit.glm.design import Design
+from sagafit.glm.gram import completion
+from sagafit.glm.problem import Problem
+from sagafit.glm.reformulated.increments import Sums
+from sagafit.glm.rows import (
+    CORRECT,
+    ENERGY,
+    ERRORS,
+    EVALUATE,
+    FAILURES,
+    GRAM,
+    KEEP,
+    LENGTH,
+    LOSS,
+    MULTIPLY,
+    PEARSON,
+    REQUEST,
+    SLOPES,
+    SPREAD,
+    Rows,
+)
+from sagafit.glm.solvers.hessian import curvature_moments
+from sagafit.jit import EPSILON, Array
+from sagafit.penalties import Regulariser
+from sagafit.penalties.matrix import PenaltyMatrix, quadratic
+
+_ROUNDING = 8 * EPSILON  # of an entry of a matrix that the user has computed
+_GRAMS: weakref.WeakKeyDictionary[Design, dict[Any, Array]] = weakref.WeakKeyDictionary()
+
+
+class Reformulated(Problem):
+    """Its x is v. The `given` problem's x is the start of w = sums(v). The matrices are on w."""
+
+    local, coupled = False, True
+    reached: Array  # its entries of w, if it is a part of another
+
+    def __init__(
+        self,
+        given: Problem,
+        sums: Sums,
+        matrices: list[PenaltyMatrix],
+        penalty: Regulariser,
+        shift: Array | None = None,
+    ) -> None:
+        """The matrices act on w + `shift`, which is zero but for slacks."""
+        self.given, self.sums, self.matrices = given, sums, matrices
+        self.shift = np.zeros((sums.length, given.shape[1])) if shift is None else shift
+        self.squares = sum((m.squares(sums.length) for m in matrices), np.zeros(sums.length))
+        design = copy.copy(given.design)
+        design.table, design.hessian = self._table(), None
+        Problem.__init__(self, design, given.y, given.offset, given.loss, penalty)
+        self.shape = len(sums.starts), given.shape[1]
+
+    def _table(self) -> Array:
+        """The sizes are bounds, and count the further rows."""
+        table = self.padded(self.given.design.table.T)
+        for size in (SPREAD, LENGTH):
+            table[:, size] = np.hypot(table[:, size], np.sqrt(self.squares))
+        return np.ascontiguousarray(self.sums.transposed(table).T)
+
+    def padded(self, values: Array) -> Array:
+        """From x to w. The slacks have no data."""
+        out = np.zeros((self.sums.length, *values.shape[1:]))
+        out[: len(values)] = values
+        return out
+
+    def lifted(self, v: Array) -> Array:
+        return self.sums(v)[: self.given.shape[0]]
+
+    @property
+    def pass_cost(self) -> float:
+        entries = sum(len(matrix.values) for matrix in self.matrices)
+        return self.given.pass_cost + 2 * entries * self.shape[1]
+
+    def each(self, function: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
+        raise TypeError("The rows of a reformulated problem are those of the given one.")
+
+    def columns(self, kept: Array) -> Self:
+        shifted = np.flatnonzero(self.shift.any(axis=1))
+        reached, sums = self.sums.restricted(np.append(kept, self.shape[0] - 1), shifted)
+        given = self.given.columns(reached[reached < self.given.shape[0] - 1])
+        matrices, penalty = self.moved(reached), self.penalty.columns(kept)
+        part = type(self)(given, sums, matrices, penalty, self.shift[reached])
+        part.reached = reached
+        return part
+
+    def moved(self, reached: Array) -> list[PenaltyMatrix]:
+        places = np.full(self.sums.length, -1)
+        places[reached] = np.arange(len(reached))
+        return [matrix.moved(places) for matrix in self.matrices]
+
+    def dual_products(self, restricted: Problem) -> Array | None:
+        part = cast(Reformulated, restricted)
+        rows = cast(ReformulatedRows, part.rows)
+        part.given.rows.slot = rows.slot
+        if (products := self.given.dual_products(part.given)) is None:
+            return None
+        products, points = self.padded(products), np.zeros((self.sums.length, products.shape[1]))
+        for slot, w in rows.points.items():
+            points[part.reached, slot * rows.K : (slot + 1) * rows.K] = w
+        return self.sums.transposed(products + quadratic(self.matrices, 1.0, points)[1])[:-1]
+
+    def saga_solver(self, by_rows: bool) -> Any:
+        raise ValueError(
+            "solver='saga' takes each coefficient's penalty alone, and l2_matrix and monotone tie "
+            "them together. Use solver='auto'."
+        )
+
+    def rounding_scale(self, diagonal: Array, columns: Array) -> Array:
+        size = self.given.shape[0]
+        more = self.given.rounding_scale(np.zeros(size), np.arange(size))
+        return diagonal + self.sums.transposed(np.sqrt(self.padded(more)))[columns] ** 2
+
+    def largest_curvature(self) -> float:
+        return max(self.given.largest_curvature(), 1.0 * bool(self.matrices))
+
+    def no_optimum(self, directions: list[Array]) -> str:
+        return self.given.no_optimum([self.lifted(self.penalty.unresisted(v)) for v in directions])
+
+    @functools.cached_property
+    def rows(self) -> Rows:  # type: ignore[override]
+        given, rows = self.given.rows, ReformulatedRows()
+        for name in ("n", "K", "rounding", "quadratic", "concordant", "straightens", "damping"):
+            setattr(rows, name, getattr(given, name))
+        rows.d, rows.columns, rows.cost = self.shape[0] - 1, self.design.table, self.pass_cost
+        rows.nonzeros, (rows.sums, rows.tally) = given.nonzeros, np.zeros((2, ERRORS))
+        rows.problem, rows.completed, rows.points = weakref.proxy(self), True, {}
+        rows.smoothed = np.flatnonzero(self.sums.transposed(self.squares))
+        return rows
+
+
+@curvature_moments.register
+def _curvature_moments(problem: Reformulated) -> Array:
+    """As if a run's columns had no row in common. They only precondition."""
+    means, squares = problem.padded(curvature_moments(problem.given).T).T
+    means, squares = (problem.sums.transposed(own) for own in (means, squares + problem.squares))
+    least = means[:-1] ** 2 / (squares[-1] + 1e-300) + 1e-3 * squares[:-1]
+    for run in problem.sums.runs:
+        squares[run.places] = np.maximum(squares[run.places], least[run.places])
+    return np.array([means, squares])
+
+
+class ReformulatedRows(Rows):
+    problem: Reformulated
+    w: Array  # at the last evaluation
+    points: dict[int, Array]  # for each slot of the duals, the w whose further rows are in it
+
+    def added_up(self, by: Array, out: Array) -> Array:
+        problem, given = self.problem, self.problem.given.rows
+        for name in REQUEST:
+            setattr(given, name, getattr(self, name))
+        sums = np.zeros(len(self.sums))
+        if self.task == GRAM:
+            out[:] = self._hessian(by).ravel()
+            return sums
+        size, K, task = problem.given.shape[0], self.K, self.task
+        w = problem.sums(by.reshape(-1, K))
+        x = (
+            _differences(w[:size])
+            if task == MULTIPLY and K > 1 and not self.quadratic
+            else w[:size]
+        )
+        product, found = given.run(task, x)
+        product, sums[:ERRORS] = problem.padded(product), found[:ERRORS]
+        if task == EVALUATE:
+            by[-K:] = x[-1]  # a loss that ignores the intercept has reset it
+            self.w = w = w + problem.shift
+        sizes = self._further_rows(w, product, sums) if problem.matrices else 0.0
+        if self.precise:
+            errors = problem.padded(found[ERRORS:].reshape(-1, K)) + _ROUNDING * sizes
+            errors += EPSILON * abs(product)
+            sums[ERRORS:] = problem.sums.transposed(errors).ravel()
+            for run in problem.sums.runs:  # each running sum is rounded too
+                partial = abs(product[run.columns[::-1]].cumsum(axis=0)).cumsum(axis=0)
+                sums[ERRORS:].reshape(-1, K)[run.places] += EPSILON * partial[-1 - run.positions]
+        out[:] = problem.sums.transposed(product).ravel()
+        return sums
+
+    def _further_rows(self, w: Array, product: Array, sums: Array) -> Array:
+        """Add their part of a pass. Returns the sizes of the product's terms."""
+        task, matrices = self.task, self.problem.matrices
+        if task == KEEP:
+            self.points[self.slot] = self.w
+            return np.zeros(w.shape)
+        value, gradient, sizes = quadratic(matrices, 1.0, w)
+        if task == EVALUATE:
+            sums[[LOSS, SLOPES, PEARSON]] += value, 2 * value, 2 * value
+        elif task == CORRECT:
+            self.points[self.slot] = self.w + w
+            sums[ENERGY] += 2 * value
+            _, gradient, sizes = quadratic(matrices, 1.0, self.w + w)
+        elif 2 * value > _ROUNDING * np.vdot(abs(w), sizes):  # else it is in their null space
+            sums[[ENERGY, FAILURES]] += 2 * value, 1
+        product += gradient
+        return sizes
+
+    def _hessian(self, places: Array) -> Array:
+        problem, K = self.problem, self.K if self.only < 0 else 1
+        sums, matrices, size = problem.sums, problem.matrices, problem.given.shape[0]
+        columns = np.arange(size - 1)
+        if self.width < self.d:
+            kept = np.flatnonzero(places >= 0)
+            reached, sums = sums.restricted(np.append(kept, self.d), kept[:0])
+            columns, matrices = reached[reached < size - 1], problem.moved(reached)
+        found = self._given_hessian(columns, K)
+        matrix = np.zeros((sums.length * K,) * 2)
+        matrix[: len(found), : len(found)] = found
+        for one in matrices:
+            one.add_to(matrix, K)
+        for _ in range(2 if sums.runs or sums.length > len(columns) + 1 else 0):
+            matrix = sums.transposed(matrix.reshape(sums.length, -1)).reshape(-1, len(matrix.T)).T
+        return matrix
+
+    def _given_hessian(self, columns: Array, K: int) -> Array:
+        """That of the squared loss serves every strength and every target."""
+        rows = self.problem.given.rows
+        whole, known = len(columns) == rows.d, _GRAMS.setdefault(self.problem.given.design, {})
+        lasting = whole and self.quadratic and self.share == 1
+        if lasting and K in known:
+            return known[K]
+        places = np.full(0 if whole else rows.d, -1.0)
+        if not whole:
+            places[columns] = np.arange(len(columns))
+        rows.width, matrix = len(columns), np.empty(((len(columns) + 1) * K,) * 2)
+        rows.gather(places, matrix.ravel())
+        completion()(matrix, K, self.quadratic)
+        return known.setdefault(K, matrix) if lasting else matrix
+
+
+def _differences(direction: Array) -> Array:
+    """What all classes share changes no probability, and must not pass for a move."""
+    centred = direction - direction.mean(axis=1, keepdims=True)
+    return centred * (abs(centred) > _ROUNDING * abs(direction))
