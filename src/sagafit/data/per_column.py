@@ -8,10 +8,16 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from sagafit.data.encoding import Encoding
 from sagafit.jit import Array
 from sagafit.penalties.matrix import checked
+
+BY_COLUMN = (
+    *("penalty_factor", "lower_bounds", "upper_bounds"),
+    *("feature_groups", "l2_matrix", "monotone"),
+)
 
 
 @dataclass
@@ -63,7 +69,7 @@ class Layout:
 
     def matrices(self, setting: Any) -> list[tuple[Array, Any]]:
         """From `l2_matrix`: some coefficients, and their checked matrix or diagonal."""
-        if not isinstance(setting, Mapping) or hasattr(setting, "tocsr"):
+        if not _is_mapping(setting) or hasattr(setting, "iloc"):
             return [_matrix("l2_matrix", np.arange(self.width), setting)]
         found = [
             _matrix(f"l2_matrix[{key!r}]", self._in_order("l2_matrix", key), Q)
@@ -206,4 +212,4 @@ def _is_group(entry: Any) -> bool:
 
 def _is_mapping(setting: Any) -> bool:
     """A pandas Series counts, so that its index is not ignored."""
-    return isinstance(setting, Mapping) or hasattr(setting, "iloc")
+    return (isinstance(setting, Mapping) or hasattr(setting, "iloc")) and not issparse(setting)
