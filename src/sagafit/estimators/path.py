@@ -34,6 +34,7 @@ def path(
     offset: Any = None,
     *,
     Cs: Any = None,
+    strata: Any = None,
     relax: Any = False,
     checkpoint: Any = None,
 ) -> Path:
@@ -50,6 +51,7 @@ def path(
         sample_weight: As for `fit`.
         offset: As for `fit`.
         Cs: The strengths as values of `C`, for a model that has it.
+        strata: As for `CoxRegressor.fit`.
         relax: Whether to refit the columns of each fit under gamma times its penalty, for the
             gammas 1, 0.75, 0.5, 0.25 and 0. Or the gammas to use. See `Path.relaxed`.
         checkpoint: A path or a `Checkpoint`, to save the finished fits to and resume from.
@@ -61,6 +63,7 @@ def path(
     check_value("path", "eps", eps, RULES["eps"])
     check_value("path", "relax", relax, either(RULES["refit"], RATIOS))
     objective, options = model._checked()
+    X, y = model._outcome(X, y, strata)
     gammas = gammas_of(relax, [objective.l1_ratio])
     if Cs is not None and objective.term != "C":
         raise ValueError(f"{type(model).__name__} has no C, so pass alphas.")
