@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sagafit.glm.certificate.basis import Basis
-from sagafit.glm.constants import LARGEST_MATRIX, MOST_REFINED, TRUSTED, WELL_CONDITIONED
+from sagafit.glm.constants import LARGEST_MATRIX, MOST_REFINED, SMALL, TRUSTED, WELL_CONDITIONED
 from sagafit.glm.gram import hessian
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import (
@@ -112,7 +112,8 @@ class Corrector:
         dropped = 0.0  # the loss of the rows that have lost their slopes too
         for attempt in range(3):
             basis = self._basis(entries, ridge, proof.exact and not attempt)
-            if len(basis.doubtful) > MOST_REFINED:  # those with a penalty can do without
+            most = max(MOST_REFINED, SMALL / (rows.cost + len(entries) ** 2))
+            if len(basis.doubtful) > most:  # those with a penalty can do without
                 basis.ignore(~binding.unpenalised)
             hard = len(basis.doubtful) or (least_squares and basis.condition > WELL_CONDITIONED)
             if hard or attempt:
