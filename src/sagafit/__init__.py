@@ -11,6 +11,7 @@ if TYPE_CHECKING:  # for editors
     from sagafit.distributed.dask import Dask
     from sagafit.estimators.certify import certify
     from sagafit.estimators.classifiers import GLMClassifier, LinearSVC, LogisticRegression
+    from sagafit.estimators.cox import CoxRegressor, CoxRegressorCV
     from sagafit.estimators.files import load
     from sagafit.estimators.glm import (
         GammaRegressor,
@@ -56,6 +57,7 @@ _HOMES = {
     "finite_sum.threads": ["Threads"],
     "estimators.certify": ["certify"],
     "estimators.classifiers": ["GLMClassifier", "LinearSVC", "LogisticRegression"],
+    "estimators.cox": ["CoxRegressor", "CoxRegressorCV"],
     "estimators.files": ["load"],
     "estimators.glm": ["GammaRegressor", "GLMRegressor", "PoissonRegressor", "TweedieRegressor"],
     "estimators.least_squares": ["ElasticNet", "Lasso", "LinearRegression", "Ridge"],

@@ -84,6 +84,10 @@ class Design:
         z += x[-1]
         return z
 
+    def mean(self, terms: Array) -> float:
+        """Of a number for each row. A row without weight may overflow."""
+        return float(self.weights @ np.where(self.weights > 0, terms.ravel(), 0.0))
+
     def centred(self, gradient: Array) -> Array:
         """About what a gradient becomes once the intercept has adjusted."""
         centred = gradient - self.table[CENTRE, :, None] * gradient[-1]

@@ -57,7 +57,7 @@ class LocalRows(Rows):
         if self.task == GRAM:
             loop, cost = gram(), gram_cost(self, self.width, self.only, self.share)
             if self.share < 1 and not len(self.leverage):
-                self.leverage = self._leverage()
+                self.leverage = self.leverages()
 
         def part(start: int, stop: int) -> tuple[Array, Array]:
             own, sums = np.empty(len(out)) if start else out, np.zeros(len(self.sums))
@@ -72,7 +72,7 @@ class LocalRows(Rows):
             sums += more
         return sums
 
-    def _leverage(self) -> Array:
+    def leverages(self) -> Array:
         """How unusual each row is. A sample needs the rows with rare or extreme entries."""
         centre, spread, shift = self.columns[[CENTRE, SPREAD, SHIFT], :-1]
         scales = 1 / (spread**2 + (centre - shift) ** 2 + 1e-300)

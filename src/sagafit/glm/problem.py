@@ -64,12 +64,23 @@ class Problem:
 
         If that is an envelope, its step times the present slopes at x can join the offsets.
         """
-        offset = self.given_offset
-        if x is not None:
-            slopes = self.loss.terms(self.predictions(x), self.y).slope
-            slopes = np.where(self.design.weights[:, None] > 0, loss.step * slopes, 0.0)
-            offset = offset + slopes if len(offset) else slopes
-        return self._but(loss=loss, offset=offset, _known={})
+        if x is None:
+            return self._but(loss=loss, offset=self.given_offset, _known={})
+        return self.shifted(loss, self.loss.terms(self.predictions(x), self.y).slope)
+
+    def shifted(self, envelope: Any, slopes: Array) -> Self:
+        """`with_loss`, for slopes that are at hand."""
+        shifts = np.where(self.design.weights[:, None] > 0, envelope.step * slopes, 0.0)
+        offset = self.given_offset + shifts if len(self.given_offset) else shifts
+        return self._but(loss=envelope, offset=offset, _known={})
+
+    def on_rows(self, kept: Array) -> Self:
+        """A copy of some rows, which keep their weights."""
+        whole = self.design
+        matrix, weights = whole.matrix.on_rows(kept), whole.weights[kept]
+        design = Design(matrix, weights, whole.fit_intercept, whole.table, whole.n)
+        offset = self.offset[kept] if self.has_offset else self.offset
+        return self._but(design=design, y=self.y[kept], offset=offset, n=len(kept), _known={})
 
     def columns(self, kept: Array) -> Self:
         """The problem in which all other coefficients are zero."""
@@ -201,6 +212,10 @@ class Problem:
         size = rows.magnitude * float((rows.columns[LENGTH] @ abs(x)).max())
         return Point(x, gradient, objective, 8 * EPSILON * (objective + size * (not rows.precise)))
 
+    def loss_at(self, x: Array) -> float:
+        """Without a gradient."""
+        return self.total(_loss_at, x)
+
     def predictions(self, x: Array) -> Array:
         z = self.design.predict(x)
         return z + self.offset if self.has_offset else z
@@ -222,6 +237,10 @@ def _digest(*arrays: Array) -> str:
 
 def _largest_curvature(part: Problem) -> float:
     return float(part.rows.curvatures.max())
+
+
+def _loss_at(rows: Problem, x: Array) -> float:
+    return rows.design.mean(rows.loss.terms(rows.predictions(x), rows.y).value)
 
 
 def _pooled(rows: Problem) -> tuple[Any, ...]:

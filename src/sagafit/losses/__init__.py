@@ -2,6 +2,7 @@
 
 from sagafit.losses.base import Loss, ScalarLoss
 from sagafit.losses.cloglog import CLogLog
+from sagafit.losses.cox import Cox
 from sagafit.losses.epsilon_insensitive import EpsilonInsensitive, SquaredEpsilonInsensitive
 from sagafit.losses.gamma import Gamma
 from sagafit.losses.hinge import Hinge
@@ -21,6 +22,7 @@ from sagafit.losses.tweedie import Tweedie
 LOSSES: dict[str, type[Loss]] = {
     "binomial": Binomial,
     "cloglog": CLogLog,
+    "cox": Cox,
     "epsilon_insensitive": EpsilonInsensitive,
     "estimated_negative_binomial": EstimatedNegativeBinomial,
     "gamma": Gamma,
@@ -44,6 +46,7 @@ __all__ = [
     "LOSSES",
     "Binomial",
     "CLogLog",
+    "Cox",
     "EpsilonInsensitive",
     "EstimatedNegativeBinomial",
     "Gamma",

@@ -4,6 +4,7 @@ A loss's `smoothed(z, y, step)` gives the envelope's slope u and curvature. The 
 """
 
 import functools
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,10 @@ class PiecewiseLinear(ScalarLoss):
     @staticmethod
     def curvature(z: float, y: float, *more: float) -> float:
         return 0.0
+
+    @abstractmethod
+    def kinks(self, y: Array) -> tuple[Array, Any, Any]:
+        """Where each kink is, and its slopes on either side: a row for each. Their costs add up."""
 
 
 @exact

@@ -2,6 +2,9 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from sagafit.jit import Array, exact
 from sagafit.losses.base import Robust, ScalarLoss
@@ -41,6 +44,12 @@ class EpsilonInsensitive(PiecewiseLinear, Robust, _Insensitive):
     def smoothed(z: float, y: float, step: float, epsilon: float) -> tuple[float, float]:
         slope, curvature = ramp(_beyond(z, y, epsilon), step, -1.0, 1.0)
         return slope, 0.0 if abs(z - y) < epsilon else curvature
+
+    def kinks(self, y: Array) -> tuple[Array, Any, Any]:
+        if not self.epsilon:
+            return y[None], -1.0, 1.0
+        sides = np.array([[-1.0], [1.0]])
+        return y + self.epsilon * sides, np.minimum(sides, 0), np.maximum(sides, 0)
 
 
 @dataclass(frozen=True)

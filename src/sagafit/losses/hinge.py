@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from sagafit.jit import Array
 from sagafit.losses.base import Binary
 from sagafit.losses.envelope import PiecewiseLinear, ramp
 
@@ -21,3 +22,6 @@ class Hinge(PiecewiseLinear, Binary):
     @staticmethod
     def smoothed(z: float, y: float, step: float) -> tuple[float, float]:
         return ramp(z - (2.0 * y - 1.0), step, -y, 1.0 - y)
+
+    def kinks(self, y: Array) -> tuple[Array, Array, Array]:
+        return 2.0 * y[None] - 1.0, -y, 1.0 - y

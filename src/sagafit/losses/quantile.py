@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from sagafit.jit import Array
 from sagafit.losses.base import Robust
 from sagafit.losses.envelope import PiecewiseLinear, ramp
 
@@ -31,3 +32,6 @@ class Quantile(PiecewiseLinear, Robust):
     @staticmethod
     def smoothed(z: float, y: float, step: float, quantile: float) -> tuple[float, float]:
         return ramp(z - y, step, -quantile, 1.0 - quantile)
+
+    def kinks(self, y: Array) -> tuple[Array, float, float]:
+        return y[None], -self.quantile, 1.0 - self.quantile

@@ -72,6 +72,10 @@ class Matrix(Struct):
         """A copy of some columns, given in rising order. They store at most so many entries."""
         raise NotImplementedError
 
+    def on_rows(self, kept: Array) -> Self:
+        """A copy of some rows."""
+        raise NotImplementedError
+
     @property
     def row_nonzeros(self) -> float:
         """About how many entries of a row are not zero."""

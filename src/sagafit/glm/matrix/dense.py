@@ -41,6 +41,9 @@ class Dense(Matrix):
         X = self.arrays
         return type(self)(X.take(kept, axis=1) if self._by_rows else X[:, kept], self.pool)
 
+    def on_rows(self, kept: Array) -> Self:
+        return type(self)(self.arrays[kept], self.pool)
+
     def row_products(self, centre: Array, scales: Array) -> Array:
         """The inner products of the rows (x − centre)·scale."""
         X, (n, d) = self.arrays, self.shape

@@ -61,6 +61,13 @@ class Sparse(Matrix):
             loop(self.arrays, start, stop, renamed, len(kept), parts)
         return type(self)(parts, (n, len(kept)), self.pool)
 
+    def on_rows(self, kept: Array) -> Self:
+        values, columns, starts = self.arrays
+        firsts, lasts = starts[kept].astype(np.intp), starts[kept + 1].astype(np.intp)
+        ends = np.append(0, (lasts - firsts).cumsum())
+        places = np.repeat(firsts - ends[:-1], lasts - firsts) + np.arange(ends[-1])
+        return type(self)((values[places], columns[places], ends), (len(kept), self.d), self.pool)
+
     def by_columns(self) -> Parts:
         """A copy in CSC form: float64 values, their rows, and where each column starts."""
         out = (

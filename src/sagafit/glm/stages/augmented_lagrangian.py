@@ -5,6 +5,7 @@ slopes u become the next multipliers. Less step·m²/2, that envelope is nowhere
 the stage's own gap, plus the distance between the two at x, is a gap of the problem with kinks.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -13,6 +14,7 @@ import numpy as np
 from sagafit.glm import constants as limits
 from sagafit.glm.matrix.precise import precise_times
 from sagafit.glm.problem import Problem
+from sagafit.glm.stages import multipliers
 from sagafit.glm.stages.loop import Inner, Stage
 from sagafit.jit import EPSILON, Array
 from sagafit.losses.envelope import Envelope
@@ -26,7 +28,20 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
     step = unit = natural_step(value, squares, job.cap)
     smooth = problem.with_loss(Envelope(loss, step))
     size, accuracy, least, idle = job.cap, limits.FIRST_ACCURACY, math.inf, 0
-    while True:
+    method, when = multipliers.choose(problem, job)
+    for count in itertools.count():
+        if count == when and method and (found := method(problem, x, unit, job)):
+            x, step = found[0], limits.HANDED_STEP * unit
+            smooth, accuracy = (
+                problem.shifted(Envelope(loss, step), found[1][:, None]),
+                job.tol / 10,
+            )
+            stage = _proved(
+                smooth, x, min(problem.loss_at(x) + penalty.value(x), size), False, inner
+            )
+            yield stage
+            x, step = stage.x, step / 100
+            smooth = smooth.with_loss(Envelope(loss, step), x)
         x = inner.solve(smooth, x, accuracy, size, False).whole()
         value, squares, distance, largest = _measure(smooth, x, False)
         size = min(value + penalty.value(x), job.cap)
@@ -59,7 +74,7 @@ def rounded_off(problem: Problem) -> Problem:
 
 def _proved(smooth: Problem, x: Array, size: float, last: bool, inner: Inner) -> Stage:
     job, loss = inner.job, smooth.loss.loss
-    fits = inner.solve(smooth, x, job.tol / 2, size or job.cap, True)
+    fits = inner.solve(smooth, x, job.tol / 4, size or job.cap, True)
     x, status = fits.whole(), fits.statuses[0]
     value, _, distance, _ = _measure(smooth, x, True)
     if status is Status.STATIONARY:
@@ -78,9 +93,8 @@ def _measure(smooth: Problem, x: Array, precise: bool) -> tuple[float, ...]:
 
 def _sums(part: Problem, x: Array) -> tuple[float, float]:
     """Of the loss, and of its squared slopes."""
-    weights = part.design.weights
     value, slope, _ = part.loss.terms(part.predictions(x), part.y)
-    return _mean(weights, value), _mean(weights, slope[:, 0] ** 2)
+    return part.design.mean(value), part.design.mean(slope**2)
 
 
 def _compare(part: Problem, x: Array, precise: bool) -> tuple[float, ...]:
@@ -101,21 +115,16 @@ def _compare(part: Problem, x: Array, precise: bool) -> tuple[float, ...]:
         move = envelope.step * u - (shifted - given)
         own = move * (excess + move * (0.5 / envelope.step))
         distances = np.maximum(distances, own + 2 * error * abs(excess) if precise else own)
-    sums = (_mean(weights, terms.ravel()) for terms in (value, slope**2, distances))
+    sums = (part.design.mean(terms) for terms in (value, slope**2, distances))
     return *sums, float(abs(move).max(initial=0.0, where=weights[:, None] > 0))
 
 
 def _floor(part: Problem, x: Array) -> float:
     """What rounding the predictions can cost a perfect fit, unless they have lost their digits."""
-    loss, y, weights = part.loss.loss, part.y, part.design.weights
+    loss, y = part.loss.loss, part.y
     z, sizes = precise_times(part.design.matrix, x)
     if len(part.given_offset):
         z, sizes = z + part.given_offset, sizes + abs(part.given_offset)
     error = np.minimum(4 * EPSILON * sizes, 1e-12 * (abs(y).mean() + abs(y[:, None])))
     rise = loss.terms(z + error, y).slope - loss.terms(z - error, y).slope
-    return _mean(weights, (rise * error).ravel())
-
-
-def _mean(weights: Array, terms: Array) -> float:
-    """A row without weight may overflow."""
-    return float(weights @ np.where(weights > 0, terms, 0.0))
+    return part.design.mean(rise * error)

@@ -24,7 +24,7 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
     low, high = np.log(loss.limits(problem.total(_mean_size)))
     here = _best(problem, x, 0.0, low, high, limits.FIRST_PARAMETER_STEPS)
     current = problem.with_loss(loss.at(math.exp(here)))
-    yield Stage(x, current.loss, current.total(_value, x))
+    yield Stage(x, current.loss, current.loss_at(x))
     accuracy, before, least, idle = limits.FIRST_ACCURACY, None, math.inf, 0
     while True:
         fits = inner.solve(current, x, accuracy, job.cap, False)
@@ -76,7 +76,7 @@ def _proved(problem: Problem, x: Array, last: bool, smallest: bool, inner: Inner
         return Stage(
             fits.whole(), loss, value, gap, fits.statuses[0], fits.cause, fits.stationarity
         )
-    size = min(problem.total(_value, x) + problem.penalty.value(x), job.cap)
+    size = min(problem.loss_at(x) + problem.penalty.value(x), job.cap)
     goal = job.tol * size
     found = _slopes(problem, x, min(goal / 2, goal**2 / (200 * loss.scale)), inner)
     fits, falls, rises = found
@@ -114,13 +114,6 @@ def _slopes(problem: Problem, x: Array, goal: float, inner: Inner) -> tuple[Any,
 
 def _derivatives(part: Problem, x: Array, loss: Any) -> Array:
     return loss.derivatives(part.predictions(x)[:, 0], part.y, part.design.weights)
-
-
-def _value(part: Problem, x: Array) -> float:
-    weights = part.design.weights
-    return float(
-        weights @ np.where(weights > 0, part.loss.terms(part.predictions(x), part.y)[0], 0)
-    )
 
 
 def _mean_size(part: Problem) -> float:

@@ -1,0 +1,99 @@
+"""Quicker ways than the augmented Lagrangian's own to a solution and its multipliers, in memory."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sagafit.glm import constants as limits
+from sagafit.glm.descent import Job
+from sagafit.glm.plan import is_sparse
+from sagafit.glm.problem import Problem
+from sagafit.glm.solvers.quadratic import matrix_cost
+from sagafit.glm.solvers.row_space import RowSpace
+from sagafit.glm.stages import dual_ascent, interior_point
+from sagafit.jit import Array
+from sagafit.losses.envelope import PiecewiseLinear
+from sagafit.penalties.terms import L2
+
+Found = tuple[Array, Array] | None
+Method = Callable[[Problem, Array, float, Job], Found]
+
+
+def choose(problem: Problem, job: Job) -> tuple[Method | None, int]:
+    """The method, if any suits, and how many stages it wants before it."""
+    if not problem.local or job.solver != "auto":
+        return None, -1
+    penalty, n, size = problem.penalty, problem.n, problem.shape[0]
+    linear = isinstance(problem.loss, PiecewiseLinear)
+    if linear and RowSpace.suits(problem) and penalty.has_l2:
+        return _in_row_space, 0
+    small = size <= limits.FEW_COLUMNS
+    costly = not small and matrix_cost(problem.rows, False, 0.0) > 3 * problem.rows.cost + 2e6
+    if costly and (is_sparse(problem) or size > limits.LARGEST_MATRIX):
+        if penalty.has_l2 and not len(penalty.ends) and penalty.term(L2).all():
+            return _by_dual_ascent, 0
+    if not linear or size > limits.LARGEST_MATRIX or (penalty.selects and size > 3 * n + 100):
+        return None, -1
+    if 3 * _first_rows(problem) < n and problem.rows.cost > limits.SHARED:
+        return _near_the_kinks, 3
+    return _on_all_rows, 0
+
+
+def _by_dual_ascent(problem: Problem, x: Array, unit: float, job: Job) -> Found:
+    return dual_ascent.solve(problem, unit, 0.7 * job.tol, job.cap, job.ledger)
+
+
+def _in_row_space(problem: Problem, x: Array, unit: float, job: Job) -> Found:
+    space = RowSpace(problem)
+    found = _on_all_rows(space.reduced, space.projected(x), unit, job)
+    return found and (space.lifted(found[0]), found[1])
+
+
+def _on_all_rows(problem: Problem, x: Array, unit: float, job: Job) -> Found:
+    return _on_some_rows(problem, x, problem.design.weights > 0, job)
+
+
+def _first_rows(problem: Problem) -> int:
+    return max(problem.n // limits.NEAR_SHARE, limits.NEAR_ROWS * problem.shape[0], 300)
+
+
+def _near_the_kinks(problem: Problem, x: Array, unit: float, job: Job) -> Found:
+    """Other rows keep their slopes, unless they cross a kink (Portnoy and Koenker 1997)."""
+    loss: Any = problem.loss
+    z, weighted = problem.predictions(x), problem.design.weights > 0
+    distances = abs(z[:, 0] - loss.kinks(problem.y)[0]).min(axis=0)
+    distances /= np.sqrt(problem.rows.leverages())
+    slopes, count = loss.terms(z, problem.y).slope, _first_rows(problem)
+    near = np.zeros(problem.n, bool)
+    while 2 * count < problem.n:
+        near |= weighted & (distances <= np.partition(distances, count)[count])
+        for _ in range(3):
+            if not (found := _on_some_rows(problem, x, near, job, slopes)):
+                break
+            crossed = loss.terms(problem.predictions(found[0]), problem.y).slope != slopes
+            crossed = crossed[:, 0] & weighted & ~near
+            if not crossed.any():
+                return found
+            if crossed.sum() > count:
+                break
+            near |= crossed
+        count *= 2
+    return _on_all_rows(problem, x, unit, job)
+
+
+def _on_some_rows(
+    problem: Problem, x: Array, kept: Array, job: Job, slopes: Array | None = None
+) -> Found:
+    """The other rows are taken to have these slopes."""
+    linear, rest, multipliers = np.zeros(x.shape), 0.0, np.zeros(problem.n)
+    if slopes is not None:
+        weights, multipliers = problem.design.weights * ~kept, slopes[:, 0].copy()
+        linear[:-1] = problem.design.matrix.transposed_times(weights[:, None] * slopes)
+        linear[-1], rest = weights @ slopes, problem.loss_at(x)
+    part = problem if kept.all() else problem.on_rows(np.flatnonzero(kept))
+    found = interior_point.solve(part, x, linear, 1e-3 * job.tol, rest, job.cap, job.ledger)
+    if not found:
+        return None
+    multipliers[kept] = found[1]
+    return found[0], multipliers
