@@ -23,6 +23,31 @@ LOSSES = [
 ]
 
 
+@dataclass(frozen=True)
+class Kinked(losses.ScalarLoss):
+    """A user's own: a kink at the target, and curvature above it."""
+
+    @staticmethod
+    def value(z, y):
+        return abs(z - y) + max(z - y, 0.0) ** 2
+
+    @staticmethod
+    def slope(z, y):
+        return 1.0 + 2 * (z - y) if z > y else -1.0
+
+    @staticmethod
+    def curvature(z, y):
+        return 2.0 if z > y else 0.0
+
+
+KINKED = [losses.Hinge(), losses.Quantile(0.8), losses.EpsilonInsensitive(0.3), Kinked()]
+FURTHER = [
+    losses.ModifiedHuber(),
+    losses.SquaredEpsilonInsensitive(0.3),
+    losses.NegativeBinomial(2),
+]
+
+
 def penalties(d):
     """Keyword arguments of `build_penalty`, by name."""
     column = np.arange(d)
@@ -109,6 +134,22 @@ class Convex:
                 return cp.huber(z - y, loss.delta) / 2
             case "squared_hinge":
                 return cp.square(cp.pos(1 - cp.multiply(2 * y - 1, z)))
+            case "hinge":
+                return cp.pos(1 - cp.multiply(2 * y - 1, z))
+            case "modified_huber":
+                return cp.huber(cp.pos(1 - cp.multiply(2 * y - 1, z)), 2)
+            case "quantile":
+                return cp.maximum(loss.quantile * (y - z), (1 - loss.quantile) * (z - y))
+            case "epsilon_insensitive":
+                return cp.pos(cp.abs(z - y) - loss.epsilon)
+            case "squared_epsilon_insensitive":
+                return cp.square(cp.pos(cp.abs(z - y) - loss.epsilon))
+            case "kinked":
+                return cp.abs(z - y) + cp.square(cp.pos(z - y))
+            case "negative_binomial":
+                size, shifted = y + loss.theta, z - np.log(loss.theta)
+                entropy = xlogy(y, y / size) + xlogy(loss.theta, loss.theta / size)
+                return cp.multiply(size, cp.logistic(shifted)) - cp.multiply(y, shifted) + entropy
         return loss.level * cp.square(cp.pos(y - z)) + (1 - loss.level) * cp.square(cp.pos(z - y))
 
     def penalty(self, w):
@@ -134,6 +175,10 @@ def as_matrix(X, pool=None):
     return Dense(X, pool or ThreadPool(1))
 
 
+_LIKE = dict.fromkeys(("hinge", "modified_huber", "probit", "cloglog"), "logistic")
+_LIKE["negative_binomial"] = "poisson"
+
+
 def make(loss, terms, X, strength=0.01, seed=0):
     rng, (n, d) = np.random.default_rng(seed), X.shape
     z = X @ (rng.normal(size=(d, loss.width)) * (rng.random((d, 1)) < 0.5))
@@ -147,7 +192,7 @@ def make(loss, terms, X, strength=0.01, seed=0):
         "poisson": rng.poisson(mean),
         "gamma": rng.gamma(2, mean),
         "tweedie": rng.poisson(mean) * rng.gamma(2, size=n),
-    }.get(loss.name, z[:, 0] + rng.standard_t(3, n))
+    }.get(_LIKE.get(loss.name, loss.name), z[:, 0] + rng.standard_t(3, n))
     offset = 0.2 * rng.normal(size=z.shape)
     return Convex(X, y.astype(float), weights / weights.sum(), offset, loss, strength, terms)
 

@@ -13,7 +13,11 @@ import scipy.sparse
 
 import sagafit
 
-LOSSES = "squared", "logistic", "poisson", "multinomial", "huber", "gamma", "squared_hinge"
+LOSSES = (
+    *("squared", "logistic", "poisson", "multinomial", "huber", "gamma", "squared_hinge"),
+    *("hinge", "quantile", "epsilon_insensitive", "scaled_huber", "negative_binomial"),
+    *("probit", "cloglog", "modified_huber"),
+)
 
 
 def tidy_case(rng, loss):
@@ -27,6 +31,10 @@ def tidy_case(rng, loss):
     y = {
         "squared": z + rng.normal(size=n),
         "huber": z + rng.standard_t(2, n),
+        "scaled_huber": z + rng.standard_t(2, n),
+        "quantile": np.round(z + rng.standard_t(2, n), rng.integers(3)),
+        "epsilon_insensitive": z + rng.standard_t(2, n),
+        "negative_binomial": rng.poisson(rng.gamma(2, np.exp(z))),
         "poisson": rng.poisson(np.exp(z)),
         "gamma": rng.gamma(2, np.exp(z)),
         "multinomial": np.digitize(z + rng.logistic(size=n), [-0.7, 0.7]),
@@ -39,8 +47,10 @@ def model_of(loss, alpha, l1_ratio, factors, n, **more):
     more |= {"penalty_factor": factors, "l1_ratio": l1_ratio}
     if loss in ("logistic", "multinomial"):
         return sagafit.LogisticRegression(C=1 / (n * alpha), **more)
-    kind = sagafit.GLMClassifier if loss == "squared_hinge" else sagafit.GLMRegressor
-    return kind(loss, alpha=alpha, **more)
+    if loss in ("squared_hinge", "hinge", "probit", "cloglog", "modified_huber"):
+        return sagafit.GLMClassifier(loss, alpha=alpha, **more)
+    loss = sagafit.losses.ScaledHuber() if loss == "scaled_huber" else loss
+    return sagafit.GLMRegressor(loss, alpha=alpha, quantile=0.8, epsilon=0.3, theta=2, **more)
 
 
 def exact_change(rng, free, l1_ratio):
@@ -63,7 +73,7 @@ def in_tidy_columns(model, mix, shift):
     return (exact(mix) @ w).T.astype(float), b.astype(float)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SAGAFIT_CASES", "140"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SAGAFIT_CASES", "150"))))
 def test_the_answer_and_its_gap_survive_exact_changes(seed):
     rng, loss = np.random.default_rng(seed), LOSSES[seed % len(LOSSES)]
     X, y = tidy_case(rng, loss)
@@ -81,6 +91,8 @@ def test_the_answer_and_its_gap_survive_exact_changes(seed):
     model = model_of(loss, alpha, l1_ratio, factors * ~free, len(y)).fit(awkward, y)
     w, b = in_tidy_columns(model, mix, shift)
     tidy.coef_, tidy.intercept_ = w.reshape(tidy.coef_.shape), b.reshape(np.shape(tidy.intercept_))
+    if loss == "scaled_huber":
+        tidy.loss = model._model().objective.loss
     excess = sagafit.certify(tidy, X, y, tol=1.0).objective - best
     assert model.result_.status == "certified"
     assert excess <= model.result_.gap + 1e-14 * best <= 1.01e-6 * best

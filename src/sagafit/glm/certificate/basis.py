@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from sagafit.glm.constants import RESOLVED
-from sagafit.glm.rows import ENERGY, FAILURES, MULTIPLY, Rows
+from sagafit.glm.rows import ENERGY, FAILURES, MULTIPLY, SLOPES, Rows
 from sagafit.jit import Array
 
 
@@ -106,10 +106,17 @@ class Basis:
             direction = direction - self.vectors @ overlap
         return direction, math.inf
 
-    def _overlap(self, rows: Rows, direction: Array) -> tuple[Array, float]:
+    def straight_slopes(self, rows: Rows, direction: Array) -> float:
+        """Σ weight·|slope·change| along a null direction, if the loss has straight parts."""
+        return self._multiply(rows, direction)[1][SLOPES] if rows.straightens else 0.0
+
+    def _multiply(self, rows: Rows, direction: Array) -> tuple[Array, Array]:
         whole = np.zeros((rows.d + 1) * rows.K)
         whole[self.entries] = direction
-        product, sums = rows.run(MULTIPLY, whole)
+        return rows.run(MULTIPLY, whole)
+
+    def _overlap(self, rows: Rows, direction: Array) -> tuple[Array, float]:
+        product, sums = self._multiply(rows, direction)
         energy = sums[ENERGY] * (sums[FAILURES] > 0) + self.ridge @ direction**2
         return (product[self.entries] + self.ridge * direction) @ self.vectors, float(energy)
 

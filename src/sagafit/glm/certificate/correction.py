@@ -137,7 +137,7 @@ class Corrector:
                 # Along a null direction those rows may yet be shown to fall for ever.
                 if not (dropped and basis.null and self.problem.loss.no_optimum):
                     self._finish(proof, binding, basis, corrected, sums)
-                proof.kept, proof.dropped = True, dropped
+                proof.kept, proof.dropped = True, proof.dropped + dropped
                 if least_squares:
                     self._polish(proof, basis)
                 return
@@ -173,8 +173,13 @@ class Corrector:
         leftover, noise = gradient[entries] - aims, errors + EPSILON * abs(slopes)
         for direction in basis.null:  # it moves no row but by rounding, so it must not gain more
             rounding = 16 * EPSILON / math.sqrt(rows.n) * rows.magnitude * basis.sizes
-            if abs(leftover @ direction) > (noise + rounding) @ abs(direction):
-                return
+            gain = abs(leftover @ direction)
+            if gain > (noise + rounding) @ abs(direction):
+                sums, tilt = sums.copy(), gain / (basis.straight_slopes(rows, direction) + 1e-300)
+                if not tilt < 1e-12:
+                    return
+                # Weights that differ by about this share would balance the straight rows.
+                proof.dropped += 10 * len(basis.doubtful) * (tilt + EPSILON) * self.point.loss
         rests = abs(leftover @ basis.vectors) + noise @ abs(basis.vectors)
         rests *= 1.5 if basis.refined else 1.01  # the basis is not exactly orthonormal
         rest = math.hypot(*rests)

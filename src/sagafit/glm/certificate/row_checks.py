@@ -3,7 +3,7 @@
 import math
 
 from sagafit.glm.constants import NEGLIGIBLE, TRUSTED
-from sagafit.glm.rows import ENERGY, FAILURES, LOSS, Rows, loss_terms
+from sagafit.glm.rows import ENERGY, FAILURES, LOSS, SLOPES, Rows, loss_terms
 from sagafit.jit import EPSILON, inline, routine
 from sagafit.jit.blas import add, dot, fill
 from sagafit.jit.intrinsics import at
@@ -21,6 +21,8 @@ def count_moved(
         for m in range(row, row + K):
             moves |= curvatures[m] > 0 and not abs(change[m]) <= limit
         sums[FAILURES] += moves
+        if abs(change[row]) > limit:
+            sums[SLOPES] += rows.weights[first + i] * abs(rows.slopes[first + i, 0] * change[row])
         sums[ENERGY] += rows.weights[first + i] * dot(K, at(u, row), at(change, row))
 
 

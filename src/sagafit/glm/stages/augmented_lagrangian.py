@@ -12,6 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sagafit.glm import constants as limits
+from sagafit.glm.descent import Job
 from sagafit.glm.matrix.precise import precise_times
 from sagafit.glm.problem import Problem
 from sagafit.glm.stages import multipliers
@@ -25,65 +26,71 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
     loss, job, penalty = problem.loss, inner.job, problem.penalty
     value, squares = problem.total(_sums, x)
     yield Stage(x, loss, value)
-    step = unit = natural_step(value, squares, job.cap)
-    smooth = problem.with_loss(Envelope(loss, step))
-    size, accuracy, least, idle = job.cap, limits.FIRST_ACCURACY, math.inf, 0
-    method, when = multipliers.choose(problem, job)
+    size = min(value + penalty.value(x), job.cap)
+    step = unit = natural_step(size, squares, 1.0)
+    smooth, (method, when) = (
+        problem.with_loss(Envelope(loss, step)),
+        multipliers.choose(problem, job),
+    )
+    accuracy, least, idle = limits.FIRST_ACCURACY, math.inf, 0
     for count in itertools.count():
         if count == when and method and (found := method(problem, x, unit, job)):
-            x, step = found[0], limits.HANDED_STEP * unit
-            smooth, accuracy = (
-                problem.shifted(Envelope(loss, step), found[1][:, None]),
-                job.tol / 10,
-            )
-            stage = _proved(
-                smooth, x, min(problem.loss_at(x) + penalty.value(x), size), False, inner
-            )
-            yield stage
-            x, step = stage.x, step / 100
+            (x, slopes, step), accuracy = found, job.tol / 10
+            smooth = problem.shifted(Envelope(loss, step), slopes[:, None])
+            size = min(problem.loss_at(x) + penalty.value(x), job.cap)
+            yield (stage := _proved(smooth, x, size, False, inner))
+            x, step = stage.x, step / limits.SHARPENING
             smooth = smooth.with_loss(Envelope(loss, step), x)
-        x = inner.solve(smooth, x, accuracy, size, False).whole()
+        x = inner.solve(smooth, x, accuracy, size or job.cap, False).whole()
         value, squares, distance, largest = _measure(smooth, x, False)
         size = min(value + penalty.value(x), job.cap)
-        unit = min(unit, natural_step(value, squares, job.cap))
-        goal, before = max(job.tol - 8 * EPSILON, 0.0) * size, least
+        unit, before = min(unit, natural_step(size, squares, unit)), least
         least, idle = (distance, 0) if distance < 0.8 * least else (least, idle + 1)
-        last = idle >= limits.IDLE_STAGES or value <= 1e-12 * job.cap < math.inf
+        last, stage = idle >= limits.IDLE_STAGES, Stage(x, loss, value)
         settled = largest <= limits.SETTLED * math.sqrt(job.tol) * unit or idle > 1
-        stage = Stage(x, loss, value)
-        if last or (distance <= goal / 2 and settled):
-            stage = _proved(smooth, x, size, idle >= limits.IDLE_STAGES, inner)
+        if last or _is_tiny(size, job) or (distance <= job.tol * size / 2 and settled):
+            stage = _proved(smooth, x, size, last, inner)
         yield stage
-        x = stage.x
         accuracy = min(max(limits.STAGE_ACCURACY * distance / (size or 1), job.tol / 10), accuracy)
-        if distance > before / limits.GOOD_STAGE or before == math.inf:
+        lags = distance > before / limits.GOOD_STAGE or before == math.inf
+        if lags and distance > job.tol * size / 100:
             step = max(min(step, unit) / limits.SHARPENING, limits.SHARPEST * unit)
+        x = stage.x
         smooth = smooth.with_loss(Envelope(loss, step), x)
 
 
-def natural_step(value: float, squares: float, cap: float) -> float:
+def natural_step(objective: float, squares: float, otherwise: float) -> float:
     """The one that rounds a kink off over a typical residual."""
-    return min(value, cap) / squares if value > 0 and squares > 0 else 1.0
+    return objective / squares if objective > 0 and squares > 0 else otherwise
 
 
 def rounded_off(problem: Problem) -> Problem:
     """A smooth problem whose null model has nearly the slopes of this one's."""
-    step = natural_step(*problem.total(_sums, problem.null_model), math.inf)
+    step = natural_step(*problem.total(_sums, problem.null_model), 1.0)
     return problem.with_loss(Envelope(problem.loss, 1e-4 * step))
 
 
 def _proved(smooth: Problem, x: Array, size: float, last: bool, inner: Inner) -> Stage:
     job, loss = inner.job, smooth.loss.loss
+    if _is_tiny(size, job):
+        value, floor = _measure(smooth, x, True)[0], smooth.total(_floor, x)
+        if (objective := value + smooth.penalty.value(x)) <= floor:
+            return Stage(x, loss, value, objective + floor, Status.CERTIFIED)
     fits = inner.solve(smooth, x, job.tol / 4, size or job.cap, True)
     x, status = fits.whole(), fits.statuses[0]
     value, _, distance, _ = _measure(smooth, x, True)
     if status is Status.STATIONARY:
         return Stage(x, loss, value, None, status, fits.cause, fits.stationarity)
-    objective = value + smooth.penalty.value(x)
-    floor, size = smooth.total(_floor, x), min(objective, job.cap)
-    gap = float(np.fmin(distance + fits.gaps[0], objective + floor)) + 8 * EPSILON * size
-    certified = gap <= job.tol * size or objective <= floor
-    return Stage(x, loss, value, gap, Status.CERTIFIED if certified else last and Status.STALLED)
+    size = min(value + smooth.penalty.value(x), job.cap)
+    gap = distance + float(fits.gaps[0]) + 8 * EPSILON * size
+    if gap <= job.tol * size:
+        return Stage(x, loss, value, gap, Status.CERTIFIED)
+    return Stage(x, loss, value, gap, Status.STALLED if last else None)
+
+
+def _is_tiny(size: float, job: Job) -> bool:
+    """Whether the fit may be perfect."""
+    return size <= 1e-9 * job.cap
 
 
 def _measure(smooth: Problem, x: Array, precise: bool) -> tuple[float, ...]:

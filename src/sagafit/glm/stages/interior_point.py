@@ -32,8 +32,8 @@ _SECOND_DOWN, _MOVE, _UP, _DOWN, _LEFT, _HELD = range(8, 14)
 
 def solve(
     problem: Problem, x: Array, linear: Array, tol: float, rest: float, cap: float, ledger: Ledger
-) -> tuple[Array, Array] | None:
-    """x and the rows' multipliers, unless it fails.
+) -> tuple[Array, Array, float] | None:
+    """x, the rows' multipliers and about the objective, unless it fails.
 
     `linear`·x joins the objective. `tol` is relative to that objective plus `rest`, up to `cap`.
     """
@@ -43,9 +43,9 @@ def solve(
     state[_RESIDUAL], state[_LEFT] = problem.predictions(x)[:, 0] - centres, left
     state[_TO_LEFT] = right - left
     numbers = Quadratic(problem), problem.rows, problem.penalty, state.reshape(_HELD, -1)
-    steps = _steps()(*numbers, x.ravel(), linear.ravel(), tol, rest, cap)
-    ledger.record("interior_point", abs(steps), 2 * abs(steps) * problem.n)
-    return (x, (left + state[_TO_LEFT]).sum(axis=0)) if steps > 0 else None
+    steps, objective = _steps()(*numbers, x.ravel(), linear.ravel(), tol, rest, cap)
+    ledger.record("interior_point", steps, 2 * steps * problem.n)
+    return (x, (left + state[_TO_LEFT]).sum(axis=0), objective) if objective > 0 else None
 
 
 @kernel
@@ -60,15 +60,16 @@ def _steps() -> Any:
         tol: float,
         rest: float,
         cap: float,
-    ) -> int:
-        """Returns the count of steps, or minus it if they fail."""
+    ) -> tuple[int, float]:
+        """Returns the count of steps, and the objective, or 0 if they fail."""
         n, size, count = rows.n, len(x), state.shape[1]
         room = np.empty(3 * size + n + rows.matrix.buffer + 1)
         gradient, end, step, z = flat(room), at(room, size), at(room, 2 * size), at(room, 3 * size)
         total, found, short = count // n * add(n, rows.weights), False, 0
         product = first = min(_sizes(state, rows, _TO_LEFT) / total, 10 * cap) / _START + 1e-300
         _centre(state, product)
-        for taken in range(1, _MOST_STEPS):
+        taken, objective = 0, 0.0
+        while taken < _MOST_STEPS and short < 6 and product < math.inf and not found:
             _curvatures(state, rows)
             quadratic.rebuild(model, rows, 1.0)
             target = length = 0.0
@@ -95,10 +96,9 @@ def _steps() -> Any:
             found = 2 * total * product <= tol * min(objective, cap) or product < 1e-17 * first
             if found and length > 0.5:  # only the end of a step has the penalty's exact zeros
                 copy(size, end, flat(x))
-            if found or short > 5 or not product < math.inf:
-                break
+            taken += 1
         keep(room)
-        return taken if found else -taken
+        return taken, max(min(objective, cap), 1e-6 * first) if found else 0.0
 
     return loop
 

@@ -16,7 +16,7 @@ from sagafit.jit import Array
 from sagafit.losses.envelope import PiecewiseLinear
 from sagafit.penalties.terms import L2
 
-Found = tuple[Array, Array] | None
+Found = tuple[Array, Array, float] | None  # x, the multipliers, and the step to prove them with
 Method = Callable[[Problem, Array, float, Job], Found]
 
 
@@ -30,9 +30,9 @@ def choose(problem: Problem, job: Job) -> tuple[Method | None, int]:
         return _in_row_space, 0
     small = size <= limits.FEW_COLUMNS
     costly = not small and matrix_cost(problem.rows, False, 0.0) > 3 * problem.rows.cost + 2e6
-    if costly and (is_sparse(problem) or size > limits.LARGEST_MATRIX):
-        if penalty.has_l2 and not len(penalty.ends) and penalty.term(L2).all():
-            return _by_dual_ascent, 0
+    strong = costly and penalty.has_l2 and not len(penalty.ends) and penalty.term(L2).all()
+    if strong and (is_sparse(problem) or size > limits.LARGEST_MATRIX):
+        return _by_dual_ascent, 0
     if not linear or size > limits.LARGEST_MATRIX or (penalty.selects and size > 3 * n + 100):
         return None, -1
     if 3 * _first_rows(problem) < n and problem.rows.cost > limits.SHARED:
@@ -41,13 +41,13 @@ def choose(problem: Problem, job: Job) -> tuple[Method | None, int]:
 
 
 def _by_dual_ascent(problem: Problem, x: Array, unit: float, job: Job) -> Found:
-    return dual_ascent.solve(problem, unit, 0.7 * job.tol, job.cap, job.ledger)
+    return *dual_ascent.solve(problem, unit, 0.7 * job.tol, job.cap, job.ledger), unit
 
 
 def _in_row_space(problem: Problem, x: Array, unit: float, job: Job) -> Found:
     space = RowSpace(problem)
     found = _on_all_rows(space.reduced, space.projected(x), unit, job)
-    return found and (space.lifted(found[0]), found[1])
+    return found and (space.lifted(found[0]), *found[1:])
 
 
 def _on_all_rows(problem: Problem, x: Array, unit: float, job: Job) -> Found:
@@ -92,8 +92,9 @@ def _on_some_rows(
         linear[:-1] = problem.design.matrix.transposed_times(weights[:, None] * slopes)
         linear[-1], rest = weights @ slopes, problem.loss_at(x)
     part = problem if kept.all() else problem.on_rows(np.flatnonzero(kept))
-    found = interior_point.solve(part, x, linear, 1e-3 * job.tol, rest, job.cap, job.ledger)
+    tol = max(1e-3 * job.tol * (1e-3 if problem.rows.cost < limits.CHEAP else 1), 1e-14)
+    found = interior_point.solve(part, x, linear, tol, rest, job.cap, job.ledger)
     if not found:
         return None
     multipliers[kept] = found[1]
-    return found[0], multipliers
+    return found[0], multipliers, limits.HANDED_STEP * found[2]

@@ -26,6 +26,7 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
     current = problem.with_loss(loss.at(math.exp(here)))
     yield Stage(x, current.loss, current.loss_at(x))
     accuracy, before, least, idle = limits.FIRST_ACCURACY, None, math.inf, 0
+    tight = max(job.tol * (1e-3 if current.pass_cost < limits.CHEAP else 0.1), 1e-13)
     while True:
         fits = inner.solve(current, x, accuracy, job.cap, False)
         x = fits.whole()
@@ -33,7 +34,6 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
         least, idle = (abs(move), 0) if abs(move) < 0.8 * least else (least, idle + (least < 1e-3))
         last = idle >= limits.IDLE_STAGES or fits.statuses[0] is Status.NO_OPTIMUM
         stage = Stage(x, current.loss, float(fits.losses[0]))
-        tight = max(job.tol / 10, 1e-13)
         small = loss.convex.estimates and math.exp(here) < 1e-3 * fits.objectives[0]
         if last or (abs(move) <= tight and accuracy <= job.tol) or small:
             stage = _proved(current, x, last or abs(move) <= tight / 100, here <= low, inner)
