@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -20,8 +20,10 @@ from sagafit.runs.plots import plot_validation
 from sagafit.runs.progress import Progress, counter
 from sagafit.selection.paths import follow, grid, strongest_first
 from sagafit.selection.points import Points, joined
+from sagafit.selection.relaxed import relaxed
 from sagafit.selection.resume import PathCheckpoint
 from sagafit.selection.scores import HeldOut, Score
+from sagafit.theory.status import Status
 
 Split = tuple[Array, Array]  # the rows to fit, and those to score
 
@@ -43,6 +45,8 @@ class Validation:
         iterations: Of each fit.
         chosen: The indices of the l1 ratio and the strength that the rule chose.
         lacking: The folds whose training rows lack a class.
+        gamma: The share of the penalty in these fits. It is 1 unless they are relaxed.
+        relaxed: With `relax`, what was found for each gamma.
     """
 
     term: str
@@ -53,6 +57,8 @@ class Validation:
     iterations: Array
     chosen: tuple[int, int] = (0, 0)
     lacking: tuple[int, ...] = ()
+    gamma: float = 1.0
+    relaxed: dict[float, "Validation"] = field(default_factory=dict)
     paths: dict[tuple[int, int], tuple[Points, Array]] = field(default_factory=dict)
 
     def point(self, ratio: int, k: int, fold: int) -> Array:
@@ -81,6 +87,10 @@ class Validation:
 
     def choose(self, rule: str) -> "Validation":
         """By "min", the best mean; by "1se", the strongest penalty within its standard error."""
+        if self.relaxed:
+            best = max(self.relaxed.values(), key=lambda own: np.fmax(own.means, -np.inf).max())
+            light = {gamma: replace(own, paths={}) for gamma, own in self.relaxed.items()}
+            return replace(best.choose(rule), relaxed=light)
         means = np.fmax(self.means, -np.inf)
         if means.max() == -np.inf:
             raise ValueError(
@@ -156,8 +166,9 @@ def validate(
     options: Options,
     progress: Progress | None = None,
     checkpoint: Any = None,
+    gammas: Sequence[float] = (),
 ) -> Validation:
-    """Fit and score each l1 ratio's row of `strengths` on each split."""
+    """Fit and score each l1 ratio's row of `strengths` on each split, and relax by each gamma."""
     splits = [_checked(split, data.rows.weights) for split in splits]
     if not splits:
         raise ValueError("cv gives no splits.")
@@ -170,6 +181,9 @@ def validate(
         counts = [np.count_nonzero(np.bincount(y[train], weights[train])) for train, _ in splits]
         lacking = np.flatnonzero(np.less(counts, np.count_nonzero(np.bincount(y, weights))))
         found = replace(found, lacking=tuple(lacking.tolist()))
+    for gamma in gammas:
+        arrays: Any = {n: getattr(found, n).copy() for n in ("scores", "certified", "iterations")}
+        found.relaxed[gamma] = replace(found, gamma=gamma, relaxed={}, paths={}, **arrays)
     count, file = counter(progress, found.scores.size * data.targets.count), None
     if checkpoint is not None:
         settings: Any = {"grid": [l1_ratios, strengths], "tol": [options.tol]}
@@ -235,16 +249,21 @@ class _Folds:
                 how = self.options, count, self.file, first
                 paths = follow(posed, objective, data.encoding, strengths[order], *how)
                 points, at = joined(paths, posed[0].problem.shape[0]), (ratio, order, fold)
-                found.paths[ratio, fold] = points, order.argsort()
-                found.certified[at] = points.certified
-                found.iterations[at] = points.iterations
-                held = _held_out(data, points, test)
-                if posed[0].problem.coupled:
-                    both = data.fold(shares + np.bincount(test, minlength=len(shares)), pool)
-                    added = functools.partial(_added_loss, posed[0], both, points)
-                    held = held._replace(added_loss=added)
-                with np.errstate(over="ignore", invalid="ignore"):
-                    found.scores[at] = self.scorer(held)
+                path = posed, objective, data.encoding, strengths[order], points
+                weaker = relaxed(*path, list(found.relaxed), self.options)
+                for gamma, fits in (weaker or {1.0: points}).items():
+                    own, held = found.relaxed.get(gamma, found), _held_out(data, fits, test)
+                    own.paths[ratio, fold] = fits, order.argsort()
+                    own.certified[at], own.iterations[at] = fits.certified, fits.iterations
+                    if posed[0].problem.coupled:
+                        both = data.fold(shares + np.bincount(test, minlength=len(shares)), pool)
+                        added = functools.partial(_added_loss, posed[0], both, fits)
+                        held = held._replace(added_loss=added)
+                    with np.errstate(over="ignore", invalid="ignore"):
+                        own.scores[at] = self.scorer(held)
+                    if gamma == 0:  # what has no optimum is no candidate
+                        lost = [status is Status.NO_OPTIMUM for status in fits.statuses]
+                        own.scores[ratio, order[lost], fold] = -np.inf
 
 
 def _added_loss(train: Posed, with_held_out: Any, points: Points) -> Array:
