@@ -118,6 +118,7 @@ def analyse(
     if found is None:
         return analysis
 
+    analysis.partial = found.partial
     analysis.parameters = rank = found.rank + loss.estimates
     analysis.clusters = tuple(meat.clusters for meat in meats[:2] if labels is not None)
     if families.is_dispersed(loss):

@@ -28,6 +28,7 @@ class Information:
     """
 
     resolved = False  # whether a Gram matrix has the digits that the basis needs
+    partial = False  # whether the basis serves only some coefficients
     parameter: tuple[Array, float] | None = None
 
     def __init__(self, posed: Posed, x: Array, **how: Any) -> None:

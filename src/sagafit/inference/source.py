@@ -1,6 +1,7 @@
 """The data of a fit, which an `Inference` reads again for what it says of single rows."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,8 +12,10 @@ from sagafit.data import frames
 from sagafit.data.blocks import computed, row_count
 from sagafit.data.dataset import Data, Posed
 from sagafit.glm.constants import LARGEST_MATRIX
+from sagafit.glm.fixed_effects.layout import layout_of
 from sagafit.glm.problem import Problem
 from sagafit.inference import families, passes
+from sagafit.inference.absorbed import Absorbed
 from sagafit.inference.errors import Analysis, analyse, class_weights, information_at, is_near
 from sagafit.inference.groups import named_column
 from sagafit.inference.information import Information
@@ -61,7 +64,12 @@ class Source:
             if cov_type:
                 observed = cov_type != "nonrobust"
                 found = information_at(
-                    _kind(posed, rows), posed, x, status, observed=observed, **how
+                    _kind(posed, rows, cov_type == "HC3"),
+                    posed,
+                    x,
+                    status,
+                    observed=observed,
+                    **how,
                 )
             parts.append(part := analyse(posed.problem, at, found, kind, labels))
             part.settled = found is None or status is Status.CERTIFIED
@@ -90,7 +98,7 @@ class Source:
     def leverage(self) -> Array:
         def of(posed: Posed, x: Array, how: dict[str, Any]) -> Iterator[Array]:
             status = self.model.result.status
-            found = information_at(_kind(posed, None), posed, x, status, observed=True, **how)
+            found = information_at(_kind(posed, None, True), posed, x, status, observed=True, **how)
             return posed.problem.each(passes.leverage, found.at, found.directions)
 
         with self.opened() as data:
@@ -126,14 +134,22 @@ class Source:
         return X.map_blocks(lambda block: block[:: round(1 / share)]).compute()
 
 
-def _kind(posed: Posed, rows: Array | None) -> Any:
+def _kind(posed: Posed, rows: Array | None, leverage: bool) -> Any:
+    """The class of information for these rows of x, or for all of them."""
     size, outputs = posed.problem.shape
-    if size * max(outputs - 1, 1) > LARGEST_MATRIX:
-        raise ValueError(
-            f"This needs a matrix of all {size * outputs:,} coefficients, and the limit is "
-            f"{LARGEST_MATRIX:,}."
-        )
-    return Information
+    count = size * max(outputs - 1, 1)
+    few = rows is not None and 4 * len(rows) <= min(size, LARGEST_MATRIX)
+    if few and not leverage and layout_of(posed.problem):
+        return functools.partial(Absorbed, rows)
+    if count <= LARGEST_MATRIX:
+        return Information
+    limit = f"{count:,} coefficients are more than the {LARGEST_MATRIX:,} that a matrix may have."
+    if leverage:
+        raise ValueError(f"Leverage and HC3 need the whole information matrix, and {limit}")
+    raise ValueError(
+        f"{limit} Name up to {LARGEST_MATRIX // 4:,} of them with terms=. The others must then be "
+        "fixed effects, in a data frame or a sparse matrix, of a model with one linear prediction."
+    )
 
 
 def _columns(problems: Any) -> Array:

@@ -1,0 +1,1 @@
+"""Unpenalised models with thousands of levels, whose Hessian is sparse but for a few columns."""
