@@ -34,6 +34,7 @@ class Facts:
     errors: Array | None = None  # standard errors, in the shape of the point
     freedom: int | None = None  # degrees of freedom, if the errors rest on an estimated dispersion
     named: dict[str, Any] = field(default_factory=dict)  # see `data.named.remembered`
+    baseline: dict[str, Any] | None = None  # of Cox's model: see `data.survival.baseline_of`
 
     def with_errors(self, information: Any) -> "Facts":
         if information is None:

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from sagafit.data.encoding import Column, Encoding
 from sagafit.data.objective import Objective
@@ -80,6 +81,8 @@ def load_model(path: Any, loss: Any = None, penalty: Any = None) -> Model:
 
 def storable(value: Any) -> Any:
     """Settings in the few types that a file holds. The rest raise a TypeError."""
+    if scipy.sparse.issparse(value):
+        return scipy.sparse.coo_array(value)
     if isinstance(value, dict) or hasattr(value, "iloc"):
         return {_key(key): storable(item) for key, item in value.items()}
     if isinstance(value, list | range):
@@ -96,6 +99,8 @@ def storable(value: Any) -> Any:
 
 
 def _key(key: Any) -> Any:
+    if isinstance(key, tuple | range):
+        return tuple(map(_key, key))
     return key.item() if isinstance(key, np.generic) else key
 
 

@@ -23,6 +23,7 @@ class Batch:
     ids: list[str] | None = None
     skipped: Counter[str] = field(default_factory=Counter)  # lines that are not data, by kind
     left_out: int = 0  # rows that were removed for having no target
+    survival: dict[str, Any] | None = None  # the columns of the `SURVIVAL` roles
 
     def labelled(self) -> "Batch":
         """The rows that have a target."""
@@ -38,7 +39,7 @@ class Batch:
         return +Counter({name: int(is_missing(cells).sum()) for name, cells in table.items()})
 
 
-_BY_ROW = ("X", "y", "weights", "offset", "ids")
+_BY_ROW = ("X", "y", "weights", "offset", "ids", "survival")
 
 
 def stacked(batches: list[Batch]) -> Batch:

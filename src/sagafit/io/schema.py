@@ -6,7 +6,8 @@ from typing import Any
 
 from sagafit.io.spelling import notations_for
 
-ROLES = ("target", "weight", "offset", "exposure")
+SURVIVAL = ("event", "start", "strata")  # with the target, they are the outcome of Cox's model
+ROLES = ("target", "weight", "offset", "exposure", *SURVIVAL)
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Schema:
     Attributes:
         names: Every column, in order.
         kinds: "numbers" or "categories", for each column that is used.
-        roles: The column that is the target, and any that is the weight, offset or exposure.
+        roles: The column that is the target, and any that has another of the `ROLES`.
         unused: Why each of the other columns is left out.
         letter_case: "ignore" or "keep", if the user chose.
         units: Of the columns of amounts, dates and durations.
@@ -49,7 +50,7 @@ class Schema:
                 and schema.roles.keys() <= set(ROLES)
                 and all(
                     schema.kinds[schema.roles[r]] == "numbers"
-                    for r in schema.roles.keys() - {"target"}
+                    for r in schema.roles.keys() - {"target", "strata"}
                 )
                 and all(
                     n in notations_for(schema.units.get(k, "")) for k, n in schema.notations.items()

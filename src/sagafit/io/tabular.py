@@ -19,7 +19,7 @@ from sagafit.io.layout import Fault, ReadOptions
 from sagafit.io.levels import Matcher
 from sagafit.io.parquet import Parquet
 from sagafit.io.ranges import first_fault
-from sagafit.io.schema import Schema
+from sagafit.io.schema import SURVIVAL, Schema
 from sagafit.io.sheet import Sheet
 from sagafit.io.source import blocks, named
 from sagafit.io.spelling import MISSING, cleaned, level
@@ -87,7 +87,7 @@ def batches(
         table |= {name: as_times(table[name], time) for name, time in times.items() if time}
         has_target = "target" in roles and ~is_missing(roles["target"])
         for role, values in roles.items():
-            needed = has_target if fitting or role in ("target", "weight") else True
+            needed = has_target if fitting or role not in ("offset", "exposure") else True
             if fault := first_fault(role, values, needed, sheet.hints.loss, sheet.hints.classes):
                 raise sheet.fault(start + fault[0], places[schema.roles[role]], fault[1])
         offset = roles.get("offset")
@@ -96,7 +96,9 @@ def batches(
                 offset = np.log(roles["exposure"]) + roles.get("offset", 0)
         ids = None if carried is None else columns.texts(sheet.find(carried), *span)
         skipped = Counter[str]() if start else sheet.skipped
-        batch = Batch(table, roles.get("target"), roles.get("weight"), offset, ids, skipped)
+        survival = {role: roles[role] for role in SURVIVAL if role in roles}
+        y, weights = roles.get("target"), roles.get("weight")
+        batch = Batch(table, y, weights, offset, ids, skipped, survival=survival)
         yield batch.labelled() if fitting else batch
 
 
@@ -135,7 +137,7 @@ def _locate(sheet: Sheet, schema: Schema, fitting: bool) -> dict[str, int]:
         if sheet.find(word) in places.values():
             raise ValueError(f"The model has another use for {word!r}, so it is no --target.")
         places[target] = sheet.find(word)
-    spared = () if fitting else (target, schema.roles.get("weight"))
+    spared = () if fitting else (target, *map(schema.roles.get, ("weight", *SURVIVAL)))
     if absent := [name for name, k in places.items() if k is None and name not in spared]:
         raise sheet.lacks(f"lacks columns that the model needs: {listed(absent)}")
     return {name: k for name, k in places.items() if k is not None}

@@ -82,6 +82,7 @@ def _profile(columns: Columns, chosen: ColumnOptions) -> Profile:
     kinds = dict.fromkeys(_find_all(sheet, chosen.categorical), "categories")
     kinds |= dict.fromkeys(_find_all(sheet, chosen.numeric), "numbers")
     kinds |= {name: "numbers" for role, name in roles.items() if role != "target"}
+    kinds |= {roles["strata"]: "categories"} if "strata" in roles else {}
     used = {name: k for name, k in sheet.places.items() if name not in unused}
     columns.survey(used.values(), {used[n] for n in used if kinds.get(n) == "numbers"})
     schema = Schema(sheet.names, kinds, roles, unused, sheet.has_header, chosen.letter_case)
