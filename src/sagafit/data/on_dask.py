@@ -35,6 +35,7 @@ from sagafit.glm.design import Design, describe
 from sagafit.glm.matrix.base import MEAN, SQUARE, joint_moments
 from sagafit.glm.problem import add_up
 from sagafit.jit import Array, ThreadPool
+from sagafit.losses.multi_task import MultiTask
 from sagafit.theory.arguments import is_lazy
 
 
@@ -168,7 +169,8 @@ class DaskData(Data):
         totals, tables = zip(*(self._described(shards, k) for k in range(count)), strict=True)
         shards.adopt(Whole(self.check, targets, intercept, n, totals, tables))
         designs = [ShardedDesign(shards, self.matrix, intercept, table) for table in tables]
-        shared = np.empty(0), np.empty((int(self.has_offset), targets.loss.width)), targets.loss
+        offsets = self.has_offset or isinstance(targets.loss, MultiTask)
+        shared = np.empty(0), np.empty((int(offsets), targets.loss.width)), targets.loss
         return [
             Posed(ShardedProblem(k, designs[k % count], *shared, UNPENALISED), totals[k % count])
             for k in range(targets.count)

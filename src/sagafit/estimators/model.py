@@ -16,7 +16,7 @@ from sagafit.data.named import names_in, taken_out
 from sagafit.data.objective import Objective
 from sagafit.data.targets import chosen_classes
 from sagafit.jit import Array
-from sagafit.losses import Logistic, Multinomial
+from sagafit.losses import Logistic, ModifiedHuber, Multinomial
 from sagafit.theory.arguments import is_lazy
 
 
@@ -93,7 +93,8 @@ class Model:
 
     @property
     def has_probabilities(self) -> bool:
-        return self.classes is not None and self.objective.loss.probabilistic
+        loss = self.objective.loss
+        return self.classes is not None and (loss.probabilistic or isinstance(loss, ModifiedHuber))
 
     def linear_prediction(
         self, X: Any, offset: Any = None, unseen: Counter[str] | None = None
@@ -138,16 +139,23 @@ class Model:
     def log_probabilities(self, z: Array) -> Array:
         """A column for each class, from linear predictions."""
         loss = self.objective.loss
+        if isinstance(loss, ModifiedHuber):
+            with np.errstate(divide="ignore"):
+                return np.log(self.probabilities(z))
         if z.shape[1] == 1:
             return -np.column_stack([loss.terms(z, np.full(len(z), y)).value for y in (0.0, 1.0)])
-        if not isinstance(loss, Logistic):  # each class was fitted against the rest
+        if self.objective.one_vs_rest or not isinstance(loss, Logistic):  # each against the rest
             z = -loss.terms(z.reshape(-1, 1), np.ones(z.size)).value.reshape(z.shape)
         z = z - z.max(axis=1, keepdims=True)
         return z - np.log(np.exp(z).sum(axis=1, keepdims=True))
 
     def probabilities(self, z: Array) -> Array:
         """A column for each class, from linear predictions."""
-        if not isinstance(self.objective.loss, Logistic):
+        if isinstance(self.objective.loss, ModifiedHuber):  # it estimates 2·probability − 1
+            shares = 1 + np.clip(z * _SIGNS if z.shape[1] == 1 else z, -1, 1)
+            shares[~shares.any(axis=1)] = 1
+            return shares / shares.sum(axis=1, keepdims=True)
+        if self.objective.one_vs_rest or not isinstance(self.objective.loss, Logistic):
             return np.exp(self.log_probabilities(z))
         if z.shape[1] == 1:
             return self.objective.loss.mean(z * _SIGNS)
