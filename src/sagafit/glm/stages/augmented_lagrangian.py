@@ -8,6 +8,7 @@ the stage's own gap, plus the distance between the two at x, is a gap of the pro
 import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -38,7 +39,8 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
             (x, slopes, step), accuracy = found, job.tol / 10
             smooth = problem.shifted(Envelope(loss, step), slopes[:, None])
             size = min(problem.loss_at(x) + penalty.value(x), job.cap)
-            yield (stage := _proved(smooth, x, size, False, inner))
+            stage = _proved(smooth, x, size, False, replace(inner, max_iter=0))  # x is a vertex
+            yield (stage := stage if stage.status else _proved(smooth, x, size, False, inner))
             x, step = stage.x, step / limits.SHARPENING
             smooth = smooth.with_loss(Envelope(loss, step), x)
         x = inner.solve(smooth, x, accuracy, size or job.cap, False).whole()

@@ -34,10 +34,11 @@ class Inner:
 
     job: Job
     follow: Callable[..., Iterator[Fits]]
+    max_iter: int = STAGE_ITER
 
     def solve(self, problem: Problem, x: Array, tol: float, cap: float, proves: bool) -> Fits:
         """Unless it `proves`, it may stop on Newton's estimate, and its gap is then no bound."""
-        job = replace(self.job, tol=tol, cap=cap, max_iter=STAGE_ITER, proves=proves)
+        job = replace(self.job, tol=tol, cap=cap, max_iter=self.max_iter, proves=proves)
         job.on_path, job.callback, job.history = False, None, []
         problem.rows.damping *= not proves  # the certificate needs the true curvature
         *_, fits = self.follow(problem, np.ones(1), x, 0, job)

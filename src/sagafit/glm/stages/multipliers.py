@@ -92,7 +92,7 @@ def _on_some_rows(
         linear[:-1] = problem.design.matrix.transposed_times(weights[:, None] * slopes)
         linear[-1], rest = weights @ slopes, problem.loss_at(x)
     part = problem if kept.all() else problem.on_rows(np.flatnonzero(kept))
-    tol = max(1e-3 * job.tol * (1e-3 if problem.rows.cost < limits.CHEAP else 1), 1e-14)
+    tol = max(1e-4 * job.tol, 1e-14)
     found = interior_point.solve(part, x, linear, tol, rest, job.cap, job.ledger)
     if not found:
         return None

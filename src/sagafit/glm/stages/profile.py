@@ -34,7 +34,7 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
         least, idle = (abs(move), 0) if abs(move) < 0.8 * least else (least, idle + (least < 1e-3))
         last = idle >= limits.IDLE_STAGES or fits.statuses[0] is Status.NO_OPTIMUM
         stage = Stage(x, current.loss, float(fits.losses[0]))
-        small = loss.convex.estimates and math.exp(here) < 1e-3 * fits.objectives[0]
+        small = loss.convex.estimates and math.exp(here) < tight * fits.objectives[0]
         if last or (abs(move) <= tight and accuracy <= job.tol) or small:
             stage = _proved(current, x, last or abs(move) <= tight / 100, here <= low, inner)
         yield stage
