@@ -28,7 +28,15 @@ def _row_costs(rows: Rows, width: int, only: int) -> tuple[float, float]:
 
 
 @inline
+def exact_cost(rows: Rows, width: int) -> float:
+    """Of the Hessian of a loss that couples the rows."""
+    return rows.differences * (25 + 1.5 * width + width * width / 80)
+
+
+@inline
 def gram_cost(rows: Rows, width: int, only: int, share: float) -> float:
+    if rows.differences and share >= 1 and not rows.loose:
+        return exact_cost(rows, width)
     return rows.n * (share * min(_row_costs(rows, width, only)) + 3 * (share < 1))
 
 

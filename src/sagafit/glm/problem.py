@@ -142,23 +142,18 @@ class Problem:
     def rows(self) -> Rows:
         """For kernels. It holds the slopes and the curvatures of the last evaluation."""
         if "rows" not in self._known:
-            rows, design, loss = self._new_rows(), self.design, self.loss
-            rows.n, rows.d, rows.K, rows.columns = (
-                self.n,
-                design.matrix.d,
-                self.shape[1],
-                design.table,
-            )
-            rows.rounding, rows.cost = (8 + math.sqrt(design.n) / 2) * EPSILON, self.pass_cost
-            rows.quadratic, rows.concordant = loss.quadratic, loss.concordant
-            rows.straightens, rows.damping = loss.straightens, float(loss.straightens)
-            rows.nonzeros, rows.sums, rows.tally = (
-                design.matrix.row_nonzeros,
-                np.zeros(ERRORS),
-                np.zeros(ERRORS),
-            )
+            self._describe(rows := self._new_rows())
             self._known["rows"] = rows
         return self._known["rows"]
+
+    def _describe(self, rows: Rows) -> None:
+        design, loss = self.design, self.loss
+        rows.n, rows.d, rows.K, rows.columns = self.n, design.matrix.d, self.shape[1], design.table
+        rows.rounding, rows.cost = (8 + math.sqrt(design.n) / 2) * EPSILON, self.pass_cost
+        rows.quadratic, rows.concordant = loss.quadratic, loss.concordant
+        rows.straightens, rows.damping = loss.straightens, float(loss.straightens)
+        rows.nonzeros = design.matrix.row_nonzeros
+        rows.sums, rows.tally = np.zeros(ERRORS), np.zeros(ERRORS)
 
     def _new_rows(self) -> Rows:
         rows = self._local_rows(LocalRows)

@@ -98,6 +98,7 @@ class Rows(Struct):
     coupling: Coupling
     staged: Table  # a number for each row; in a precise pass, also its size or what rounding lost
     completed: bool  # GRAM gives the Hessian itself, not sums that are to be completed
+    differences: int  # the outer products in such a loss's Hessian
     loose: bool  # Newton's matrix only bounds the Hessian
     # What the last evaluation left.
     z: Table  # only for a loss that is not self-concordant

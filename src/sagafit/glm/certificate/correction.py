@@ -20,6 +20,7 @@ from sagafit.glm.rows import (
     LARGEST,
     LENGTH,
     LOSS,
+    PEARSON,
     SHIFT,
     SPREAD,
     Rows,
@@ -142,6 +143,8 @@ class Corrector:
                     self._polish(proof, basis)
                 return
             rows.current, lost, failures = False, sums[LOSS], sums[FAILURES]
+            if lost and self.problem.coupled:  # the other rows' slopes have changed too
+                rows.sums[PEARSON] = math.inf
             if not attempt and self._recedes([step]):
                 return
             many = failures > rows.n / 10 and (rows.concordant or attempt)  # not just straight rows

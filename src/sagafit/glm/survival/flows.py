@@ -24,170 +24,178 @@ from sagafit.glm.rows import (
     STIFFEST,
     Rows,
 )
-from sagafit.glm.survival.risk_sets import (
-    FACTOR,
-    LEFT_EVENTS,
-    REMAINDER,
-    RIGHT_EVENTS,
-    SIZE,
-    WEIGHT,
-    RiskSets,
-)
-from sagafit.jit import EPSILON, Array, exact, inline, routine
+from sagafit.glm.survival.risk_sets import RiskSets
+from sagafit.jit import EPSILON, exact, inline, routine
 from sagafit.jit.blas import copy, fill
 from sagafit.jit.elementary import add_product, exp, log
 from sagafit.jit.intrinsics import at, flat
-from sagafit.jit.struct import Code, Pointer, Struct, Table, Unsigned, Vector, struct
+from sagafit.jit.struct import Code, Pointer, Struct, Unsigned, Vector, struct
 
-_SCALE = 64.0  # a sum is held as mass·eˢᶜᵃˡᵉ, with a multiple of this as its scale
+_SCALE = 256.0  # a sum is held as mass·eˢᶜᵃˡᵉ, with a multiple of this as its scale
 
 
 @struct
 class Flows(Struct):
-    """The graph, and what the last evaluation left in it."""
+    """The `RiskSets`, and what the last evaluation left in them."""
 
     children: Unsigned
-    unions: Table
+    factors: Pointer
+    observed: Pointer
+    places: Unsigned
     roots: Unsigned
-    terms: Table
-    events: Pointer  # each row's weight, if it has an event
+    weights: Pointer
+    remainders: Pointer
+    sizes: Pointer
+    times: Unsigned
+    events: Pointer
     masses: Pointer  # of each node; spare after an evaluation
     scales: Pointer
-    p: Pointer  # of each union
+    p: Pointer  # each union's shares
     q: Pointer
     inflow: Pointer
     pushes: Pointer  # how much of it a change moves from the right child to the left
     logs: Pointer  # of each term's mass/size
     sums: Pointer  # of the pass
-    point: Vector  # x with the intercept that keeps its predictions small
-    means: Vector  # room for a Hessian that takes several calls
-    places: Unsigned  # of each union's mean in that room
-    slots: int
+    point: Vector  # the pass's vector, with the intercept that keeps its predictions small
+    evaluated: Vector  # the last x
+    unions: int
+    terms: int
+    slots: int  # one more than the last of the places
     couple: Code
     information: Code
+    scaled: bool  # otherwise every scale is zero, and none is stored
 
-    def __init__(self, sets: RiskSets, events: Array, d: int) -> None:
-        count = len(sets.children)
-        nodes, unions = np.empty((2, len(events) + 1 + count)), np.empty((4, count))
-        logs, sums, point = np.empty(len(sets.roots)), np.empty(ERRORS), np.empty(d + 1)
-        super().__init__(*sets[:4], events, *nodes, *unions, logs, sums, point, point[:0])
+    def __init__(self, sets: RiskSets, d: int, *more: int) -> None:
+        unions, terms = len(sets.factors), len(sets.roots)
+        nodes = len(sets.events) + 1 + unions
+        lengths = (nodes, nodes, unions, unions, unions, unions, terms, ERRORS, d + 1, d + 1)
+        super().__init__(*sets[:-1], *map(np.empty, lengths), unions, terms, *more)
 
 
 @inline
 def couple(flows: Flows, rows: Rows) -> None:
     """Turn the staged predictions, or their changes, into the task's weighted slopes."""
-    u, tails, sums = flat(rows.staged), at(rows.staged, rows.staged.shape[1]), flows.sums
-    fill(ERRORS, 0.0, sums)
+    u, tails, events = flat(rows.staged), at(rows.staged, rows.staged.shape[1]), flows.events
+    fill(ERRORS, 0.0, flows.sums)
     if rows.task == EVALUATE:
-        sums[LOSS] = _share_out(flows, rows, u)
+        _weigh(flows, rows, u)
+        _share_out(flows, rows.n)
         _expect(flows, rows, u, tails)
         _add_up(flows, rows, u)
     else:
         _respond(flows, rows, u, tails)
-    for i in range(rows.n if rows.task in (EVALUATE, CORRECT) else 0):
-        if rows.precise:
-            u[i], tails[i] = add_product(u[i], tails[i], flows.events[i], -1.0)
-        else:
-            u[i] -= flows.events[i]
+    count, precise = rows.n if rows.task in (EVALUATE, CORRECT) else 0, rows.precise
+    for i in range(count if precise else 0):
+        u[i], tails[i] = add_product(u[i], tails[i], events[i], -1.0)
+    for i in range(0 if precise else count):
+        u[i] -= events[i]
     for i in range(rows.n if rows.slots and rows.task == CORRECT else 0):
         rows.duals[i, rows.slot] = u[i]
 
 
 @inline
-def _share_out(flows: Flows, rows: Rows, predictions: Pointer) -> float:
-    """Set each union's shares, and return the loss."""
-    n, children, masses, scales = rows.n, flows.children, flows.masses, flows.scales
-    z, offset, unions, terms, loss = flat(rows.z), flat(rows.offset), flows.unions, flows.terms, 0.0
-    copy(n, predictions, z)
+def _weigh(flows: Flows, rows: Rows, z: Pointer) -> None:
+    """Set the rows' masses, and the sums that need their predictions."""
+    n, weights, events, scales = rows.n, rows.weights, flows.events, flows.scales
+    offset, sizes, fourths, far, loss = flat(rows.offset), flat(rows.z), 0.0, 0, 0.0
     for i in range(len(rows.offset)):
+        sizes[i] = abs(z[i]) + abs(offset[i])
         z[i] += offset[i]
+    copy(n if rows.precise and not len(rows.offset) else 0, z, sizes)
+    sizes = sizes if len(rows.offset) else z
     for i in range(n):
+        square = sizes[i] * sizes[i] if weights[i] > 0 else 0.0
+        fourths, far = fourths + weights[i] * square * square, far + (square >= _SCALE**2 / 4)
+    for i in range(n if far else 0):
         scales[i] = _SCALE * np.floor(z[i] * (1 / _SCALE) + 0.5)
+        z[i] -= scales[i]
     for i in range(n):
-        masses[i] = z[i] - scales[i]
-    for i in range(n):
-        loss -= flows.events[i] * masses[i] if flows.events[i] else 0.0
-    for i in range(n):
-        masses[i] = rows.weights[i] * exp(masses[i])
-    masses[n], scales[n] = 0.0, -1e308
-    for j in range(unions.shape[1]):
+        loss -= events[i] * (z[i] if events[i] else 0.0)
+        flows.masses[i] = weights[i] * exp(z[i])
+    flows.masses[n], scales[n], flows.scaled = 0.0, -1e308, far > 0
+    flows.sums[LOSS], flows.sums[PREDICTIONS] = loss, math.sqrt(fourths)
+
+
+@inline
+def _share_out(flows: Flows, n: int) -> None:
+    """Set each union's shares, and finish the loss."""
+    children, masses, scales, scaled = flows.children, flows.masses, flows.scales, flows.scaled
+    loss, mass = flows.sums[LOSS], 0.0
+    for j in range(flows.unions):
         a, b = children[2 * j], children[2 * j + 1]
-        left, right, lead = masses[a], unions[FACTOR, j] * masses[b], scales[a] - scales[b]
-        if lead > 0:
-            right, loss = right * exp(-lead), loss + unions[RIGHT_EVENTS, j] * lead
-        elif lead < 0:
-            left, loss = left * exp(lead), loss - unions[LEFT_EVENTS, j] * lead
-        masses[n + 1 + j], scales[n + 1 + j] = left + right, scales[a if lead > 0 else b]
-        flows.p[j], flows.q[j] = left, right
-    for j in range(unions.shape[1]):
-        inverse = 1 / masses[n + 1 + j]
-        flows.p[j], flows.q[j] = flows.p[j] * inverse, flows.q[j] * inverse
-    for k in range(terms.shape[1]):
+        left, right = mass if a == n + j else masses[a], flows.factors[j] * masses[b]
+        if scaled:
+            lead, scales[n + 1 + j] = scales[a] - scales[b], max(scales[a], scales[b])
+            if lead > 0:
+                right, loss = right * exp(-lead), loss + flows.observed[2 * j + 1] * lead
+            elif lead < 0:
+                left, loss = left * exp(lead), loss - flows.observed[2 * j] * lead
+        masses[n + 1 + j] = mass = left + right
+        inverse = 1 / mass
+        flows.p[j], flows.q[j] = left * inverse, right * inverse
+    for k in range(flows.terms):
         flows.logs[k] = masses[flows.roots[k]]
-    for k in range(terms.shape[1]):
-        flows.logs[k] = log(flows.logs[k] / terms[SIZE, k])
-    for k in range(terms.shape[1]):
-        loss += terms[WEIGHT, k] * flows.logs[k]
-    return max(loss, 0.0) if loss == loss else math.inf
+    for k in range(flows.terms):
+        flows.logs[k] = own = log(flows.logs[k] / flows.sizes[k])
+        loss += flows.weights[k] * own
+    flows.sums[LOSS] = max(loss, 0.0) if loss == loss and mass == mass else math.inf
 
 
 @routine
 def pour(flows: Flows, rows: Rows, fed: bool, pushed: bool, u: Pointer, tails: Pointer) -> None:
     """Each node's flow. In a precise pass, `tails` holds all that rounding would lose of it."""
-    n, children, terms, count = rows.n, flows.children, flows.terms, flows.unions.shape[1]
-    precise = rows.precise
-    fill(n + 1 + count, 0.0, u)
-    fill((n + 1 + count) * precise, 0.0, tails)
-    for k in range(terms.shape[1] * fed):
-        u[flows.roots[k]] = terms[WEIGHT, k]
-    for k in range(terms.shape[1] * fed * precise):
-        tails[flows.roots[k]] = terms[REMAINDER, k]
-    for j in range(count - 1, -1, -1):
+    n, children, precise, carried = rows.n, flows.children, rows.precise, 0.0
+    fill(n + 1 + flows.unions, 0.0, u)
+    fill((n + 1 + flows.unions) * precise, 0.0, tails)
+    for k in range(flows.terms * fed):
+        u[flows.roots[k]] = flows.weights[k]
+    for k in range(flows.terms * fed * precise):
+        tails[flows.roots[k]] = flows.remainders[k]
+    for j in range(flows.unions - 1, -1, -1):
         a, b, p, q = children[2 * j], children[2 * j + 1], flows.p[j], flows.q[j]
-        whole, push = u[n + 1 + j], flows.pushes[j] if pushed else 0.0
+        u[n + 1 + j] = whole = u[n + 1 + j] + carried
+        push, carried = flows.pushes[j] if pushed else 0.0, 0.0
         if precise:
             a, b, part = (a, b, p * whole + push) if p < q else (b, a, q * whole - push)
             whole, tail = add_product(whole, tails[n + 1 + j], part, -1.0)
             u[a], tails[a] = add_product(u[a], tails[a], part, 1.0)
             u[b], tails[b] = add_product(u[b], tails[b] + tail, whole, 1.0)
+            continue
+        u[b] += q * whole - push
+        if a == n + j:  # along a chain it stays in a register
+            carried = p * whole + push
         else:
             u[a] += p * whole + push
-            u[b] += q * whole - push
 
 
 @routine
 def _expect(flows: Flows, rows: Rows, u: Pointer, tails: Pointer) -> None:
     """The rows' curvatures are those of a Poisson model, whose Hessian bounds this one."""
     pour(flows, rows, True, False, u, tails)
-    copy(flows.unions.shape[1], at(u, rows.n + 1), flows.inflow)
+    copy(flows.unions, at(u, rows.n + 1), flows.inflow)
     slopes, curvatures = flat(rows.slopes), flat(rows.curvatures)
     for i in range(rows.n):
-        curvatures[i] = u[i] / (rows.weights[i] + 1e-300)
-    for i in range(rows.n):
-        slopes[i] = curvatures[i] - (1.0 if flows.events[i] else 0.0)
+        curvatures[i] = expected = u[i] / (rows.weights[i] + 1e-300)
+        slopes[i] = expected - (1.0 if flows.events[i] else 0.0)
 
 
 @inline
 def _add_up(flows: Flows, rows: Rows, expected: Pointer) -> None:
-    n, sums, unions, sizes = rows.n, flows.sums, flows.unions, flows.masses
-    z, offset, curvatures = flat(rows.z), flat(rows.offset), flat(rows.curvatures)
-    for i in range(n):
-        sizes[i] = abs(z[i]) if rows.weights[i] > 0 else 0.0
-    for i in range(len(rows.offset)):
-        sizes[i] += 2 * abs(offset[i])
-    whole = stiffest = squares = predictions = pearson = 0.0
+    n, sums, sizes, curvatures = rows.n, flows.sums, flows.masses, flat(rows.curvatures)
+    whole = stiffest = squares = pearson = 0.0
     for i in range(n):
         whole += expected[i]
         stiffest += expected[i] * curvatures[i]
         squares += flows.events[i] * (2 * curvatures[i] + 1)
-        predictions += expected[i] * sizes[i] * sizes[i]
-    for j in range(unions.shape[1]):
-        p, q = flows.p[j], flows.q[j]
-        surplus = unions[LEFT_EVENTS, j] * q - unions[RIGHT_EVENTS, j] * p
-        pearson += surplus * surplus / (flows.inflow[j] * p * q) if surplus else 0.0
+    for j in range(flows.unions):
+        surplus = flows.observed[2 * j] * flows.q[j] - flows.observed[2 * j + 1] * flows.p[j]
+        pearson += surplus * surplus / (curvature(flows, j) + (surplus == 0))
+    predictions = sums[PREDICTIONS] * math.sqrt(stiffest)
     if rows.precise:  # a far row that makes up its whole risk set has no curvature
-        predictions = 0.0
-        for j in range(unions.shape[1]):
+        sizes[n] = predictions = 0.0
+        for i in range(n):
+            sizes[i] = abs(rows.z[i, 0])
+        for j in range(flows.unions):
             both = sizes[flows.children[2 * j]] + sizes[flows.children[2 * j + 1]]
             predictions += curvature(flows, j) * both * both
             average(flows, n, j, sizes)
@@ -202,7 +210,7 @@ def curvature(flows: Flows, j: int) -> float:
     return flows.inflow[j] * flows.p[j] * flows.q[j]
 
 
-@inline
+@exact
 def average(flows: Flows, n: int, j: int, values: Pointer) -> float:
     """Set a union's mean, from its heavier child so that a far row cannot take its digits.
 
@@ -210,13 +218,8 @@ def average(flows: Flows, n: int, j: int, values: Pointer) -> float:
     """
     left, right = values[flows.children[2 * j]], values[flows.children[2 * j + 1]]
     p, q, difference = flows.p[j], flows.q[j], left - right
-    values[n + 1 + j] = mean(p, q, left, right)
+    values[n + 1 + j] = right + p * difference if p < q else left - q * difference
     return difference
-
-
-@exact
-def mean(p: float, q: float, left: float, right: float) -> float:
-    return right + p * (left - right) if p < q else left - q * (left - right)
 
 
 @inline
@@ -224,7 +227,7 @@ def _respond(flows: Flows, rows: Rows, u: Pointer, tails: Pointer) -> None:
     """How the flows answer a change of the predictions, to first order."""
     n, sums, corrects, energy = rows.n, flows.sums, rows.task == CORRECT, 0.0
     u[n] = tails[n] = 0.0
-    for j in range(flows.unions.shape[1]):
+    for j in range(flows.unions):
         difference = average(flows, n, j, u)
         flows.pushes[j] = curvature(flows, j) * difference
         energy += flows.pushes[j] * difference
@@ -237,7 +240,6 @@ def _respond(flows: Flows, rows: Rows, u: Pointer, tails: Pointer) -> None:
     if corrects and rows.reach:
         _check_correction(flows, rows, u)
     if sums[LOSS]:
-        rows.sums[PEARSON] = math.inf
         _expect(flows, rows, u, tails)
 
 
@@ -247,7 +249,7 @@ def _check_correction(flows: Flows, rows: Rows, corrected: Pointer) -> None:
 
     One that has hardly any share loses that too, at a cost of −log(1 − share) at most.
     """
-    for j in range(flows.unions.shape[1]):
+    for j in range(flows.unions):
         before, after = flows.inflow[j], corrected[rows.n + 1 + j]
         for side in range(2):
             share = flows.q[j] if side else flows.p[j]

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from sagafit.glm.constants import DIRECT
+from sagafit.glm.gram import exact_cost
 from sagafit.glm.passes import LocalRows
 from sagafit.glm.rows import (
     COMBINE,
@@ -22,7 +24,7 @@ from sagafit.glm.survival.flows import Flows, couple
 from sagafit.glm.survival.information import information
 from sagafit.jit import EPSILON, Array, fork_join, inline, kernel
 from sagafit.jit.blas import copy, fill
-from sagafit.jit.intrinsics import flat
+from sagafit.jit.intrinsics import flat, keep
 from sagafit.jit.struct import Vector, invoke
 from sagafit.jit.threads import cut
 
@@ -44,12 +46,7 @@ class RiskRows(LocalRows):
         if task == KEEP or (task == GRAM and (self.share < 1 or (self.loose and self.driven))):
             return super().added_up(by, out)
         if task == GRAM:
-            out.fill(0.0)
-            flows.means, count = np.empty(flows.slots * self.width), len(flows.children)
-            for start, stop in cut(count, information_cost(count, self.width)):
-                self.matrix.pool.check()
-                information()(flows, self, start, stop, by, out)
-            flows.means = np.empty(0)
+            self._information(by, out)
             return sums
         _centre(self, by, flows.point)
         self.task = PREDICT
@@ -61,9 +58,22 @@ class RiskRows(LocalRows):
         _finish_from_python()(flows, self, by, out, sums)
         return sums
 
+    def _information(self, places: Array, out: Array) -> None:
+        """Each thread adds a run of the unions, once it has found the means of those before."""
+        flows, pool = self.coupling, self.matrix.pool
+        count, cost = flows.unions, exact_cost(self, self.width)
+        parts = max(min(pool.size, self.width // 20, int(2 * cost / DIRECT)), 1)
 
-def information_cost(unions: int, width: int) -> float:
-    return unions * (20 + width + width * width / 80)
+        def add(part: int) -> Array:
+            start, stop = count * part // parts, count * (part + 1) // parts
+            means, own = np.empty(flows.slots * self.width), np.zeros(len(out))
+            for first, last, sums in ((0, start, own[:0]), (start, stop, own)):
+                for a, b in cut(last - first, cost / parts):
+                    pool.check()
+                    information()(flows, self, first + a, first + b, places, means, sums)
+            return own
+
+        out[:] = sum(pool.each(add, [(part,) for part in range(parts)]))
 
 
 @kernel
@@ -73,7 +83,10 @@ def coupled_pass() -> Any:
         task = rows.task
         if task == GRAM:
             fill(len(out), 0.0, flat(out))
-            return invoke(flows.information, flows, rows, 0, flows.unions.shape[1], by, out)
+            means = np.empty(flows.slots * rows.width)
+            invoke(flows.information, flows, rows, 0, flows.unions, by, means, out)
+            keep(means)
+            return 0.0
         _centre(rows, by, flows.point)
         for stage in (PREDICT, COMBINE):
             rows.task = stage
@@ -99,14 +112,17 @@ def coupled() -> Any:
 @inline
 def _centre(rows: Rows, by: Vector, point: Vector) -> None:
     point[:] = by
-    point[rows.d] = -np.dot(rows.columns[SHIFT], by)
+    point[rows.d] = -(rows.columns[SHIFT] * by).sum()
 
 
 @inline
 def _finish(flows: Flows, rows: Rows, by: Vector, out: Vector, sums: Vector) -> None:
     """The loss does not depend on the intercept, so an evaluation also puts that back to zero."""
     copy(ERRORS, flows.sums, flat(sums))
-    out[rows.d], by[rows.d] = 0.0, 0.0 if rows.task == EVALUATE else by[rows.d]
+    out[rows.d] = 0.0
+    if rows.task == EVALUATE:
+        by[rows.d] = 0.0
+        copy(rows.d + 1, flat(by), flat(flows.evaluated))
     of_tails = rows.rounding * EPSILON * math.sqrt(rows.sums[SLOPES] + sums[SLOPES])
     for j in range(rows.d if rows.precise else 0):
         sums[ERRORS + j] += of_tails * rows.columns[LENGTH, j]

@@ -7,17 +7,16 @@ import numpy as np
 
 from sagafit.glm.constants import EXACT_HESSIAN, SMALL
 from sagafit.glm.design import Design
-from sagafit.glm.gram import gram_cost, hessian
+from sagafit.glm.gram import exact_cost, gram_cost, hessian
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import EVALUATE, LOSS, SHIFT, Rows
 from sagafit.glm.survival import estimates
 from sagafit.glm.survival.flows import Flows
-from sagafit.glm.survival.information import information, slots
-from sagafit.glm.survival.passes import RiskRows, coupled, coupled_pass, information_cost
+from sagafit.glm.survival.information import information
+from sagafit.glm.survival.passes import RiskRows, coupled, coupled_pass
 from sagafit.glm.survival.risk_sets import risk_sets
 from sagafit.jit import Array
 from sagafit.jit.struct import address
-from sagafit.losses.cox import EVENT
 from sagafit.penalties import Regulariser
 
 
@@ -29,20 +28,19 @@ class CoxProblem(Problem):
     def __init__(
         self, design: Design, y: Array, offset: Array, loss: Any, penalty: Regulariser
     ) -> None:
-        self.events = design.weights * y[:, EVENT]
-        if not self.events.any():
+        self.sets = risk_sets(y, design.weights, loss.ties == "efron")
+        if not len(self.sets.roots):
             raise ValueError(
                 "There are no events: every row that has weight is censored, so the data say "
                 "nothing of the hazards. In cross-validation, each fold needs an event to fit."
             )
         self.level = float(np.median(offset[design.weights > 0])) if len(offset) else 0.0
-        super().__init__(design, y, offset - self.level, loss, penalty)
-        self.sets = risk_sets(y, design.weights, loss.ties == "efron")
-        self.places = slots()(self.sets.children, self.n)
+        super().__init__(design, y, offset - self.level if self.level else offset, loss, penalty)
+        self.slots = int(self.sets.places[self.sets.places.argmax()]) + 1
 
     @property
     def pass_cost(self) -> float:
-        return super().pass_cost + 6 * len(self.places)
+        return super().pass_cost + 6 * len(self.sets.factors)
 
     @property
     def null_model(self) -> Array:
@@ -60,23 +58,20 @@ class CoxProblem(Problem):
 
     def baseline(self, x: Array, total_weight: float) -> dict[str, Any]:
         """The log partial likelihood, and the log cumulative hazard of a prediction of zero."""
-        rows = self.rows
-        loss = rows.run(EVALUATE, x.copy())[1][LOSS]
-        (times, strata, logs), sizes = estimates.hazards()(rows.coupling, self.y, self.sets.moments)
-        logs -= self.level + np.vdot(rows.columns[SHIFT], x)
-        sizes += self.events.sum() * math.log(total_weight)
-        likelihood = -float(total_weight * (loss + sizes))
+        rows = self._at(x)
+        level = self.level + np.vdot(rows.columns[SHIFT], x)
+        found, sizes, events = estimates.hazards()(rows.coupling, self.y, self.sets.moments, level)
+        loss, (times, strata, logs) = rows.sums[LOSS], found
+        likelihood = -float(total_weight * (loss + sizes + events * math.log(total_weight)))
         return {"times": times, "strata": strata, "log_hazards": logs, "log_likelihood": likelihood}
 
     def information(self, x: Array) -> Array:
         """The Hessian of the loss, without the intercept."""
-        self.rows.run(EVALUATE, x.copy())
-        return hessian(self.rows, np.arange(self.rows.d))[:-1, :-1]
+        return hessian(self._at(x), np.arange(self.rows.d))[:-1, :-1]
 
     def residuals(self, x: Array) -> tuple[Array, Array]:
         """Each row's martingale residual, and its score residuals times its weight."""
-        rows, matrix = self.rows, self.design.matrix
-        rows.run(EVALUATE, x.copy())
+        rows, matrix = self._at(x), self.design.matrix
         scores = np.array(
             matrix.arrays.T if matrix.dense else matrix.times(np.eye(rows.d)).T, float, order="C"
         )
@@ -103,13 +98,27 @@ class CoxProblem(Problem):
     def _extremes(self, lower: Array, upper: Array) -> list[Array]:
         return [estimates.highest()(self.sets.children, values) for values in (lower, -upper)]
 
-    def _new_rows(self) -> Rows:
-        rows, count, d = self._local_rows(RiskRows), len(self.places), self.shape[0] - 1
-        rows.coupling = flows = Flows(self.sets, self.events, d)
-        flows.places, flows.slots = self.places, int(self.places.max()) + 1
-        flows.couple, flows.information = address(coupled()), address(information())
-        rows.coupled, rows.y = address(coupled_pass()), self.events
-        rows.z, rows.staged = np.empty((self.n, 1)), np.empty((2, self.n + 1 + count))
-        rows.rounding *= 2  # the flows have that of a long sum too
-        rows.loose = information_cost(count, d) > EXACT_HESSIAN * gram_cost(rows, d, -1, 1) + SMALL
+    def _at(self, x: Array) -> Any:
+        """The rows, evaluated there."""
+        rows = self.rows
+        if not (rows.current and rows.coupling.evaluated.tobytes() == x.tobytes()):
+            rows.run(EVALUATE, x.copy())
         return rows
+
+    def _new_rows(self) -> Rows:
+        rows, d = self._local_rows(RiskRows), self.shape[0] - 1
+        rows.coupling = flows = Flows(
+            self.sets, d, self.slots, address(coupled()), address(information())
+        )
+        rows.coupled, rows.y = address(coupled_pass()), self.sets.events
+        rows.z, rows.staged = np.empty((self.n, 1)), np.empty((2, self.n + 1 + flows.unions))
+        rows.differences = flows.unions - flows.terms + int(self.sets.times[0]) + 1
+        return rows
+
+    def _describe(self, rows: Rows) -> None:
+        super()._describe(rows)
+        rows.rounding *= 2  # the flows have that of a long sum too
+        rows.loose = True
+        rows.loose = (
+            exact_cost(rows, rows.d) > EXACT_HESSIAN * gram_cost(rows, rows.d, -1, 1) + SMALL
+        )
