@@ -51,6 +51,9 @@ class Substitution:
 
     def pytest_collection_modifyitems(self, items):
         items[:] = [item for item in items if self.only is None or item.name in self.only]
+        for name in ("GammaRegressor", "PoissonRegressor", "TweedieRegressor"):
+            # A fixture asks the model for this, to build its data.
+            self.ours[name]._get_loss = getattr(linear_model, name)._get_loss
         for tests in {item.module for item in items}:
             for name, module in {"linear_model": linear_model, "svm": svm}.items():
                 setattr(tests, name, SimpleNamespace(**vars(module) | self._found_in(module)))

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
@@ -23,9 +24,10 @@ from sagafit.data.dataset import Data, LocalData
 from sagafit.data.encoding import Encoding
 from sagafit.data.named import names_in, taken_out
 from sagafit.data.objective import Objective, Options
-from sagafit.estimators.fitting import fit_data, fit_plain, prepared
+from sagafit.estimators.callbacks import hooks
+from sagafit.estimators.fitting import fit_data, fit_plain, in_float32, prepared
 from sagafit.estimators.linear_sum import LinearSum
-from sagafit.estimators.model import Model
+from sagafit.estimators.model import Facts, Model
 from sagafit.estimators.model_file import save_model, storable
 from sagafit.estimators.parameters import RULES, Rule, check_parameters, seed_from
 from sagafit.glm.constants import MAX_ITER
@@ -50,7 +52,7 @@ _SCORING = ("sklearn.metrics._scorer", "sklearn.model_selection._validation")
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class LinearModel(BaseEstimator, ABC):
+class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
     """The parameters and methods of every estimator.
 
     A setting for each column is a sequence, or a dict by column name or index.
@@ -148,22 +150,26 @@ class LinearModel(BaseEstimator, ABC):
         return self._fit(X, (y, sample_weight, offset), None, checkpoint, callback)
 
     def _fit(self, X: Any, columns: Any, start: Any, checkpoint: Any, callback: Any) -> Self:
+        """`start(data)`, unless it is None, gives the point to start from."""
         y, sample_weight, offset = columns = self._given(columns[0]), *columns[1:]
         objective, options = self._checked()
-        if start is None and self.warm_start and hasattr(self, "coef_"):
-            start = self._model().x
-        usual = start is sample_weight is offset is checkpoint is callback is None
-        if usual and not self.verbose and (model := fit_plain(objective, X, y, options)):
+        x = self._model().x if self.warm_start and hasattr(self, "coef_") else None
+        usual = x is start is sample_weight is offset is checkpoint is callback is None
+        usual = usual and not self.verbose and "_skl_callbacks" not in vars(self)
+        if usual and (model := fit_plain(objective, X, y, options)):
             self._keep(model)
         else:
             with (
+                hooks(self, X, y, sample_weight) as tasks,
                 prepared(objective, X, columns, options) as data,
-                fit_progress(self.verbose, self.tol, callback) as watch,
+                fit_progress(self.verbose, options.tol, callback) as watch,
             ):
+                watch = tasks.watch(data, watch) if tasks else watch
+                x = start(data) if start else x
                 model = fit_data(
-                    data, objective, options, start=start, checkpoint=checkpoint, callback=watch
+                    data, objective, options, start=x, checkpoint=checkpoint, callback=watch
                 )
-                self._keep(model)
+                self._keep(in_float32(model, data, options.tol))
                 self._inspect(data)
         self._report()
         return self
@@ -273,6 +279,19 @@ class LinearModel(BaseEstimator, ABC):
             self.__dict__.pop("feature_names_in_", None)
         self._shape(model)
 
+    def _at(self, data: Data, x: Array) -> dict[str, Any]:
+        """The attributes that predictions from x need."""
+        targets, classifies = data.targets, isinstance(self, ClassifierMixin)
+        labels = np.arange(x.shape[1]) if classifies else None
+        return {
+            "coef_": x[:-1].T if x.shape[1] > 1 or classifies else x[:-1, 0],
+            "intercept_": x[-1],
+            "classes_": labels if targets.classes is None else targets.classes,
+            "encoding_": data.encoding,
+            "_solved": data.objective,
+            "_facts": Facts(0, 0.0, 0.0, 0.0, not targets.shape, [], [], named=data.named),
+        }
+
     def _report(self) -> None:
         if self.verbose:
             print(self._result.message, file=sys.stderr)
@@ -362,7 +381,14 @@ class LinearModel(BaseEstimator, ABC):
                 f"X does not have valid feature names, but {type(self).__name__} was fitted with "
                 "feature names"
             )
-        return model.apply(finish, X, offset)
+        found = model.apply(finish, X, offset)
+        if _is_single(self.coef_) and _is_single(X) and found.dtype == np.float64:  # type: ignore[attr-defined]
+            return (
+                found
+                if finish is Model.predictions and model.classes is not None
+                else found.astype(np.float32)
+            )
+        return found
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -370,11 +396,30 @@ class LinearModel(BaseEstimator, ABC):
         return tags
 
 
+class Sparsifiable(LinearModel):
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse matrix."""
+        check_is_fitted(self, "coef_")
+        if not scipy.sparse.issparse(self.coef_):
+            self._dense_shape, self.coef_ = self.coef_.shape, scipy.sparse.csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array again."""
+        check_is_fitted(self, "coef_")
+        if scipy.sparse.issparse(self.coef_):
+            self.coef_ = self.coef_.toarray().reshape(
+                vars(self).get("_dense_shape", self.coef_.shape)
+            )
+        return self
+
+
 class Regressor(RegressorMixin, LinearModel):
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The fitted means."""
         means = self._apply(Model.predictions, X, offset)
-        return means[:, None] if means.ndim < self.coef_.ndim else means
+        column = means.ndim < self.coef_.ndim and not scipy.sparse.issparse(self.coef_)
+        return means[:, None] if column else means
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """R², the share of the variance that is explained. The null model keeps the offset."""
@@ -402,7 +447,7 @@ def model_of(fitted: Any, objective: Objective) -> Model:
         encoding = Encoding.of_numbers(*fitted.feature_names_in_)
     return Model(
         objective,
-        coef[:, None] if coef.ndim == 1 else coef.T,
+        np.asarray(coef[:, None] if coef.ndim == 1 else coef.T, np.float64),
         fitted.intercept_,
         attributes.get("classes_") if objective.classifies else None,
         encoding,
@@ -416,6 +461,10 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     names = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
     ours = itertools.takewhile(lambda name: name.startswith("sagafit."), names)
     warnings.warn(message, category, stacklevel=len(list(ours)) + 1)
+
+
+def _is_single(array: Any) -> bool:
+    return getattr(array, "dtype", None) == np.float32
 
 
 def _is_scoring() -> bool:

@@ -2,15 +2,14 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
-import scipy.sparse
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
-from sagafit.estimators.base import LinearModel
+from sagafit.estimators.base import Sparsifiable
 from sagafit.estimators.glm import open_penalty
 from sagafit.estimators.model import Model
 from sagafit.estimators.parameters import RATIO_OR_NONE, RULES, Rule, one_of, open_rules
@@ -20,7 +19,7 @@ from sagafit.losses.base import Binary
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class Classifier(ClassifierMixin, LinearModel):
+class Classifier(ClassifierMixin, Sparsifiable):
     class_weight: Any = None
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
@@ -47,16 +46,6 @@ class Classifier(ClassifierMixin, LinearModel):
         """The accuracy."""
         y, z, weights, _ = self._scored(X, y, sample_weight, offset)
         return accuracy_score(y, self._model().predictions(z), sample_weight=weights)
-
-    def sparsify(self) -> Self:
-        """Store `coef_` as a sparse matrix."""
-        self.coef_: Any = scipy.sparse.csr_matrix(self._model().coef.T)
-        return self
-
-    def densify(self) -> Self:
-        """Store `coef_` as an array again."""
-        self.coef_ = self._model().coef.T
-        return self
 
     def _labelled(self, loss: Any, **terms: Any) -> dict[str, Any]:
         return {"loss": loss, "classifies": True, "class_weight": self.class_weight} | terms

@@ -3,12 +3,14 @@
 import importlib
 import importlib.util
 import warnings
+from functools import partial
 from operator import methodcaller
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, logit
 from sklearn import linear_model, svm
-from sklearn.compose import ColumnTransformer
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
@@ -20,6 +22,7 @@ from sagafit.data.frames import level_of
 from sagafit.data.objective import Objective
 from sagafit.data.table import as_times
 from sagafit.estimators.model import Model
+from sagafit.estimators.sgd import OF_MARGINS, OF_RESIDUALS
 from sagafit.jit import Array
 
 _MISSING_AS_TEXT = ("nan", "None", "<NA>", "NaT")
@@ -27,8 +30,21 @@ _MISSING_AS_TEXT = ("nan", "None", "<NA>", "NaT")
 
 def exported(model: Model, coef: Any, intercept: Any) -> Any:
     """`coef` and `intercept` give the shapes of those attributes."""
-    twin, encoding, w = _twin(model.objective), model.encoding, model.coef
-    _go_through_a_fit(twin, model)
+    objective, encoding, w = model.objective, model.encoding, model.coef
+    if objective.formula is not None:
+        raise ValueError(
+            "scikit-learn cannot build the terms of a formula, such as splines and interactions. "
+            "Use save and sagafit.load, or build the columns in a Pipeline and fit on those."
+        )
+    twin = outer = _twin(objective)
+    if isinstance(objective.loss, losses.Binomial) and not objective.classifies:
+        outer = TransformedTargetRegressor(twin, func=logit, inverse_func=expit)
+    _go_through_a_fit(outer, model)
+    twin = getattr(outer, "regressor_", twin)
+    for made_up in ("dual_gap_", "n_iter_", "outliers_", "rank_", "scale_", "singular_"):
+        vars(twin).pop(made_up, None)
+    if isinstance(objective.loss, losses.ScaledHuber):
+        twin.scale_ = objective.loss.parameters[-1]
     encoder = None
     if encoding and (encoding.fills or not encoding.numeric):
         encoder, sources = _encoder(encoding)
@@ -36,25 +52,42 @@ def exported(model: Model, coef: Any, intercept: Any) -> Any:
     elif encoding:
         twin.feature_names_in_ = np.array(encoding.column_names, object)
     twin.coef_ = w[:, 0].copy() if coef.ndim == 1 else w.T.copy()
-    twin.intercept_, twin.n_features_in_ = np.array(intercept)[()], len(w)
+    twin.intercept_, twin.n_features_in_ = np.array(intercept, float)[()], len(w)
     twin.set_params(**_parameters(model, twin))
-    return twin if encoder is None else Pipeline([("encode", encoder), ("model", twin)])
+    return outer if encoder is None else Pipeline([("encode", encoder), ("model", outer)])
 
 
 def _twin(objective: Objective) -> Any:
     loss: Any = objective.loss
+    names = {kind: name for name, kind in (OF_MARGINS | OF_RESIDUALS).items()}
+    name, lasso = names.get(type(loss)), objective.l1_ratio == 1
+    if objective.term == "per_row" or name == "modified_huber":
+        kind = linear_model.SGDClassifier if objective.classifies else linear_model.SGDRegressor
+        return kind(name, penalty={0: "l2", 1: "l1"}.get(objective.l1_ratio, "elasticnet"))
+    if objective.signed:
+        return linear_model.RidgeClassifier()
+    if objective.multi_task:
+        return linear_model.MultiTaskLasso() if lasso else linear_model.MultiTaskElasticNet()
     if objective.classifies:
         kinds = {
             losses.Logistic: linear_model.LogisticRegression,
+            losses.Hinge: partial(svm.LinearSVC, loss=name),
             losses.SquaredHinge: svm.LinearSVC,
         }
     else:
-        squared = linear_model.ElasticNet if objective.l1_ratio < 1 else linear_model.Lasso
+        squared = linear_model.Lasso if lasso else linear_model.ElasticNet
         squared = linear_model.Ridge if objective.term == "summed" else squared
         kinds = {
             losses.Squared: squared if objective.penalised else linear_model.LinearRegression,
+            losses.Binomial: linear_model.LinearRegression,
             losses.Huber: linear_model.HuberRegressor,
+            losses.ScaledHuber: linear_model.HuberRegressor,
+            losses.Quantile: linear_model.QuantileRegressor,
+            losses.EpsilonInsensitive: svm.LinearSVR,
+            losses.SquaredEpsilonInsensitive: partial(svm.LinearSVR, loss=name),
             losses.Poisson: linear_model.PoissonRegressor,
+            losses.NegativeBinomial: linear_model.PoissonRegressor,
+            losses.EstimatedNegativeBinomial: linear_model.PoissonRegressor,
             losses.Gamma: linear_model.GammaRegressor,
             losses.Tweedie: lambda: linear_model.TweedieRegressor(power=loss.power),
         }
@@ -68,28 +101,32 @@ def _twin(objective: Objective) -> Any:
 
 def _go_through_a_fit(twin: Any, model: Model) -> None:
     """On a few made-up rows, so that scikit-learn sets whatever private state it needs."""
-    y = np.array([1.0, 2.0, 4.0]) if model.classes is None else model.classes
+    objective, outputs = model.objective, model.coef.shape[1]
+    y = np.array([0.1, 0.2, 0.4]) if model.classes is None else model.classes
+    if model.classes is None and (objective.multi_task or objective.signed):
+        y = np.eye(outputs + 1, outputs, dtype=int)
     with warnings.catch_warnings(action="ignore"):
         twin.fit(np.arange(len(y), dtype=float)[:, None], y)
-    for made_up in ("dual_gap_", "n_iter_", "outliers_", "rank_", "scale_", "singular_"):
-        vars(twin).pop(made_up, None)
 
 
 def _parameters(model: Model, twin: Any) -> dict[str, Any]:
     """Those that mean the same to both. They matter only if it is fitted again."""
-    objective = model.objective
+    objective, loss, own = model.objective, model.objective.loss, twin.get_params()
     shared = ("class_weight", "fit_intercept", "l1_ratio", "positive")
     known = {name: getattr(objective, name) for name in shared}
+    known |= {name: getattr(loss, name) for name in ("epsilon", "quantile") if hasattr(loss, name)}
     if objective.term == "C":
         known["C"] = objective.strength
-    elif objective.classifies:
+    elif "C" in own:
         summed = objective.strength * model.facts.total_weight
         known["C"] = 1 / summed if summed else np.inf
-    elif not isinstance(twin, linear_model.HuberRegressor):
+    elif objective.term == "per_row" or not isinstance(loss, losses.Huber):
         known["alpha"] = objective.strength
-    if objective.classifies and objective.l1_ratio:
+    if objective.term == "per_row" and isinstance(loss, losses.Huber):
+        known["epsilon"] = loss.delta
+    if objective.classifies and objective.l1_ratio and "C" in own:
         known |= {"penalty": "l1"} if isinstance(twin, svm.LinearSVC) else {"solver": "saga"}
-    return {name: value for name, value in known.items() if name in twin.get_params()}
+    return {name: value for name, value in known.items() if name in own}
 
 
 def _encoder(encoding: Encoding) -> tuple[Any, list[int]]:

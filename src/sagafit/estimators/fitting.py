@@ -34,6 +34,7 @@ from sagafit.selection.scores import neg_deviance
 from sagafit.selection.validation import Validation, grids, random_splits, validate
 from sagafit.theory.arguments import is_lazy
 from sagafit.theory.guarantee import Guarantee
+from sagafit.theory.status import Status
 
 DEFAULTS = Options()
 _NO_OFFSET = np.empty((0, 1))
@@ -178,7 +179,7 @@ def fit_plain(objective: Objective, X: Any, y: Any, options: Options) -> Model |
     """
     plain = type(X) is type(y) is np.ndarray and y.ndim == 1 and options.backend is None
     plain = plain and objective.formula is objective.reference is None
-    plain = plain and not objective.loss.estimates
+    plain = plain and not objective.loss.estimates and X.dtype != np.float32
     if not plain or objective.classifies or not objective.penalised:
         return None
     with ThreadPool(options.n_jobs) as pool:
@@ -196,6 +197,36 @@ def fit_plain(objective: Objective, X: Any, y: Any, options: Options) -> Model |
     deviance, seconds = 2 * n * fits.losses.item(), time.perf_counter() - began
     facts = Facts(n, float(n), deviance, seconds, True, fits.iterations.tolist(), [result.gap])
     return Model(objective, x[:-1], x[-1], None, None, result, facts)
+
+
+def in_float32(model: Model, data: Data, tol: float) -> Model:
+    """For float32 data, with coefficients rounded to that type, if they are certified even so."""
+    if not (isinstance(data, LocalData) and data.X.dtype == np.float32):
+        return model
+    with np.errstate(over="ignore", under="ignore"):
+        x = model.x.astype(np.float32)
+    result, loss = model.result, model.objective.loss
+    capped = loss.straightens and not loss.concordant  # its tolerance is of less than the objective
+    if (
+        result.status is not Status.CERTIFIED
+        or capped
+        or loss.estimates
+        or not np.isfinite(x).all()
+    ):
+        return model
+    problems, gaps, total = data.problems(model.objective), [], 0.0
+    parts = (np.hsplit(whole, len(problems)) for whole in (model.x, x.astype(np.float64)))
+    for problem, gap, old, new in zip(problems, model.facts.gaps, *parts, strict=True):
+        point, penalty = problem.evaluate(np.ascontiguousarray(new)), problem.penalty
+        # By convexity, the loss has risen by no more than its new gradient says.
+        rise = np.vdot(point.gradient, new - old) + penalty.value(new) - penalty.value(old)
+        gaps, total = [*gaps, gap + max(rise, 0.0) + point.rounding], total + point.objective
+        if not gaps[-1] <= tol * point.objective < math.inf:
+            return model
+    point = x.reshape(result.x.shape).astype(np.float64)
+    result = replace(result, x=point, objective=total, gap=sum(gaps))
+    facts = replace(model.facts, gaps=gaps)
+    return replace(model, coef=x[:-1], intercept=x[-1], result=result, facts=facts)
 
 
 def _solved(

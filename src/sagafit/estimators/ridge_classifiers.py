@@ -28,7 +28,7 @@ class _OnSigns(Classifier):
         if not self._multilabel:
             return super().score(X, y, sample_weight, offset)
         y, z, weights, _ = self._scored(X, y, sample_weight, offset)
-        return accuracy_score(y, z > 0, sample_weight=weights)
+        return accuracy_score(np.equal(y, 1), z > 0, sample_weight=weights)
 
     def _has_probabilities(self) -> bool:
         return False
@@ -38,11 +38,11 @@ class _OnSigns(Classifier):
         if not self._multilabel:
             return y
         y = y.toarray() if scipy.sparse.issparse(y) else np.asarray(computed(y)[0])
-        if not np.isin(y, (0, 1)).all():
+        if not any(np.isin(y, (absent, 1)).all() for absent in (0, -1)):
             raise ValueError("y has several columns, so each must mark one label with 0 and 1.")
         if self.class_weight is not None:
             raise ValueError("With a column for each label, use sample_weight, not class_weight.")
-        return y
+        return 1 * (y == 1)
 
     def _signs(self, terms: dict[str, Any]) -> dict[str, Any]:
         """Classes that share a strength are solved together, as tasks."""

@@ -78,7 +78,8 @@ class RidgeSearch(Search):
                 scores = -results[:, :, targets].mean(axis=2).T
             else:
                 own = data.rows._replace(y=data.rows.y[..., targets])
-                scores = self._scorer(data, X)(_left_out(data, own, z[:, :, targets]))[:, None]
+                held = _left_out(data, own, z[:, :, targets])
+                scores = self._scorer(data, X, self.scoring)(held)[:, None]
             exact = np.ones(scores[None].shape, bool)
             return Validation("alpha", [0.0], alphas[None], scores[None], exact, 0 * exact)
 

@@ -15,14 +15,20 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 
 from sagafit.data.blocks import computed
 from sagafit.data.dataset import Data
 from sagafit.data.objective import Options
 from sagafit.estimators.base import LinearModel
-from sagafit.estimators.fitting import fit_data, prepared
-from sagafit.estimators.model import Facts, Model
+from sagafit.estimators.callbacks import hooks
+from sagafit.estimators.fitting import fit_data, in_float32, prepared
+from sagafit.estimators.model import Model
 from sagafit.jit import Array
 from sagafit.runs.progress import count_progress
 from sagafit.selection.paths import penalised
@@ -82,10 +88,16 @@ class Search(LinearModel):
             routed = process_routing(self, "fit", **metadata, **weights, **params)
             metadata |= routed.splitter.split
         elif params:
-            raise TypeError(f"fit() got an unexpected keyword argument {next(iter(params))!r}.")
-        with prepared(penalised(objective), X, (y, sample_weight, offset), options) as data:
+            raise ValueError(
+                f"fit has no parameter {next(iter(params))!r}. Passing it on to a splitter is only "
+                "supported if enable_metadata_routing=True."
+            )
+        with (
+            hooks(self, X, y, sample_weight),
+            prepared(penalised(objective), X, (y, sample_weight, offset), options) as data,
+        ):
             model, validation = self._search(data, X, metadata, options, checkpoint)
-        self._keep(model)
+            self._keep(in_float32(model, data, options.tol))
         self.validation_ = validation
         self._record(validation)
         certified = validation.certified[:, :, validation.counted]
@@ -110,7 +122,10 @@ class Search(LinearModel):
         self, data: Data, X: Any, metadata: dict[str, Any], options: Options, checkpoint: Any
     ) -> tuple[Model, Validation]:
         l1_ratios, strengths, _ = self._candidates()
-        splits, scorer = self._splits(data, X, metadata), self._scorer(data, X)
+        splits, scoring = self._splits(data, X, metadata), self._scoring()
+        if self.scoring is None and scoring == "r2" and any(len(test) < 2 for _, test in splits):
+            scoring = "neg_mean_squared_error"  # one row has no variance to explain
+        scorer = self._scorer(data, X, scoring)
         strengths = grids(data, l1_ratios, strengths, getattr(self, "eps", None))
         with count_progress(self.verbose) as progress:
             found = validate(
@@ -132,19 +147,16 @@ class Search(LinearModel):
     def _scoring(self) -> Any:
         return self._candidates()[2] if self.scoring in (None, "warn") else self.scoring
 
-    def _scorer(self, data: Data, X: Any) -> Score:
-        objective, scoring = data.objective, self._scoring()
-        named = isinstance(scoring, str)
+    def _scorer(self, data: Data, X: Any, scoring: Any) -> Score:
+        objective, named = data.objective, isinstance(scoring, str)
         if named and (quick := quick_score(scoring, objective.loss, objective.classifies)):
             return quick
-        weighted = (data.rows.weights != 1).any()
-        classes, blank = data.targets.classes, copy.copy(self)
+        classes, weighted = data.targets.classes, (data.rows.weights != 1).any()
+        if get_config()["enable_metadata_routing"]:
+            requests = getattr(get_routing_for_object(scoring), "score", None)
+            weighted &= requests is None or requests.requests.get("sample_weight") is not False
         if named and classes is not None:  # so that "f1" and its like take the second as positive
             classes = np.arange(len(classes))
-        facts = Facts(0, 0.0, 0.0, 0.0, not data.targets.shape, [], [], named=data.named)
-        blank.__dict__.update(
-            classes_=classes, encoding_=data.encoding, _solved=objective, _facts=facts
-        )
         scorer = scorer_for(scoring, classes)
         turn = threading.Lock() if len(data.rows.y) < _FEW_ROWS else contextlib.nullcontext()
 
@@ -154,10 +166,10 @@ class Search(LinearModel):
             y, scores = _given_y(classes, held.rows.y), []
             more = {"sample_weight": held.rows.weights} if weighted else {}
             for k, z in enumerate(held.each_model()):
-                x, fitted = held.x(k), copy.copy(blank)
-                coef = x[:-1, 0] if x.shape[1] == 1 and not objective.classifies else x[:-1].T
-                fitted.__dict__.update(coef_=coef, intercept_=x[-1])
-                fitted = knowing(fitted, features, z, held.rows.offset)
+                fitted = knowing(self, features, z, held.rows.offset)
+                vars(fitted).update(self._at(data, held.x(k)))
+                if classes is not None:
+                    fitted.classes_ = classes
                 with turn:
                     scores.append(scorer(fitted, features, y, **more))
             return np.array(scores)

@@ -3,15 +3,16 @@
 import dataclasses
 from collections import Counter
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from sagafit import losses
 from sagafit.data import frames
-from sagafit.data.dataset import checked_matrix, is_plain, plain_encoding
+from sagafit.data.dataset import Data, checked_matrix, is_plain, plain_encoding
 from sagafit.data.objective import Objective, Options
-from sagafit.estimators.base import SETTINGS, LinearModel, Regressor
+from sagafit.estimators.base import SETTINGS, LinearModel, Regressor, Sparsifiable
 from sagafit.estimators.classifiers import NAMED_RATIOS, Classifier
 from sagafit.estimators.model import Facts, Model
 from sagafit.estimators.parameters import RATIO_OR_NONE, RULES, Rule, one_of, or_none
@@ -44,7 +45,7 @@ _STREAMED = (  # the parameters that `partial_fit` hands on
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _SGD(LinearModel):
+class _SGD(Sparsifiable):
     penalty: str | None = "l2"
     alpha: float = 1e-4
     l1_ratio: float | None = 0.15
@@ -70,12 +71,9 @@ class _SGD(LinearModel):
         """As `LinearModel.fit`. It starts from `coef_init` and `intercept_init` if that helps."""
         if vars(self)["learning_rate"] in ("pa1", "pa2"):
             raise ValueError("Passive-aggressive steps minimise no objective. Use partial_fit.")
-        start = None
-        if coef_init is not None:
-            coef = np.atleast_2d(coef_init).T
-            intercept = 0 if intercept_init is None else intercept_init
-            start = np.vstack([coef, np.broadcast_to(intercept, coef.shape[1])], dtype=float)
-        self._fit(X, (y, sample_weight, offset), start, checkpoint, callback)
+        start = partial(_start, coef_init, intercept_init)
+        given = None if coef_init is intercept_init is None else start
+        self._fit(X, (y, sample_weight, offset), given, checkpoint, callback)
         self._stream: Any = None
         self.t_ = 1.0 + max(self.n_iter_, 1) * self._facts.rows  # type: ignore[attr-defined]
         return self
@@ -195,6 +193,20 @@ class SGDRegressor(_SGD, Regressor):
     def _shape(self, model: Model) -> None:
         super()._shape(model)
         self.intercept_: Array = model.intercept
+
+
+def _start(coef: Any, intercept: Any, data: Data) -> Array:
+    x = np.zeros((data.whole[0].problem.shape[0], data.targets.count))
+    for name, given, part in (("coef", coef, x[:-1].T), ("intercept", intercept, x[-1])):
+        if given is None:
+            continue
+        if np.squeeze(given).shape != part.squeeze().shape or not np.isfinite(given).all():
+            raise ValueError(
+                f"Provided {name}_init does not match dataset: it must be finite, and of shape "
+                f"{part.shape}."
+            )
+        part[:] = np.reshape(given, part.shape)
+    return x
 
 
 def _going_on(stream: Any, ours: Any, fitted: Model | None) -> Any:
