@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import coefficients, make, make_text
 from sklearn import linear_model
-from sklearn.model_selection import GridSearchCV
+from sklearn.callback import ScoringMonitor
+from sklearn.model_selection import GridSearchCV, LeaveOneOut
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -27,6 +28,8 @@ NAMES = [
     "LinearSVC",
     "GLMRegressor",
     "GLMClassifier",
+    "RidgeClassifier",
+    "MultiTaskLasso",
 ]
 # Small grids keep the checks quick.
 SEARCHES = [
@@ -129,3 +132,36 @@ def test_the_same_call_gives_the_same_bits(n_jobs, solver):
     for case in (make_text("logistic", 1e-5, 1e-5, n=30_000), make("logistic", n=40_000, d=60)):
         first, second = (coefficients(case.fit(n_jobs=n_jobs, solver=solver)) for _ in range(2))
         assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize("name", ["Lasso", "LassoCV", "LogisticRegression", "PoissonRegressor"])
+def test_float32_data_get_float32_results_that_are_certified_as_rounded(name):
+    case = make("logistic")
+    X, model = case.X.astype(np.float32), getattr(sagafit, name)()
+    model.set_params(**{"alpha": 0.01} if hasattr(model, "alpha") else {}).fit(X, case.y)
+    numbers = getattr(model, "predict_proba", model.predict)(X)
+    assert model.coef_.dtype == model.intercept_.dtype == numbers.dtype == np.float32
+    assert model.result_.status == "certified"
+    bound = sagafit.certify(model, X, case.y, tol=1e-12)
+    assert bound.gap <= model.result_.gap + 1e-12 * bound.objective
+
+
+def test_coefficients_that_float32_would_spoil_stay_float64():
+    X = 1e6 + np.arange(40, dtype=np.float32)[:, None]
+    model = sagafit.Ridge(1e-3).fit(X, np.arange(40) / 3 + 1e-3 * np.sin(np.arange(40)))
+    assert model.coef_.dtype == np.float64 and model.result_.status == "certified"
+
+
+def test_scikit_learns_callbacks_see_each_iteration():
+    case, monitor = make("logistic"), ScoringMonitor(scoring="accuracy")
+    model = sagafit.LogisticRegression().set_callbacks(monitor).fit(case.X, case.y)
+    scores = [row["accuracy"] for row in monitor.get_logs().data if "accuracy" in row]
+    assert len(scores) > model.n_iter_[0] and model.score(case.X, case.y) in scores
+
+
+def test_folds_of_one_row_are_scored_by_their_squared_error():
+    case, alphas = make("squared", n=20), [0.1, 3, 100]
+    by_folds = sagafit.RidgeCV(alphas, cv=LeaveOneOut()).fit(case.X, case.y)
+    assert by_folds.best_score_ == pytest.approx(
+        sagafit.RidgeCV(alphas).fit(case.X, case.y).best_score_
+    )

@@ -112,10 +112,12 @@ class _SGD(Sparsifiable):
                     "numbers, unless fit has learnt the levels."
                 )
             encoding = plain_encoding(X)
-        X = checked_matrix(X, encoding, Counter())
-        stream = self._stream = vars(self).get("_stream") or _going_on(kind(), self, fitted)
+        X = checked_matrix(X, encoding, Counter()).astype(np.float64, copy=False)
+        stream = vars(self).get("_stream")
+        if stream is None or not (fitted and self.result_ is self._result):  # it was edited
+            stream = _going_on(kind(), self, fitted)
         vars(stream).update({name: vars(self)[name] for name in _STREAMED if hasattr(self, name)})
-        self.t_ = stream.partial_fit(X, y, **arguments).t_
+        self.t_, self._stream = stream.partial_fit(X, y, **arguments).t_, stream
         x = np.vstack([np.atleast_2d(stream.coef_).T, stream.intercept_], dtype=float)
         cause = "partial_fit proves nothing. sagafit.certify can check the model on all rows."
         point = x[:, 0].copy() if x.shape[1] == 1 else x.copy()
