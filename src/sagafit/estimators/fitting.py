@@ -15,7 +15,7 @@ from sagafit.data.dataset import Data, LocalData
 from sagafit.data.encoding import Encoding
 from sagafit.data.named import remembered, taken_out
 from sagafit.data.objective import Objective, Options
-from sagafit.data.per_column import check_positions
+from sagafit.data.per_column import BY_COLUMN, check_positions
 from sagafit.data.targets import UNPENALISED
 from sagafit.estimators.model import Facts, Model
 from sagafit.finite_sum.threads import Threads
@@ -30,6 +30,7 @@ from sagafit.jit import Array, ThreadPool
 from sagafit.runs.progress import Progress
 from sagafit.runs.result import Result, combine
 from sagafit.selection.paths import penalised
+from sagafit.selection.relaxed import gammas_of, relaxed_objective
 from sagafit.selection.scores import neg_deviance
 from sagafit.selection.validation import Validation, grids, random_splits, validate
 from sagafit.theory.arguments import is_lazy
@@ -69,6 +70,7 @@ def cross_validate(
     strengths: Any = 100,
     eps: float | None = None,
     rule: str = "min",
+    relax: Any = False,
     progress: Progress | None = None,
     checkpoint: Any = None,
 ) -> tuple[Model, Validation]:
@@ -87,10 +89,19 @@ def cross_validate(
             options,
             progress,
             checkpoint,
+            gammas_of(relax, [objective.l1_ratio]),
         ).choose(rule)
-        chosen = validation.applied(objective)
-        model = fit_data(data, chosen, options, start=validation.start())
+        model = fit_chosen(data, objective, validation, options)
     return _complete(model), validation
+
+
+def fit_chosen(data: Data, objective: Objective, validation: Validation, options: Options) -> Model:
+    """All rows, as cross-validation chose. A relaxed fit needs the plain one's columns first."""
+    model = fit_data(data, validation.applied(objective), options, start=validation.start())
+    if validation.gamma == 1 or model.result.status is not Status.CERTIFIED:
+        return model
+    weaker = relaxed_objective(model.objective, validation.gamma, model.coef)
+    return fit_data(data, weaker, options, start=model.x)
 
 
 @contextlib.contextmanager
@@ -106,7 +117,7 @@ def prepared(
         X, sample_weight, offset = taken_out(X, *columns[1:])
         columns = columns[0], sample_weight, offset
     if hasattr(X, "iloc") and hasattr(X, "columns"):
-        for name in ("penalty_factor", "lower_bounds", "upper_bounds", "feature_groups"):
+        for name in BY_COLUMN:
             if (setting := getattr(objective, name)) is not None:
                 check_positions(name, setting, X.columns)
     backend, lazy = options.backend, is_lazy(X)
@@ -272,7 +283,8 @@ def certify(
             np.isinf(problem.penalty.value(part)) for problem, part in parts
         ):
             raise ValueError(
-                "The coefficients break the model's own fit_intercept or positive, or its bounds."
+                "The coefficients break the model's own fit_intercept or positive, or its bounds, "
+                "monotone or excluded columns."
             )
         results = [certify_point(problem, part.copy(), options.tol) for problem, part in parts]
         return _combined(results, data)

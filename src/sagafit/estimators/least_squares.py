@@ -29,6 +29,8 @@ class LinearRegression(_LeastSquares):
     """Minimises Σ weight·(y − Xw − b)². Of several solutions, it returns the shortest w."""
 
     def _terms(self) -> dict[str, Any]:
+        if self.l2_matrix is not None:
+            raise ValueError("LinearRegression has no penalty for l2_matrix to shape. Use Ridge.")
         return {"several_targets": True}
 
     def _shape(self, model: Model) -> None:

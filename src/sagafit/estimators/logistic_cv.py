@@ -72,6 +72,8 @@ class LogisticRegressionCV(Search, Classifier):
             raise ValueError("penalty must not be None, and 'elasticnet' needs l1_ratios.")
         if self.rule == "1se" and not self.refit:
             raise ValueError("rule='1se' needs refit=True: a single fold has no standard error.")
+        if self.relax is not False and not self.refit:
+            raise ValueError("relax needs refit=True: each fold has its own columns.")
         ratios = NAMED_RATIOS.get(self.penalty, self.l1_ratios if self._has_ratios else 0.0)
         Cs = np.logspace(-4, 4, int(self.Cs)) if isinstance(self.Cs, Integral) else self.Cs
         return floats(ratios), Cs, "accuracy"

@@ -121,6 +121,7 @@ RULES: dict[str, Rule] = {
     ),
     "reference": either(_NONE, _instance(dict, "a dict")),
     "refit": _FLAG,
+    "relax": either(_FLAG, RATIOS),
     "rule": one_of("min", "1se"),
     "scoring": either(_NONE, _instance(str, "a name"), (callable, "a scorer")),
     "selection": one_of("cyclic", "random"),

@@ -6,7 +6,7 @@ import inspect
 import threading
 import warnings
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,14 +24,15 @@ from sklearn.utils.metadata_routing import (
 
 from sagafit.data.blocks import computed
 from sagafit.data.dataset import Data
-from sagafit.data.objective import Options
+from sagafit.data.objective import Objective, Options
 from sagafit.estimators.base import LinearModel
 from sagafit.estimators.callbacks import hooks
-from sagafit.estimators.fitting import fit_data, in_float32, prepared
+from sagafit.estimators.fitting import fit_chosen, in_float32, prepared
 from sagafit.estimators.model import Model
 from sagafit.jit import Array
 from sagafit.runs.progress import count_progress
 from sagafit.selection.paths import penalised
+from sagafit.selection.relaxed import gammas_of
 from sagafit.selection.scores import HeldOut, Score, quick_score
 from sagafit.selection.validation import Split, Validation, grids, validate
 from sagafit.theory.arguments import is_lazy
@@ -48,11 +49,14 @@ class Search(LinearModel):
         scoring: A scikit-learn scorer or its name, or "neg_deviance" for the model's own loss.
         rule: "min" takes the best mean score, and "1se" the strongest penalty that is within one
             standard error of it.
+        relax: Whether to refit each fit's columns under gamma times its penalty, and choose
+            `gamma_` among 1, 0.75, 0.5, 0.25 and 0. Or the gammas to choose among.
     """
 
     cv: Any = None
     scoring: Any = None
     rule: str = "min"
+    relax: Any = False
 
     __metadata_request__fit: ClassVar = {"groups": False}  # it is the splitter that asks for them
 
@@ -82,6 +86,7 @@ class Search(LinearModel):
         """
         y = self._given(y)
         objective, options = self._checked()
+        gammas = gammas_of(self.relax, self._candidates()[0])
         metadata = {} if groups is None else {"groups": groups}
         if get_config()["enable_metadata_routing"] and hasattr(self.cv, "split"):
             weights = {} if sample_weight is None else {"sample_weight": sample_weight}
@@ -99,6 +104,9 @@ class Search(LinearModel):
             model, validation = self._search(data, X, metadata, options, checkpoint)
             self._keep(in_float32(model, data, options.tol))
         self.validation_ = validation
+        vars(self).pop("gamma_", None)
+        if gammas:
+            self.gamma_ = validation.gamma
         self._record(validation)
         certified = validation.certified[:, :, validation.counted]
         if failed := np.count_nonzero(~certified):
@@ -110,6 +118,11 @@ class Search(LinearModel):
             )
         self._report()
         return self
+
+    def _objective(self) -> Objective:
+        objective = super()._objective()
+        solved = vars(self).get("_solved", objective)
+        return replace(objective, gamma=solved.gamma, excluded=solved.excluded)
 
     def get_metadata_routing(self) -> Any:
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
@@ -127,15 +140,16 @@ class Search(LinearModel):
             scoring = "neg_mean_squared_error"  # one row has no variance to explain
         scorer = self._scorer(data, X, scoring)
         strengths = grids(data, l1_ratios, strengths, getattr(self, "eps", None))
+        gammas = gammas_of(self.relax, l1_ratios)
         with count_progress(self.verbose) as progress:
             found = validate(
-                data, l1_ratios, strengths, splits, scorer, options, progress, checkpoint
+                data, l1_ratios, strengths, splits, scorer, options, progress, checkpoint, gammas
             )
         found = found.choose(self.rule)
         return self._refit(data, found, options), found
 
     def _refit(self, data: Data, validation: Validation, options: Options) -> Model:
-        return fit_data(data, validation.applied(data.objective), options, start=validation.start())
+        return fit_chosen(data, data.objective, validation, options)
 
     def _splits(self, data: Data, X: Any, metadata: dict[str, Any]) -> list[Split]:
         y = _given_y(data.targets.classes, data.rows.y)

@@ -7,6 +7,7 @@ away, as one missing-value code makes them, are added afterwards by Gaussian eli
 
 import copy
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from sagafit.glm.gram import gram_matrix
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import SHIFT
 from sagafit.jit import EPSILON, Array
-from sagafit.penalties.terms import L2
+from sagafit.penalties.terms import L2, UPPER
 
 _LARGEST = 12_000  # the order of the matrix that is decomposed
 _HUGE = 1e6  # the ratio of squared lengths up to which a Gram matrix keeps enough digits
@@ -35,16 +36,17 @@ def leave_one_out(data: Data, alphas: Array) -> Array:
     data = copy.copy(data)
     vars(data)["rows"] = rows
     n, d = data.whole[0].problem.n, data.whole[0].problem.shape[0] - 1
-    if data.objective.bounded or data.objective.standardize:
+    if replace(data.objective, penalty_factor=None).bounded or data.objective.standardize:
         raise ValueError(
-            "Leave-one-out has no closed form with bounds, positive or standardize, since they "
-            "change with the rows. Pass cv=5, or a splitter."
+            "Leave-one-out has no closed form with bounds, positive or standardize, or with "
+            "monotone, since they change with the rows. Pass cv=5, or a splitter."
         )
     if np.count_nonzero(data.rows.weights) == 1:
         raise ValueError("Leave-one-out needs two rows with weight, but there is one sample.")
     if alphas.min() == 0:
         raise ValueError("Leave-one-out needs every alpha above 0. Pass cv=5 to try alpha=0.")
-    if (min(n, d) if isinstance(data, LocalData) else d) > _LARGEST:
+    by_rows = isinstance(data, LocalData) and data.objective.l2_matrix is None
+    if (min(n, d) if by_rows else d) > _LARGEST:
         raise ValueError(
             f"Leave-one-out on {n} rows and {d} columns needs too large a matrix. Pass cv=5."
         )
@@ -67,10 +69,19 @@ def as_regression(data: Data) -> Rows:
 def _errors(data: Data, alphas: Array) -> Array:
     (problem, total), rows = data.whole[0], data.rows
     design, d, alphas = problem.design, problem.shape[0] - 1, alphas / total
-    l2 = data.objective.imposed(problem, 1.0, data.encoding).penalty.term(L2)
-    factors = np.append(l2, 0.0)  # the last is the intercept's
-    used = np.append(design.mean_squares > 0, design.fit_intercept)
+    penalty = data.objective.imposed(problem, 1.0, data.encoding).penalty
+    free = penalty.term(UPPER) > 0  # the others are excluded
+    factors = np.append(np.where(free, penalty.term(L2), np.inf), 0.0)  # then the intercept's
+    used = np.append(free & (design.mean_squares + penalty.squares > 0), design.fit_intercept)
     y = rows.y - rows.offset if len(rows.offset) else rows.y
+    if penalty.matrices:
+        tied = _ByColumns(data, used, factors, alphas, penalty.matrices)
+        if not (tied.resolved and tied.diagonal.min() * _HUGE > 1):
+            raise ValueError(
+                "With l2_matrix, leave-one-out cannot resolve these columns, or a row that alone "
+                "sets a coefficient. Replace any missing-value codes, raise alpha, or pass cv=5."
+            )
+        return tied.errors(y)
     inverses = np.divide(1, factors[:-1], np.zeros(d), where=factors[:-1] > 0)
     sizes, usual = design.mean_squares * inverses, alphas.min()
     if isinstance(data, LocalData) and problem.n <= d:
@@ -83,8 +94,7 @@ def _errors(data: Data, alphas: Array) -> Array:
     else:
         kind, rest = _ByColumns, _ByColumns(data, used, factors, alphas)
         if rest.least * _HUGE**1.5 > 1 and rest.diagonal.min() * _HUGE > 1:
-            each = zip(rest.residuals(y), rest.diagonal.T, strict=True)
-            return np.stack([own / diagonal[:, None] for own, diagonal in each], axis=1)
+            return rest.errors(y)
     order, counts = np.argsort(-sizes), np.arange(1.0, d + 1)
     work, apart = (problem.n + counts) * counts**2, factors == 0
     needed = sizes[order] > 1e4 * _HUGE * max(usual, 1 / total)
@@ -101,21 +111,31 @@ def _errors(data: Data, alphas: Array) -> Array:
 class _ByColumns:
     """P for some columns, in a basis that makes their Hessian diagonal at every strength."""
 
-    def __init__(self, data: Data, kept: Array, factors: Array, alphas: Array) -> None:
-        self.data, self.problem, penalty = data, data.whole[0].problem, factors[kept]
-        hessian = self.problem.total(gram_matrix)[np.ix_(kept, kept)] + np.diag(
-            alphas.min() * penalty
-        )
+    def __init__(
+        self, data: Data, kept: Array, factors: Array, alphas: Array, matrices: Any = ()
+    ) -> None:
+        self.data, self.problem, penalty = data, data.whole[0].problem, np.diag(factors[kept])
+        for matrix in matrices:
+            matrix.moved(np.where(kept, kept.cumsum() - 1, -1)).add_to(penalty, 1)
+        hessian = self.problem.total(gram_matrix)[np.ix_(kept, kept)] + alphas.min() * penalty
         scales = 1 / np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), 1))
         sizes, vectors = np.linalg.eigh(hessian * scales * scales[:, None])
         self.least, sound = sizes.min(initial=1), sizes > 1e-15 * len(sizes) * sizes.max(initial=1)
         whitened = scales[:, None] * vectors[:, sound] / np.sqrt(sizes[sound])
-        shares, turn = np.linalg.eigh(whitened.T * penalty @ whitened)
+        null = scales[:, None] * vectors[:, ~sound]  # it may be left out if it costs nothing
+        costless = abs(penalty @ null) <= 1e-6 * penalty.max(initial=0) * abs(null).sum(axis=0)
+        self.resolved = costless.all() and sizes[sound].min(initial=1) * _HUGE**2 > 1
+        weighted = whitened.T @ penalty if matrices else whitened.T * penalty.diagonal()
+        shares, turn = np.linalg.eigh(weighted @ whitened)
         self.basis = np.zeros((len(kept), len(turn)))
         self.basis[kept] = whitened @ turn
         self.basis[-1] -= self.problem.design.table[SHIFT, :-1] @ self.basis[:-1]
         self.gains = 1 / (1 + np.outer(np.maximum(shares, 0), alphas - alphas.min()))
         self.diagonal = 1 - np.concatenate([*self.problem.each(_leverages, self.basis, self.gains)])
+
+    def errors(self, targets: Array) -> Array:
+        each = zip(self.residuals(targets), self.diagonal.T, strict=True)
+        return np.stack([own / diagonal[:, None] for own, diagonal in each], axis=1)
 
     def residuals(self, targets: Array) -> Iterator[Array]:
         """P·targets at each strength."""

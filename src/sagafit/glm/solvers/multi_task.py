@@ -69,8 +69,9 @@ def minimise() -> Any:
                 enough = max(target, limits.FORCING**4 * gain)
             if not gain > (enough if rows.work > until else target):
                 break
-            if of_switches < gain / 2 and gain > before / 100:
-                _newton_step(H, rows, end, slopes, state, spare, max(target, 1e-3 * gain))
+            steps = (of_switches < gain / 2 or turn > 3) and gain > before / 100
+            while steps:
+                steps = _newton_step(H, rows, end, slopes, state, spare, 1e-3 * gain)
             before = gain
         for k in range(K if H.intercept else 0):
             end[last + k] -= gradient[last + k] / H.diagonal[d]
@@ -166,10 +167,11 @@ def _newton_step(
     state: Pointer,
     spare: Pointer,
     target: float,
-) -> None:
-    """On the columns in the model, which are packed. One that passes zero leaves it.
+) -> bool:
+    """On the columns in the model, which are packed. Returns whether a short step removed any.
 
-    A norm curves by `radial` across its column's unit vector, and not along it.
+    A norm curves by `radial` across its column's unit vector, and not along it. If that step fails,
+    the search is over the norms alone: given them, the best point is that of a ridge of `radial`.
     """
     K, count, size = rows.K, 0, rows.d * rows.K
     units, slope, remaining = spare, at(spare, size), at(spare, 2 * size)
@@ -178,41 +180,49 @@ def _newton_step(
         own, first = at(w, j * K), count * K
         norm = math.sqrt(dot(K, own, own))
         if norm > 0 and H.diagonal[j] > 0:
-            H.order[count], H.w[count], H.radial[count] = j, norm, H.right[j] / norm
+            H.order[count], H.w[count], H.move[count] = j, norm, 0.0
             copy(K, at(slopes, j * K), at(slope, first))
             _read(H, rows, j, state, at(slope, first))
             for k in range(K):
                 units[first + k] = own[k] / norm
-                remaining[first + k] = -slope[first + k] - (H.ridge[j] + H.radial[count]) * own[k]
             count += 1
     for m in range(count if H.form == MATRIX else 0):
         for other in range(count):
             H.factor[m * count + other] = H.matrix[H.order[m] * H.size + H.order[other]]
-    if not count:
-        return
-    _solve(H, rows, count, units, remaining, step, image, more, target)
-    length, nearest, change = 1.0, math.inf, remaining
-    for m in range(count):
-        H.move[m] = dot(K, at(units, m * K), at(step, m * K))
-        if H.move[m] < 0 < H.radial[m]:
-            nearest = min(nearest, -(1 + 1e-12) * H.w[m] / H.move[m])
-    for _ in range(8):
-        rise = 0.0
+    length, nearest = 1.0, math.inf
+    for attempt in range(8 if count else 0):
         for m in range(count):
-            j, own, norm = H.order[m], at(change, m * K), H.w[m]
-            leaves = H.radial[m] > 0 and norm + length * H.move[m] <= 0
+            j, norm = H.order[m], H.w[m] + length * H.move[m]
+            pinned = 1e12 * (H.diagonal[j] + H.ridge[j]) * (H.right[j] > 0)
+            H.radial[m] = H.right[j] / norm if norm > 0 else pinned
             for k in range(K):
-                own[k] = -w[j * K + k] if leaves else length * step[m * K + k]
+                remaining[m * K + k] = -slope[m * K + k] - (H.ridge[j] + H.radial[m]) * w[j * K + k]
+        _solve(H, rows, count, units, remaining, step, image, more, target)
+        rise, removes = 0.0, False
+        for m in range(count):
+            j, own, norm = H.order[m], at(step, m * K), H.w[m]
+            if attempt == 0 and H.right[j] > 0:
+                H.move[m] = dot(K, at(units, m * K), own)
+                nearest = (
+                    min(nearest, -(1 + 1e-12) * norm / H.move[m]) if H.move[m] < 0 else nearest
+                )
+            leaves = norm + length * H.move[m] <= 0
+            for k in range(K if leaves else 0):
+                own[k], removes = -w[j * K + k], True
             growth = 2 * dot(K, own, at(w, j * K)) + dot(K, own, own)  # of the squared norm
             both = norm + math.sqrt(max(norm * norm + growth, 0.0) * (not leaves))
             rise += growth * (H.ridge[j] / 2 + H.right[j] / both)
-        _times(H, rows, count, change, image, at(more, 2 * size))
-        if rise + dot(count * K, change, slope) + dot(count * K, change, image) / 2 < 0:
+        _times(H, rows, count, step, image, at(more, 2 * size))
+        if rise + dot(count * K, step, slope) + dot(count * K, step, image) / 2 < 0:
             for m in range(count):
-                axpy(K, 1.0, at(change, m * K), at(w, H.order[m] * K))
-                spend(rows, _move(H, rows, H.order[m], at(change, m * K), state))
-            return
-        length = nearest if nearest < length < max(4 * nearest, 0.1) else length / 4
+                axpy(K, 1.0, at(step, m * K), at(w, H.order[m] * K))
+                spend(rows, _move(H, rows, H.order[m], at(step, m * K), state))
+            return removes and length < 1
+        fill(count * K, 0.0, units)
+        if attempt:
+            first_kink = nearest < length and (attempt > 2 or length < 4 * nearest)
+            length = nearest if first_kink else length / 4
+    return False
 
 
 @routine
@@ -221,7 +231,6 @@ def _times(H: Hessian, rows: Rows, count: int, v: Pointer, out: Pointer, state: 
     K, work = rows.K, 0.0
     if H.form == MATRIX:
         dgemm(N, N, K, count, count, 1.0, v, K, H.factor, count, 0.0, out, K)
-        work = count * count * (0.3 + K / 16)
     else:
         fill(_state_size(H, rows), 0.0, state)
         fill(count * K, 0.0, out)
@@ -229,7 +238,12 @@ def _times(H: Hessian, rows: Rows, count: int, v: Pointer, out: Pointer, state: 
             work += _move(H, rows, H.order[m], at(v, m * K), state)
         for m in range(count):
             _read(H, rows, H.order[m], state, at(out, m * K))
-    spend(rows, work + count * (30.0 + 4 * K))
+    spend(rows, _product_cost(count, K) if H.form == MATRIX else work)
+
+
+@inline
+def _product_cost(count: int, K: int) -> float:
+    return count * (30.0 + 4 * K + count * (0.3 + K / 16))
 
 
 @inline
@@ -247,7 +261,8 @@ def _solve(
     """Conjugate gradients, preconditioned by each column's own block."""
     K, size, before = rows.K, count * rows.K, math.inf
     solved, direction, state = spare, at(spare, size), at(spare, 2 * rows.d * K)
-    until = rows.work + (4 * factor_cost(count) if H.form == MATRIX else math.inf)
+    saved = 4 * factor_cost(count) - 3 * _product_cost(count, K)  # it takes at least so many
+    until = rows.work + (saved if H.form == MATRIX else math.inf)
     fill(size, 0.0, step)
     fill(size, 0.0, direction)
     for turn in range(limits.MOST_PRODUCTS):
@@ -262,8 +277,12 @@ def _solve(
         if not gain > target * (turn > 0):
             return
         if rows.work > until:
-            if _solve_directly(H, rows, count, units, remaining, solved):
-                axpy(size, 1.0, solved, step)
+            damping = limits.FLAT
+            while damping < 1 and not _solve_directly(
+                H, rows, count, units, remaining, solved, damping
+            ):
+                damping *= 1e3
+            axpy(size, 1.0, solved, step)
             return
         for a in range(size):
             direction[a] = solved[a] + gain / before * direction[a]
@@ -279,7 +298,7 @@ def _solve(
 
 @inline
 def _solve_directly(
-    H: Hessian, rows: Rows, count: int, units: Pointer, v: Pointer, out: Pointer
+    H: Hessian, rows: Rows, count: int, units: Pointer, v: Pointer, out: Pointer, damping: float
 ) -> bool:
     """By Woodbury's identity: the Hessian is one matrix in each task, less a term a column."""
     K, along, room = rows.K, H.solved, np.empty((2, count * count))
@@ -288,7 +307,7 @@ def _solve_directly(
     copy(count * count, H.factor, inverse)
     for m in range(count):
         j = H.order[m]
-        inverse[m * count + m] += limits.DAMPING * H.diagonal[j] + H.ridge[j] + H.radial[m]
+        inverse[m * count + m] += damping * H.raw[j] + H.ridge[j] + H.radial[m]
         H.steps[m] = math.sqrt(H.radial[m])
     if dpotrf(LOWER, count, inverse, count) or dpotri(LOWER, count, inverse, count):
         return False
@@ -297,7 +316,7 @@ def _solve_directly(
         for other in range(m, count):
             inverse[other * count + m] = entry = inverse[m * count + other]
             inner[m * count + other] *= -entry * H.steps[m] * H.steps[other]
-        inner[m * count + m] += 1 + limits.FLAT
+        inner[m * count + m] += 1 + damping
     dgemm(N, N, K, count, count, 1.0, v, K, inverse, count, 0.0, out, K)
     for m in range(count):
         along[m] = H.steps[m] * dot(K, at(units, m * K), at(out, m * K))
