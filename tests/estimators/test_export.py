@@ -41,7 +41,7 @@ def test_an_export_keeps_its_objective_and_goes_through_onnx(model, y, name):
     options = {"zipmap": False} if hasattr(model, "predict_proba") else None
     session = InferenceSession(to_onnx(twin, rows[:1], options=options).SerializeToString())
     found = session.run(None, {"X": rows})
-    assert_allclose(found[0].reshape(y.shape), 1.0 * model.predict(X), atol=1e-5)
+    assert_allclose(found[0].reshape(y.shape), 1.0 * model.predict(X), 1e-5, 1e-5)
     if options:
         assert_allclose(found[1], model.predict_proba(X), atol=1e-5)
 

@@ -35,7 +35,7 @@ class Classifier(ClassifierMixin, Sparsifiable):
 
     @available_if(lambda self: self._has_probabilities())
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
-        """A column for each of `classes_`. Only a logistic, probit or cloglog model has them."""
+        """A column for each of `classes_`. Only some losses give probabilities."""
         return self._apply(Model.probabilities, X, offset)
 
     @available_if(lambda self: self._has_probabilities())
@@ -143,7 +143,7 @@ class GLMClassifier(Classifier):
     )
 
     def _has_probabilities(self) -> bool:
-        return getattr(self._loss(), "probabilistic", False)
+        return self.loss == "modified_huber" or getattr(self._loss(), "probabilistic", False)
 
     def _loss(self) -> Any:
         if isinstance(self.loss, str):
