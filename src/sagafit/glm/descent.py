@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sagafit.glm import driver as compiled
+from sagafit.glm.certificate.correction import Corrector
 from sagafit.glm.certificate.gap import Certificate
 from sagafit.glm.constants import (
     CHEAP,
@@ -84,6 +85,9 @@ class Descent:
         driver.budget, driver.until = budget, rows.work + budget
         driver.steps, driver.idle = isinstance(chosen, Curvature), 0
         driver.proof.eager, driver.proof.has_step = not driver.steps or rows.cost > EAGER, False
+        kind = getattr(chosen, "corrector", Corrector)  # a solver may bring its own
+        if type(driver.proof.corrector) is not kind:
+            driver.proof.corrector = kind(self.problem, driver.point)
         if driver.steps:
             driver.newton = self._new_newton(chosen)
             driver.proof.corrector.matrix = driver.newton.model.blocks[0]
