@@ -1,6 +1,8 @@
 """Spreads the user's settings for columns over the coefficients."""
 
 import functools
+import math
+import re
 import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -8,7 +10,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import dia_array, issparse
 
 from sagafit.data.encoding import Encoding
 from sagafit.jit import Array
@@ -71,10 +73,13 @@ class Layout:
         """From `l2_matrix`: some coefficients, and their checked matrix or diagonal."""
         if not _is_mapping(setting) or hasattr(setting, "iloc"):
             return [_matrix("l2_matrix", np.arange(self.width), setting)]
-        found = [
-            _matrix(f"l2_matrix[{key!r}]", self._in_order("l2_matrix", key), Q)
-            for key, Q in setting.items()
-        ]
+        found = []
+        for key, Q in setting.items():
+            name, places = f"l2_matrix[{key!r}]", self._in_order("l2_matrix", key)
+            if isinstance(Q, Integral):
+                found.append((places, _differences(name, len(places), int(Q))))
+            else:
+                found.append(_matrix(name, self._in_order("l2_matrix", key, by_value=False), Q))
         places = np.concatenate([[], *(own[own >= 0] for own, _ in found)])
         if len(np.unique(places)) < len(places):
             raise ValueError("l2_matrix has a column in two matrices, or twice in one.")
@@ -91,7 +96,7 @@ class Layout:
     def warn_of_sorting(self, setting: Any, texts: set[str]) -> None:
         """Text has no order but the alphabet's, which may not be the one that was meant."""
         for key in self._directions(setting):
-            if (column := self._categorical(key)) and column.name in texts:
+            if (column := self._categorical(key)) and column.name in texts and not _are_numbers(column.levels):
                 order = ", ".join(repr(level) for level in column.levels[:6] if level is not None)
                 warnings.warn(
                     f"Column {column.name!r} is text, so monotone takes its levels in alphabetical "
@@ -116,16 +121,20 @@ class Layout:
             self._in_order("monotone", key)
         return {key: direction for key, direction in setting.items() if direction}
 
-    def _in_order(self, name: str, key: Any) -> Array:
+    def _in_order(self, name: str, key: Any, by_value: bool = True) -> Array:
         """The coefficients of a column's levels, or of several columns. A reference's is −1."""
         if _is_group(key):
-            return np.concatenate([np.empty(0, int), *(self._in_order(name, own) for own in key)])
+            parts = (self._in_order(name, own, by_value) for own in key)
+            return np.concatenate([np.empty(0, int), *parts])
         if key in self._references:
             return np.array([-1])
         places, column = self._places(name, key), self._categorical(key)
         if not column:
             return np.array(places, int)
-        own = np.array([k for level, k in column.places.items() if level is not None], int)
+        levels = [level for level in column.places if level is not None]
+        if by_value and levels == sorted(levels) and _are_numbers(levels):  # not 1, 10, 2
+            levels.sort(key=float)
+        own = np.array([column.places[level] for level in levels], int)
         return np.where(own < 0, -1, own + places.start)
 
     def _categorical(self, key: Any) -> Any:
@@ -184,6 +193,21 @@ def _matrix(name: str, places: Array, given: Any) -> tuple[Array, Any]:
     if not len(places) or shape not in ((len(places),), (len(places),) * 2):
         raise ValueError(f"{name} has shape {shape}, but is for {len(places)} coefficient(s).")
     return places, checked(name, given)
+
+
+def _differences(name: str, size: int, order: int) -> Any:
+    """DᵀD, where D takes differences of this order between neighbours."""
+    if not 0 < order < size:
+        raise ValueError(f"{name} is for {size} coefficient(s), so it has no differences of {order=}.")
+    signed = [(-1.0) ** k * math.comb(order, k) for k in range(order + 1)]
+    bands = np.zeros((2 * order + 1, size))
+    for i, j in np.ndindex(order + 1, order + 1):
+        bands[order + j - i, j : j + size - order] += signed[i] * signed[j]
+    return dia_array((bands, np.arange(-order, order + 1)), (size, size)).tocsr()
+
+
+def _are_numbers(levels: list[Any]) -> bool:
+    return all(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", level or "0") for level in levels)
 
 
 def values_of(setting: Any) -> Any:

@@ -67,9 +67,9 @@ def build_penalty(
     roots, tying = np.sqrt(ridge), []
     for places, Q in matrices:
         diagonal = Q if Q.ndim == 1 else Q.diagonal()
-        if Q.ndim == 2 and (Q != 0).sum() > np.count_nonzero(diagonal):
-            tying.append(PenaltyMatrix.of(Q, places).scaled(roots))
-            diagonal = 0 * diagonal
+        if Q.ndim == 2 and len((matrix := PenaltyMatrix.of(Q, places)).used):
+            tying.append(matrix.scaled(roots))
+            diagonal = diagonal * (matrix.columns < 0)
         ridge[places[places >= 0]] *= diagonal[places >= 0]
     if shape is not None:
         lasso, sixth = l1 * factors * (scales > 0), scales

@@ -58,8 +58,15 @@ def gauge(
 def shrinkage(
     penalty: Terms, K: int, w: Pointer, gradient: Pointer, error: Pointer, spare: Pointer
 ) -> float:
-    """The largest factor up to 1 that brings the gradient among the penalty's slopes."""
+    """The largest factor up to 1 that brings the gradient among the penalty's slopes.
+
+    If only some columns have an l2 term, that takes any gradient, so the others set the factor.
+    """
     steepest = 0.0 if penalty.smooth else gauge(penalty, K, w, gradient, error, True, spare)
+    without_l2 = 0.0
+    for j in range(penalty.d if steepest > 1 and len(penalty.table) > 2 else 0):
+        without_l2 = max(without_l2, 0.0 if column(penalty, j)[L2] else spare[j])
+    steepest = without_l2 or steepest
     return 1.0 if steepest <= 1 else (1 - 4 * EPSILON) / steepest
 
 

@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 from sagafit.jit import EPSILON, Array, floats, kernel
 from sagafit.jit.elementary import add_product
 
+ROUNDING = 8 * EPSILON  # of an entry that the user has computed
 _DENSE = 300  # the side up to which a sparse matrix is quicker to check as a dense one
 
 
@@ -26,7 +27,7 @@ class PenaltyMatrix:
 
     @classmethod
     def of(cls, Q: Any, columns: Array) -> Self:
-        """From a dense or a sparse matrix, which is not checked."""
+        """From a checked matrix. Rows with nothing beside the diagonal are left out."""
         if scipy.sparse.issparse(Q):
             Q = Q.tocsr()
             parts = Q.data, Q.indices.astype(np.int32), Q.indptr.astype(np.int64)
@@ -34,8 +35,8 @@ class PenaltyMatrix:
             stored = Q != 0
             indices = np.broadcast_to(np.arange(len(Q), dtype=np.int32), Q.shape)[stored]
             parts = Q[stored], indices, np.append(0, stored.sum(axis=1).cumsum())
-        roots = np.sqrt(Q.diagonal())
-        return cls(*parts, roots, np.where(roots > 0, columns, -1), np.ones(len(roots)))
+        tied, roots = np.diff(parts[2]) > 1, np.sqrt(Q.diagonal())
+        return cls(*parts, roots, np.where(tied, columns, -1), np.ones(len(roots)))
 
     @classmethod
     def diagonal(cls, entries: Array, columns: Array) -> Self:
@@ -46,6 +47,15 @@ class PenaltyMatrix:
     def used(self) -> Array:
         """The coefficients that it depends on."""
         return self.columns[self.columns >= 0]
+
+    def blocks(self) -> list[Array]:
+        """The coefficients of each block along the diagonal."""
+        rows = np.flatnonzero(np.diff(self.starts))
+        reach = np.maximum.accumulate(np.maximum.reduceat(self.indices, self.starts[rows]))
+        ends = np.flatnonzero(reach == rows) + 1
+        firsts = np.append(0, ends[:-1])
+        long = np.flatnonzero(ends - firsts > 1)
+        return [(own := self.columns[rows[firsts[k] : ends[k]]])[own >= 0] for k in long]
 
     def scaled(self, factors: Array) -> Self:
         """On the coefficients times these factors."""
@@ -84,6 +94,8 @@ def checked(name: str, given: Any) -> Any:
         return diagonal
     if scipy.sparse.issparse(given) and given.shape[0] > _DENSE:
         Q = scipy.sparse.csr_array(given, dtype=np.float64, copy=True)
+        Q.sum_duplicates()
+        Q.eliminate_zeros()
     else:
         Q = np.asarray(given.toarray() if scipy.sparse.issparse(given) else given, np.float64)
     largest, diagonal = abs(Q).max(), Q.diagonal()

@@ -11,12 +11,14 @@ from sagafit.glm.fits import Fits
 from sagafit.glm.problem import Problem
 from sagafit.glm.reformulated import slacks
 from sagafit.glm.reformulated.increments import Increments
+from sagafit.glm.reformulated.levels import Levels
 from sagafit.glm.reformulated.problem import Reformulated
 from sagafit.glm.stages import loop
 from sagafit.jit import Array
 from sagafit.penalties.matrix import quadratic
 from sagafit.theory.status import Halt
 
+Lift = Callable[[Array], Array]
 Follow = Callable[[Problem, Array, Array, int, Job], Iterator[Fits]]
 
 
@@ -24,40 +26,45 @@ def follow(
     solver: Follow, problem: Problem, strengths: Array, x: Array, iteration: int, job: Job
 ) -> Iterator[Fits]:
     """`solver` is for separable penalties. Further rows change with the strength."""
-    penalty, increments = problem.penalty, Increments(problem.penalty, problem.shape[1])
+    penalty, levels = problem.penalty, Levels(problem)
+    held = penalty.without(levels.references) if levels.factors else penalty
+    increments = Increments(held, problem.shape[1])
     if len(increments.slacks):
-        stages = functools.partial(slacks.stages, increments)
+        stages = functools.partial(slacks.stages, Increments(penalty, problem.shape[1]))
         for strength in strengths:
             priced = problem.under(penalty.at(penalty.strength * strength))
             fits = loop.run(stages, priced, x, iteration, loop.Inner(job, solver))
             yield replace(fits, loss=None)
             x, iteration = fits.whole(), 0
         return
-    v = increments.projected(x)
+    v = increments.projected(levels.against_references(x))
     for some in strengths[:, None] if increments.matrices else [strengths]:
         matrices = increments.matrices_at(penalty.strength * some[0])
         inner = Reformulated(problem, increments.sums, matrices, increments.penalty)
-        for fits in _solved(solver, inner, some, v, iteration, job):
-            v, iteration = fits.whole(), 0
-            yield _lifted(inner, fits, some[: len(fits)])
-            some = some[len(fits) :]
+        lift = functools.partial(_lifted, inner, levels)
+        try:
+            for fits in solver(inner, some, v, iteration, _showing(job, lift)):
+                v, iteration = fits.whole(), 0
+                yield _in_given_terms(fits, inner, lift, some[: len(fits)])
+                some = some[len(fits) :]
+        except Halt as halt:
+            halt.x = lift(halt.x)
+            raise
 
 
-def _solved(
-    solver: Follow, inner: Reformulated, strengths: Array, v: Array, iteration: int, job: Job
-) -> Iterator[Fits]:
-    if callback := job.callback:
-        job = replace(job, callback=lambda v, record: callback(inner.lifted(v), record))
-    try:
-        yield from solver(inner, strengths, v, iteration, job)
-    except Halt as halt:
-        halt.x = inner.lifted(halt.x)
-        raise
+def _lifted(inner: Reformulated, levels: Levels, v: Array) -> Array:
+    return levels.centred(inner.lifted(v))
 
 
-def _lifted(inner: Reformulated, fits: Fits, strengths: Array) -> Fits:
+def _showing(job: Job, lift: Lift) -> Job:
+    if not (callback := job.callback):
+        return job
+    return replace(job, callback=lambda v, record: callback(lift(v), record))
+
+
+def _in_given_terms(fits: Fits, inner: Reformulated, lift: Lift, strengths: Array) -> Fits:
     size, penalty, objectives = inner.given.shape[0], inner.given.penalty, fits.objectives
-    x = np.array([inner.lifted(fits.whole(k)) for k in range(len(fits))])
+    x = np.array([lift(fits.whole(k)) for k in range(len(fits))])
     losses = np.maximum(fits.losses - quadratic(inner.matrices, 1.0, x[0])[0], 0.0)
     if inner.shape[0] > size:  # where two runs overlap, they cost more than their sum does
         priced = (penalty.at(penalty.strength * strength) for strength in strengths)

@@ -37,9 +37,8 @@ from sagafit.glm.rows import (
 from sagafit.glm.solvers.hessian import curvature_moments
 from sagafit.jit import EPSILON, Array
 from sagafit.penalties import Regulariser
-from sagafit.penalties.matrix import PenaltyMatrix, quadratic
+from sagafit.penalties.matrix import ROUNDING, PenaltyMatrix, quadratic
 
-_ROUNDING = 8 * EPSILON  # of an entry of a matrix that the user has computed
 _GRAMS: weakref.WeakKeyDictionary[Design, dict[Any, Array]] = weakref.WeakKeyDictionary()
 
 
@@ -182,7 +181,7 @@ class ReformulatedRows(Rows):
             self.w = w = w + problem.shift
         sizes = self._further_rows(w, product, sums) if problem.matrices else 0.0
         if self.precise:
-            errors = problem.padded(found[ERRORS:].reshape(-1, K)) + _ROUNDING * sizes
+            errors = problem.padded(found[ERRORS:].reshape(-1, K)) + ROUNDING * sizes
             errors += EPSILON * abs(product)
             sums[ERRORS:] = problem.sums.transposed(errors).ravel()
             for run in problem.sums.runs:  # each running sum is rounded too
@@ -204,7 +203,7 @@ class ReformulatedRows(Rows):
             self.points[self.slot] = self.w + w
             sums[ENERGY] += 2 * value
             _, gradient, sizes = quadratic(matrices, 1.0, self.w + w)
-        elif 2 * value > _ROUNDING * np.vdot(abs(w), sizes):  # else it is in their null space
+        elif 2 * value > ROUNDING * np.vdot(abs(w), sizes):  # else it is in their null space
             sums[[ENERGY, FAILURES]] += 2 * value, 1
         product += gradient
         return sizes
@@ -245,4 +244,4 @@ class ReformulatedRows(Rows):
 def _differences(direction: Array) -> Array:
     """What all classes share changes no probability, and must not pass for a move."""
     centred = direction - direction.mean(axis=1, keepdims=True)
-    return centred * (abs(centred) > _ROUNDING * abs(direction))
+    return centred * (abs(centred) > ROUNDING * abs(direction))

@@ -34,7 +34,7 @@ def stages(increments: Increments, problem: Problem, x: Array, inner: Inner) -> 
     curvatures = (curvature_moments(problem)[1, :-1] + penalty.term(L2) + penalty.squares)[links]
     rho = limits.FIRST_STIFFNESS * (curvatures.sum(axis=0) + (curvatures.mean() or 1.0))
     stiffest, count = limits.STIFFEST / limits.FIRST_STIFFNESS * rho, len(rho)
-    Q = scipy.sparse.kron(scipy.sparse.eye_array(count), np.outer(_LINK, _LINK))
+    Q = scipy.sparse.kron(scipy.sparse.eye_array(count), np.outer(_LINK, _LINK), "csr")
     ties = PenaltyMatrix.of(Q, np.vstack([links, size + np.arange(count)]).T.ravel())
     matrices, rest = increments.matrices_at(penalty.strength), increments.penalty
     v, shift = increments.projected(x), np.zeros((size + count, x.shape[1]))
