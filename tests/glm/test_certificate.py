@@ -106,8 +106,8 @@ def test_certify_exposes_a_solver_that_stopped_early():
 
 def test_certify_refuses_what_it_cannot_judge():
     case = make("logistic")
-    with pytest.raises(TypeError, match="does not know SGDClassifier"):
-        sagafit.certify(linear_model.SGDClassifier(), case.X, case.y)
+    with pytest.raises(TypeError, match="does not know Perceptron"):
+        sagafit.certify(linear_model.Perceptron(), case.X, case.y)
     with pytest.raises(NotFittedError):
         sagafit.certify(case.model(), case.X, case.y)
     with pytest.raises(ValueError, match="classes"):

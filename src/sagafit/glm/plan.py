@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sagafit.glm import constants as limits
+from sagafit.glm.fixed_effects import newton as fixed_effects
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import CENTRE, SPREAD
 from sagafit.glm.solvers import multi_task
@@ -42,6 +43,10 @@ def saga_columns(problem: Problem) -> int:
 
 def plan(problem: Problem, solver: str, on_path: bool) -> Plan:
     """Each solver starts where the one before it stalled, or ran out of its budget."""
+    if solver == "auto" and not problem.coupled and fixed_effects.suits(problem):
+        whole = problem.shape[0] <= limits.LARGEST_MATRIX
+        last: Plan = [(Curvature(MATRIX, False), math.inf)] * whole
+        return [(fixed_effects.SparseNewton, math.inf), *last]
     rows, penalty, (size, K) = problem.rows, problem.penalty, problem.shape
     if solver == "auto" and K == 1 and size <= limits.FEW_COLUMNS:
         return [(Curvature(MATRIX, False), math.inf)]

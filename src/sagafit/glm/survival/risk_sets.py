@@ -15,7 +15,7 @@ from sagafit.losses.cox import EVENT, START, STOP, STRATUM
 
 
 class RiskSets(NamedTuple):
-    """The loss is Σ weight·log(the root's sum/size) over the terms, less the events' predictions."""
+    """The loss is Σ weight·log(root's sum/size) over the terms, less the events' predictions."""
 
     children: Array  # two for each union
     factors: Array  # on its right child
