@@ -67,7 +67,7 @@ def test_a_fit_is_certified_and_the_gap_bounds_the_excess_of_any_point(case, for
     [
         ("MultiTaskLasso", {"alpha": 0.2}, (60, 8, 3)),
         ("MultiTaskLasso", {"alpha": 0.2}, (60, 8, 1)),
-        ("MultiTaskElasticNet", {"alpha": 0.3, "fit_intercept": False}, (30, 150, 4)),
+        ("MultiTaskElasticNet", {"alpha": 0.3}, (30, 150, 4)),
         ("MultiTaskLassoCV", {"alphas": 5, "cv": 3}, (60, 8, 3)),
         ("MultiTaskElasticNetCV", {"alphas": 5, "cv": 3, "l1_ratio": [0.3, 0.9]}, (60, 8, 3)),
     ],

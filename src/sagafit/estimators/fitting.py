@@ -16,6 +16,7 @@ from sagafit.data.encoding import Encoding
 from sagafit.data.named import remembered, taken_out
 from sagafit.data.objective import Objective, Options
 from sagafit.data.per_column import BY_COLUMN, check_positions
+from sagafit.data.survival import baseline_of
 from sagafit.data.targets import UNPENALISED
 from sagafit.estimators.model import Facts, Model
 from sagafit.finite_sum.threads import Threads
@@ -173,6 +174,7 @@ def fit_data(
         [int(own.iterations[-1]) for own in fits],
         [result.gap for result in results],
         named=data.named,
+        baseline=baseline_of(data, problems[0], results[0].x),
     )
     result = _combined(results, data)
     if objective.loss.estimates:
