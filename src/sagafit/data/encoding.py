@@ -1,8 +1,10 @@
 """From named columns to a matrix: a column for each number, and one for each level."""
 
 import functools
+import itertools
 import warnings
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -23,14 +25,18 @@ _IDENTIFIER = 20  # values; fewer may all differ by chance, or be a table with a
 class Column:
     """A column of numbers, or one with `levels`. The level None stands for a missing value.
 
-    An identifier has an empty list of levels, and so no coefficient.
+    An identifier has an empty list of levels, and so no coefficient. Without a formula, each column
+    is a term.
     """
 
     name: str
     levels: list[str | None] | None = None
-    reference: bool = False  # whether the first level is the baseline, with no coefficient
+    reference: bool = False  # whether a level is the baseline, with no coefficient
     fill: float | None = None  # what replaces a missing number
     time: str | None = None  # "date" or "duration", if the numbers are days
+    baseline: int = 0  # which level that is
+
+    ordered = True  # whether rising coefficients make the term rise
 
     def __post_init__(self) -> None:
         levels = [""] if self.levels is None else self.levels
@@ -42,6 +48,7 @@ class Column:
             and self.time in (None, "date", "duration")
             and isinstance(self.reference, bool)
             and isinstance(self.fill, float | None)
+            and self.baseline in range(len(levels) or 1)
         ):
             raise TypeError(f"Column {self.name!r} must have text as its name and distinct levels.")
 
@@ -49,17 +56,33 @@ class Column:
     def width(self) -> int:
         return 1 if self.levels is None else len(self.levels) - self.reference
 
-    @property
+    @functools.cached_property
     def coefficient_names(self) -> list[str]:
         if self.levels is None:
             return [self.name]
-        shown = ("(missing)" if level is None else level for level in self.levels)
-        return [f"{self.name}={level}" for level in shown][self.reference :]
+        return [self.named(level) for level, k in self.places.items() if k >= 0]
+
+    @property
+    def references(self) -> list[str]:
+        """The names of the coefficients that were left out, and so are zero."""
+        return [self.named(self.levels[self.baseline])] if self.levels and self.reference else []
+
+    @property
+    def order(self) -> Array:
+        """The coefficients' places in their natural order, with −1 for one that was left out."""
+        if self.levels is None:
+            return np.zeros(1, int)
+        return np.array([k for level, k in self.places.items() if level is not None], int)
+
+    def named(self, level: str | None) -> str:
+        return f"{self.name}={'(missing)' if level is None else level}"
 
     @functools.cached_property
     def places(self) -> dict[str | None, int]:
         """Each level's place among the column's coefficients. The reference's is −1."""
-        return {level: k - self.reference for k, level in enumerate(self.levels or [])}
+        places = list(range(self.width))
+        places[self.baseline : self.baseline] = [-1] * self.reference
+        return dict(zip(self.levels or [], places, strict=False))
 
 
 class Survey(NamedTuple):
@@ -137,12 +160,39 @@ class Encoding:
 
     @functools.cached_property
     def coefficient_names(self) -> list[str]:
-        return [name for column in self.columns for name in column.coefficient_names]
+        return [name for term in self.terms for name in term.coefficient_names]
+
+    def names_of(self, places: Iterable[int]) -> list[str]:
+        """Of a few coefficients, without building the names of the other terms."""
+        owners, starts = self.owners, self.starts
+        return [self.terms[owners[j]].coefficient_names[j - starts[owners[j]]] for j in places]
+
+    @property
+    def terms(self) -> Sequence[Any]:
+        """The units of settings and of tests. Each has a `Column`'s attributes as a term."""
+        return self.columns
+
+    @functools.cached_property
+    def term_names(self) -> list[str]:
+        return [term.name for term in self.terms]
+
+    def term_of(self, name: Any) -> int | None:
+        """The term that a user means by a name, if any."""
+        return self._term_numbers.get(name)
+
+    @functools.cached_property
+    def _term_numbers(self) -> dict[str, int]:
+        return {name: k for k, name in enumerate(self.term_names)}
+
+    @functools.cached_property
+    def starts(self) -> list[int]:
+        """Each term's first coefficient, and then the number of coefficients."""
+        return [0, *itertools.accumulate(term.width for term in self.terms)]
 
     @functools.cached_property
     def owners(self) -> Array:
-        """The column that each coefficient belongs to."""
-        return np.repeat(np.arange(len(self.columns)), [column.width for column in self.columns])
+        """The term that each coefficient belongs to."""
+        return np.repeat(np.arange(len(self.terms)), [term.width for term in self.terms])
 
     @functools.cached_property
     def numeric(self) -> bool:
