@@ -29,7 +29,7 @@ def target(loss, z, rng):
 
 def differences(size, order=2):
     D = np.diff(np.eye(size), order, axis=0)
-    return D.T @ D
+    return D.T @ D / 4**order
 
 
 def tariff(loss, n, levels, rng):
