@@ -96,7 +96,11 @@ class Layout:
     def warn_of_sorting(self, setting: Any, texts: set[str]) -> None:
         """Text has no order but the alphabet's, which may not be the one that was meant."""
         for key in self._directions(setting):
-            if (column := self._categorical(key)) and column.name in texts and not _are_numbers(column.levels):
+            if (
+                (column := self._categorical(key))
+                and column.name in texts
+                and not _are_numbers(column.levels)
+            ):
                 order = ", ".join(repr(level) for level in column.levels[:6] if level is not None)
                 warnings.warn(
                     f"Column {column.name!r} is text, so monotone takes its levels in alphabetical "
@@ -198,7 +202,9 @@ def _matrix(name: str, places: Array, given: Any) -> tuple[Array, Any]:
 def _differences(name: str, size: int, order: int) -> Any:
     """DᵀD, where D takes differences of this order between neighbours."""
     if not 0 < order < size:
-        raise ValueError(f"{name} is for {size} coefficient(s), so it has no differences of {order=}.")
+        raise ValueError(
+            f"{name} is for {size} coefficient(s), so it has no differences of {order=}."
+        )
     signed = [(-1.0) ** k * math.comb(order, k) for k in range(order + 1)]
     bands = np.zeros((2 * order + 1, size))
     for i, j in np.ndindex(order + 1, order + 1):
@@ -207,7 +213,9 @@ def _differences(name: str, size: int, order: int) -> Any:
 
 
 def _are_numbers(levels: list[Any]) -> bool:
-    return all(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", level or "0") for level in levels)
+    return all(
+        re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", level or "0") for level in levels
+    )
 
 
 def values_of(setting: Any) -> Any:

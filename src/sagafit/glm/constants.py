@@ -56,10 +56,12 @@ FIRST_ACCURACY = 1e-2  # the first one's tolerance
 STAGE_ACCURACY = 0.03  # a later one's, against what the last left of the gap
 GOOD_STAGE = 20  # a stage that reduces the gap less than this sharpens the envelope
 SHARPENING, SHARPEST = 6, 1e-9  # by this factor, down to this share of a typical residual
-NEAR_SHARE, NEAR_ROWS = 16, 5  # the rows near a kink: one in so many, and so many for each column
+NEAR_SHARE, NEAR_ROWS = 16, 3  # the rows near a kink: one in so many, and so many for each column
 HANDED_STEP = 0.03  # against the objective, to prove the multipliers of an interior point
+NEAR_STAGES, NEAR_STEPS = 3, 5  # that find those rows, and the most steps in each
 IDLE_STAGES = 6  # without progress
 FIRST_STIFFNESS, STIFFEST = 1e3, 1e7  # of a monotone link's quadratic term, against the curvature
+MOST_STAGES = 200  # for a parameter to settle
 FIRST_PARAMETER_STEPS = 150
 
 # Stopping.

@@ -208,7 +208,7 @@ def _check(driver: Driver) -> None:
 def _prove(driver: Driver, size: float, last: bool) -> bool:
     """Whether the gap meets the goal, and the coefficients have settled."""
     point, proof, rows, ahead = driver.point, driver.proof, driver.point.rows, _plans_ahead(driver)
-    if ahead and not driver.proves and point.decrement <= driver.goal:
+    if ahead and not driver.proves and (last or point.decrement <= driver.tol * size):
         proof.gap, proof.scale, proof.rounding_bound = point.decrement, 1.0, 0.0
         proof.kept = proof.polishes = False
         return True

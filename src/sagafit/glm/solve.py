@@ -149,7 +149,9 @@ def _cap(problem: Problem) -> float:
 def _capped_loss(part: Problem, x: Array) -> float:
     values, weights = part.loss.terms(part.predictions(x), part.y).value, part.design.weights
     usual = values[weights > 0]
-    return float(weights @ np.fmin(values, 10 * np.quantile(usual, 0.9))) if len(usual) else 0.0
+    place = int(0.9 * (len(usual) - 1))
+    most = 10 * np.partition(usual, place)[place] if len(usual) else 0.0
+    return float(weights @ np.fmin(values, most))
 
 
 def largest_strength(problem: Problem) -> float:

@@ -69,9 +69,11 @@ class EstimatedNegativeBinomial(Estimated, NegativeBinomial):
         inverse = 1 / (theta + mean)
         excess = (y - mean) * inverse
         first = weights @ (np.log1p(mean / theta) + excess)
-        first -= shares @ (digamma(counts + theta) - digamma(theta))
+        sizes = np.append(counts + theta, theta)
+        slopes, curvatures = digamma(sizes), zeta(2.0, sizes)
+        first -= shares @ (slopes[:-1] - slopes[-1])
         second = -weights @ (inverse * (mean / theta + excess))
-        second -= shares @ (zeta(2, counts + theta) - zeta(2, theta))
+        second -= shares @ (curvatures[:-1] - curvatures[-1])
         return np.array([theta * first, theta * (first + theta * second)])
 
 

@@ -43,7 +43,8 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
             yield (stage := stage if stage.status else _proved(smooth, x, size, False, inner))
             x, step = stage.x, step / limits.SHARPENING
             smooth = smooth.with_loss(Envelope(loss, step), x)
-        x = inner.solve(smooth, x, accuracy, size or job.cap, False).whole()
+        rough = replace(inner, max_iter=limits.NEAR_STEPS) if 0 < count < when else inner
+        x = rough.solve(smooth, x, accuracy, size or job.cap, False).whole()
         value, squares, distance, largest = _measure(smooth, x, False)
         size = min(value + penalty.value(x), job.cap)
         unit, before = min(unit, natural_step(size, squares, unit)), least

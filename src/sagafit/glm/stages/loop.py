@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sagafit.glm.constants import STAGE_ITER
+from sagafit.glm.constants import FIRST_ACCURACY, STAGE_ITER
 from sagafit.glm.descent import Job
 from sagafit.glm.fits import Fits
 from sagafit.glm.problem import Problem
@@ -40,7 +40,8 @@ class Inner:
         """Unless it `proves`, it may stop on Newton's estimate, and its gap is then no bound."""
         job = replace(self.job, tol=tol, cap=cap, max_iter=self.max_iter, proves=proves)
         job.on_path, job.callback, job.history = False, None, []
-        problem.rows.damping *= not proves  # the certificate needs the true curvature
+        # Damping helps far from the optimum, and the certificate needs the true curvature.
+        problem.rows.damping *= 0.0 if proves else min(tol / FIRST_ACCURACY, 1.0) ** 0.5
         *_, fits = self.follow(problem, np.ones(1), x, 0, job)
         return fits
 

@@ -35,8 +35,8 @@ def choose(problem: Problem, job: Job) -> tuple[Method | None, int]:
         return _by_dual_ascent, 0
     if not linear or size > limits.LARGEST_MATRIX or (penalty.selects and size > 3 * n + 100):
         return None, -1
-    if 3 * _first_rows(problem) < n and problem.rows.cost > limits.SHARED:
-        return _near_the_kinks, 3
+    if 2 * _first_rows(problem) < n and problem.rows.cost > limits.SHARED:
+        return _near_the_kinks, limits.NEAR_STAGES
     return _on_all_rows, 0
 
 

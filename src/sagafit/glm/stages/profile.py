@@ -4,6 +4,7 @@ The gap is that of the coefficients at the parameter found. Huber's scale keeps 
 convex, so there the gap covers the scale too.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -25,21 +26,26 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
     here = _best(problem, x, 0.0, low, high, limits.FIRST_PARAMETER_STEPS)
     current = problem.with_loss(loss.at(math.exp(here)))
     yield Stage(x, current.loss, current.loss_at(x))
-    accuracy, before, least, idle = limits.FIRST_ACCURACY, None, math.inf, 0
-    tight = max(job.tol * (1e-3 if current.pass_cost < limits.CHEAP else 0.1), 1e-13)
-    while True:
-        fits = inner.solve(current, x, accuracy, job.cap, False)
-        x = fits.whole()
+    tight, accuracy = max(job.tol / 10, 1e-13), limits.FIRST_ACCURACY
+    before, least, idle, ripe = (here, 1.0), math.inf, 0, False
+    for count in itertools.count():
+        if ripe:
+            stage = _proved(current, x, here <= low, inner)
+        else:
+            fits = inner.solve(current, x, accuracy, job.cap, False)
+            stage = Stage(fits.whole(), current.loss, float(fits.losses[0]))
+        x = stage.x
         move = _best(problem, x, here, low, high, 3) - here
         least, idle = (abs(move), 0) if abs(move) < 0.8 * least else (least, idle + (least < 1e-3))
-        last = idle >= limits.IDLE_STAGES or fits.statuses[0] is Status.NO_OPTIMUM
-        stage = Stage(x, current.loss, float(fits.losses[0]))
-        small = loss.convex.estimates and math.exp(here) < tight * fits.objectives[0]
-        if last or (abs(move) <= tight and accuracy <= job.tol) or small:
-            stage = _proved(current, x, last or abs(move) <= tight / 100, here <= low, inner)
-        yield stage
-        x, accuracy = stage.x, min(max((move / 100) ** 2, tight**2, 1e-15), accuracy)
-        ratio = (here - before[0]) / (before[1] - move) if before and before[1] != move else 1.0
+        vanishes = loss.convex.estimates and math.exp(here) < tight * stage.value
+        done = abs(move) <= tight or vanishes or stage.status is Status.NO_OPTIMUM
+        last = idle >= limits.IDLE_STAGES or count >= limits.MOST_STAGES
+        if last and ripe:
+            yield stage._replace(status=stage.status or Status.STALLED)
+        yield stage if done else stage._replace(status=None)
+        ripe = done or last or abs(move * before[1]) < 10 * tight
+        accuracy = min(max((move / 100) ** 2, 1e-14), accuracy)
+        ratio = (here - before[0]) / (before[1] - move) if count and before[1] != move else 1.0
         before = here, move
         step = move * (min(ratio, 30.0) if ratio > 0.2 else 1.0 if abs(move) > 0.1 else 3.0)
         here = min(max(here + min(max(step, -_LONGEST), _LONGEST), low), high)
@@ -68,7 +74,7 @@ def _best(problem: Problem, x: Array, here: float, low: float, high: float, step
     return here
 
 
-def _proved(problem: Problem, x: Array, last: bool, smallest: bool, inner: Inner) -> Stage:
+def _proved(problem: Problem, x: Array, smallest: bool, inner: Inner) -> Stage:
     job, loss = inner.job, problem.loss
     if not loss.convex.estimates:
         fits = inner.solve(problem, x, job.tol, job.cap, True)
@@ -95,7 +101,7 @@ def _proved(problem: Problem, x: Array, last: bool, smallest: bool, inner: Inner
     gap = min(own + max(falls * above, rises * below) + 8 * EPSILON * size, objective)
     if gap <= job.tol * size or (smallest and objective <= 4 * loss.scale):
         return Stage(x, loss, value, gap, Status.CERTIFIED)
-    return Stage(x, loss, value, gap, Status.STALLED if last else None)
+    return Stage(x, loss, value, gap)
 
 
 def _slopes(problem: Problem, x: Array, goal: float, inner: Inner) -> tuple[Any, float, float]:
