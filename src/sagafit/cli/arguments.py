@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 CLASSIFYING = ("logistic", "multinomial", "squared-hinge")
-LOSSES = (*CLASSIFYING, "squared", "huber", "poisson", "gamma", "tweedie", "binomial")
+LOSSES = (*CLASSIFYING, "squared", "huber", "poisson", "gamma", "tweedie", "binomial", "cox")
 
 _DATA = "CSV, TSV, Parquet or LIBSVM, compressed or not; a folder of parts; or - for standard input"
 _MODEL = "a model file, or - for standard input"
@@ -49,6 +49,9 @@ def _fit(command: argparse.ArgumentParser) -> None:
     add("--weight", metavar="COLUMN", help="each row's weight")
     add("--offset", metavar="COLUMN", help="added to the linear prediction")
     add("--exposure", metavar="COLUMN", help="its logarithm is added to the linear prediction")
+    add("--event", metavar="COLUMN", help="for cox, whose target is a time: 1, or 0 if censored")
+    add("--start", metavar="COLUMN", help="for cox: the time after which the row is at risk")
+    add("--strata", metavar="COLUMN", help="for cox: each label has its own baseline hazard")
     several: dict[str, Any] = {"metavar": "COLUMN,...", "action": "append", "default": []}
     add("--drop", **several, help="leave these out")
     add("--categorical", **several, help="read these as categories")
@@ -70,6 +73,7 @@ def _fit(command: argparse.ArgumentParser) -> None:
     )
     add("--power", type=_size, help="of the tweedie loss; default: 1.5")
     add("--delta", type=_size, help="where the huber loss turns linear; default: 1")
+    add("--ties", choices=["efron", "breslow"], help="of the cox loss; default: efron")
     add("--l1", type=_size, default=0.0, help="default: 0")
     add("--l2", type=_size, help="default: 1/rows")
     add(

@@ -10,7 +10,8 @@ from sagafit.cli import reading
 from sagafit.cli.files import check_paths, read_model
 from sagafit.cli.progress import progress
 from sagafit.cli.report import is_certified, outcome, show
-from sagafit.cli.targets import check_size
+from sagafit.cli.targets import check_size, survival_of
+from sagafit.data.blocks import row_count
 from sagafit.data.objective import Options
 from sagafit.estimators.fitting import certify
 from sagafit.estimators.model import Model
@@ -35,9 +36,10 @@ def run(options: Namespace) -> bool:
             model = _widened(model, batch)
         y = batch.y if model.classes is None else model.classes[class_codes(model.classes, batch.y)]
         how = Options(tol=tol, n_jobs=options.threads, backend=data.backend)
+        y = survival_of(batch) if loss == "cox" else y
         result = certify(model, batch.X, y, batch.weights, batch.offset, how)
     report = {
-        "n_samples": len(y),
+        "n_samples": row_count(batch.y),
         "n_features": len(model.coef),
         "rows_without_target": batch.left_out,
         "skipped_lines": dict(batch.skipped),

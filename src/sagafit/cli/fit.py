@@ -57,7 +57,7 @@ def run(options: Namespace) -> bool:
             "index_base": model.extras.get("index_base"),
             "classes": None if model.classes is None else model.classes.tolist(),
             **account,
-            "intercept": model.intercept.tolist(),
+            "intercept": None if model.facts.baseline else model.intercept.tolist(),
             "nonzeros": int(np.count_nonzero(model.coef)),
             "quality": scores(data.each(lambda batch: tally(batch, model))),
             "validation": _validation(model, options, held_out) if held_out else None,
@@ -116,6 +116,9 @@ def _fit(data: reading.Data, options: Namespace) -> tuple[Model, dict[str, Any],
         missing="fill" if isinstance(data.spec, Schema) else "error",
     )
     how = Options(tol=options.tol, n_jobs=options.threads, backend=data.backend)
+    if name == "cox" and isinstance(data.spec, Schema):
+        strata = data.spec.roles.get("strata")
+        y = targets.survival_of(batch)._replace(columns=strata and [strata])
     arguments = objective, batch.X, y, batch.weights, batch.offset, how
     account = {"loss": name, "loss_chosen": reason, "l1": l1, "l2": l2}
     if not options.cv:

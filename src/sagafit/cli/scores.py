@@ -2,17 +2,21 @@
 
 import contextlib
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from sagafit.cli.targets import survival_of
 from sagafit.estimators.model import Model, chosen_classes
-from sagafit.io.batch import Batch, class_codes, is_missing
+from sagafit.io.batch import Batch, class_codes, is_missing, stacked
+from sagafit.io.schema import SURVIVAL
 from sagafit.jit import Array
 from sagafit.losses import Squared
+from sagafit.selection.concordance import concordance
 
 
-def tally(batch: Batch, model: Model, z: Array | None = None) -> dict[str, float]:
+def tally(batch: Batch, model: Model, z: Array | None = None) -> dict[str, Any]:
     """Weighted means over the rows that have a target. `z` is the linear prediction, if at hand."""
     known = np.zeros(0, bool) if batch.y is None else ~is_missing(batch.y)
     weights = (known * 1.0 if batch.weights is None or batch.y is None else batch.weights)[known]
@@ -20,6 +24,10 @@ def tally(batch: Batch, model: Model, z: Array | None = None) -> dict[str, float
     if not weights.any():
         return counts
     z = (model.linear_prediction(batch.X, batch.offset, Counter()) if z is None else z)[known]
+    if model.facts.baseline:  # pairs of rows reach across batches
+        roles = {*model.extras.get("schema", {}).get("roles", ()), "event"} & set(SURVIVAL)
+        ranked = replace(batch[known], X=z[:, 0], weights=weights, ids=None)
+        return counts | ({"ranked": ranked} if roles <= set(batch.survival or ()) else {})
     terms: dict[str, Array] = {}
     if model.classes is not None:
         codes = class_codes(model.classes, batch.y)[known]
@@ -37,11 +45,15 @@ def tally(batch: Batch, model: Model, z: Array | None = None) -> dict[str, float
     return counts | {name: np.average(values, weights=weights) for name, values in terms.items()}
 
 
-def scores(tallies: list[dict[str, float]]) -> dict[str, Any] | None:
+def scores(tallies: list[dict[str, Any]]) -> dict[str, Any] | None:
     """A score that some row does not allow is left out."""
     rows, tallies = sum(one["rows"] for one in tallies), [one for one in tallies if one["weight"]]
     if not tallies:
         return None
+    if all("ranked" in one for one in tallies):
+        whole: Any = stacked([one["ranked"] for one in tallies])
+        agreement = concordance(survival_of(whole).table, whole.weights)(whole.X)
+        return {"rows": rows, "concordance": agreement}
     shared = [name for name in tallies[0] if name != "rows" and all(name in t for t in tallies)]
     by_batch = {name: np.array([one[name] for one in tallies]) for name in shared}
     weights = by_batch.pop("weight")

@@ -7,16 +7,23 @@ import numpy as np
 
 from sagafit import losses
 from sagafit.cli.arguments import CLASSIFYING
+from sagafit.data.survival import Survival, outcome
 from sagafit.data.table import Categories
+from sagafit.io.batch import Batch
 from sagafit.io.libsvm import MOST_COLUMNS
+from sagafit.io.schema import SURVIVAL
 from sagafit.jit import Array
+from sagafit.theory.arguments import is_lazy
 
 MOST_CLASSES = 1_000
 MOST_PREDICTIONS = 500_000_000  # rows × classes; a fit holds several arrays of this size
 
 
 def check_options(options: Namespace) -> None:
-    for name, loss in {"power": "tweedie", "delta": "huber"}.items():
+    if options.loss == "cox" and options.event is None:
+        raise ValueError("--loss cox needs the --event column, beside the time as the --target.")
+    of_cox = dict.fromkeys(["ties", *SURVIVAL], "cox")
+    for name, loss in ({"power": "tweedie", "delta": "huber"} | of_cox).items():
         if getattr(options, name) is not None and options.loss != loss:
             raise ValueError(f"--{name} is for --loss {loss}.")
     if options.exposure is not None and options.loss not in ("poisson", "gamma", "tweedie"):
@@ -49,7 +56,21 @@ def choose(y: Array | Categories, options: Namespace) -> tuple[str, str, Any, in
     return name, reason, Categories(np.searchsorted(values, y), values.astype(str).tolist()), count
 
 
+def survival_of(batch: Batch) -> Survival:
+    """The targets of Cox's model."""
+    given = batch.survival or {}
+    if is_lazy(batch.X):
+        raise ValueError("Cox's model needs all rows on one machine, so leave --scheduler out.")
+    if "event" not in given:
+        raise ValueError("This Cox model was saved from Python, and names no events. Use Python.")
+    times = (given["start"], batch.y) if "start" in given else (batch.y,)
+    strata = {"strata": given["strata"]} if "strata" in given else None
+    return outcome(None, (*times, given["event"]), strata)[1]
+
+
 def loss_named(name: str, options: Namespace) -> losses.Loss:
+    if name == "cox":
+        return losses.Cox(options.ties or "efron")
     if name == "tweedie":
         return losses.Tweedie(1.5 if options.power is None else options.power)
     if name == "huber":
