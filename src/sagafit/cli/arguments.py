@@ -76,6 +76,26 @@ def _fit(command: argparse.ArgumentParser) -> None:
     add("--ties", choices=["efron", "breslow"], help="of the cox loss; default: efron")
     add("--l1", type=_size, default=0.0, help="default: 0")
     add("--l2", type=_size, help="default: 1/rows")
+    each: dict[str, Any] = {"action": "append", "default": []}
+    add(
+        "--monotone",
+        metavar="COLUMN=SIGN",
+        **each,
+        help="1 if its effect must rise, -1 if it must fall, with words in alphabetical order; "
+        "or its levels from the lowest effect to the highest, as size=S,M,L",
+    )
+    add(
+        "--smooth",
+        metavar="COLUMN=ORDER",
+        **each,
+        help="make --l2 penalise the differences of this order between its levels",
+    )
+    add(
+        "--l2-matrix",
+        metavar="COLUMN=CSV",
+        **each,
+        help="make --l2 penalise w'Qw for its coefficients w, where the file holds Q",
+    )
     add(
         "--standardize",
         "--standardise",
@@ -90,6 +110,7 @@ def _fit(command: argparse.ArgumentParser) -> None:
         const=5,
         help="scale the penalty by cross-validation; 5 folds if none are given",
     )
+    add("--relax", action="store_true", help="with --cv, also refit the columns that --l1 chose")
     add = _solving(command)
     add("--checkpoint", metavar="FILE", help="save progress here, and resume from it if it exists")
     _reading(command)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sagafit.cli import reading, targets
+from sagafit.cli import penalties, reading, targets
 from sagafit.cli.arguments import CLASSIFYING
 from sagafit.cli.files import check_paths, write_model
 from sagafit.cli.predict import applied
@@ -71,7 +71,8 @@ def run(options: Namespace) -> bool:
 
 
 def _check(options: Namespace, held_out: list[str]) -> None:
-    check_paths([*options.files, *held_out], [options.output, options.plot, options.checkpoint])
+    inputs = [*options.files, *held_out, *(text.rpartition("=")[2] for text in options.l2_matrix)]
+    check_paths(inputs, [options.output, options.plot, options.checkpoint])
     targets.check_options(options)
     for path in set(held_out) - {"-"}:
         os.stat(path)
@@ -81,6 +82,10 @@ def _check(options: Namespace, held_out: list[str]) -> None:
         raise ValueError("--checkpoint needs a file's name, and cannot resume a fit on Dask.")
     if options.cv and options.l1 == options.l2 == 0:
         raise ValueError("--cv scales the penalty, so --l1 or --l2 must be above 0.")
+    if options.relax and not (options.cv and options.l1):
+        raise ValueError("--relax needs --cv, and an --l1 above 0.")
+    if (options.smooth or options.l2_matrix) and options.l2 == 0:
+        raise ValueError("--smooth and --l2-matrix act through --l2, so it must be above 0.")
     if options.plot and not options.plot.lower().endswith((".png", ".svg", ".pdf")):
         raise ValueError("--plot needs a name that ends in one of: png, svg, pdf.")
 
@@ -113,6 +118,7 @@ def _fit(data: reading.Data, options: Namespace) -> tuple[Model, dict[str, Any],
         strength=l1 + l2,
         l1_ratio=l1 / (l1 + l2 or 1),
         standardize=options.standardize,
+        **penalties.by_column(options, data.spec),
         missing="fill" if isinstance(data.spec, Schema) else "error",
     )
     how = Options(tol=options.tol, n_jobs=options.threads, backend=data.backend)
@@ -126,16 +132,20 @@ def _fit(data: reading.Data, options: Namespace) -> tuple[Model, dict[str, Any],
             return fit(*arguments, checkpoint=options.checkpoint, callback=callback), account, None
     with count_progress(sys.stderr.isatty()) as counter:
         model, found = cross_validate(
-            *arguments, folds=options.cv, progress=counter, checkpoint=options.checkpoint
+            *arguments,
+            folds=options.cv,
+            relax=options.relax,
+            progress=counter,
+            checkpoint=options.checkpoint,
         )
-    scale = model.objective.strength / (l1 + l2)
+    scale = model.objective.strength * found.gamma / (l1 + l2)
     account |= {"l1": l1 * scale, "l2": l2 * scale}
     account["cv"] = {
         "folds": options.cv,
         "mean_deviance": -float(found.means[found.chosen]),
         "standard_error": float(found.errors[found.chosen]),
         "uncertified_fits": int((~found.certified).sum()),
-    }
+    } | ({"gamma": found.gamma} if options.relax else {})
     return model, account, found
 
 

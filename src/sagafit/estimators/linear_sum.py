@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sagafit.estimators.tied_prox import TiedProx
 from sagafit.finite_sum.oracle import Oracle, Whole
 from sagafit.finite_sum.prox import Prox, by_entry
 from sagafit.finite_sum.space import Space, norm
@@ -30,7 +31,9 @@ class LinearSum(Oracle):
         self.entry_shape = self.space.shape[1:]
         penalty = problem.penalty
         absent = not penalty.bounded and len(penalty.unpenalised) == size - 1
-        self.prox = Prox() if absent else _PenaltyProx(problem)
+        self.prox: Prox = Prox()
+        if not (absent and penalty.separable):
+            self.prox = (_PenaltyProx if penalty.separable else TiedProx)(problem)
         self._factors = problem.n * design.weights
         self._norms = design.matrix.row_norms(np.ones(size - 1), np.zeros(size - 1))
         self._norms += design.fit_intercept

@@ -37,7 +37,9 @@ def encode(value: Any) -> tuple[Any, list[Array]]:
         if kind is tuple:
             return "tuple", node(list(value))
         if kind is dict:
-            return "dict", [[key, node(item)] for key, item in value.items()]
+            return "dict", [[node(key), node(item)] for key, item in value.items()]
+        if getattr(value, "format", None) == "coo":
+            return "sparse", node([list(map(int, value.shape)), value.data, *value.coords])
         raise TypeError(f"A {kind.__name__} cannot be stored.")
 
     return node(value), arrays
@@ -70,7 +72,12 @@ def decode(tree: Any, read: ReadArray, other: Callable[..., Any] | None = None) 
             case "tuple":
                 return tuple(value(parts))
             case "dict":
-                return {key: value(item) for key, item in parts}
+                return {value(key): value(item) for key, item in parts}
+            case "sparse":
+                from scipy.sparse import coo_array
+
+                shape, entries, *places = value(parts)
+                return coo_array((entries, tuple(places)), tuple(shape))
         if other is None:
             raise TypeError(f"it holds a {tag}")
         return other(tag, parts, value)

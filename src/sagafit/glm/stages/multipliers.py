@@ -22,7 +22,7 @@ Method = Callable[[Problem, Array, float, Job], Found]
 
 def choose(problem: Problem, job: Job) -> tuple[Method | None, int]:
     """The method, if any suits, and how many stages it wants before it."""
-    if not problem.local or job.solver != "auto":
+    if not (problem.local and problem.penalty.separable) or job.solver != "auto":
         return None, -1
     penalty, n, size = problem.penalty, problem.n, problem.shape[0]
     linear = isinstance(problem.loss, PiecewiseLinear)
