@@ -29,7 +29,7 @@ def target(loss, z, rng):
 
 def differences(size, order=2):
     D = np.diff(np.eye(size), order, axis=0)
-    return D.T @ D / 4**order
+    return D.T @ D / 4**order  # glum refuses the rounding of larger eigenvalues
 
 
 def tariff(loss, n, levels, rng):
@@ -44,9 +44,13 @@ def tariff(loss, n, levels, rng):
 
 
 def smoothed_levels(loss, n, levels, l1_ratio=0.0):
+    """Without an l1 term, glum's Hessian is singular unless it drops each factor's first level."""
     X, y = tariff(loss, n, levels, np.random.default_rng(0))
-    Q = scipy.sparse.csr_array(scipy.linalg.block_diag(differences(levels), np.eye(34)))
-    return X, y, {"alpha": 0.01, "l1_ratio": l1_ratio}, {"l2_matrix": Q}, {"P2": Q.toarray()}
+    blocks, first = [differences(levels), differences(12), differences(20, 1)], int(not l1_ratio)
+    Q = scipy.sparse.block_diag([*blocks, np.eye(2)], "csr")
+    P2 = scipy.sparse.block_diag([*(own[first:, first:] for own in blocks), np.eye(2)], "csr")
+    theirs = {"P2": P2, "drop_first": bool(first)}
+    return X, y, {"alpha": 0.01, "l1_ratio": l1_ratio}, {"l2_matrix": Q}, theirs
 
 
 def splines(loss, n, columns):
@@ -60,9 +64,9 @@ def splines(loss, n, columns):
 
 def dense_matrix(loss, n, d):
     rng = np.random.default_rng(2)
-    X, D = rng.normal(size=(n, d)), rng.normal(size=(d // 2, d)) / d**0.5
+    X, D = rng.normal(size=(n, d)), rng.normal(size=(d // 2, d)) / d
     y = target(loss, X @ rng.normal(size=d) / d**0.5 / 2, rng)
-    return X, y, {"alpha": 0.1, "l1_ratio": 0.0}, {"l2_matrix": D.T @ D}, {"P2": D.T @ D}
+    return X, y, {"alpha": d / 10, "l1_ratio": 0.0}, {"l2_matrix": D.T @ D}, {"P2": D.T @ D}
 
 
 def monotone_levels(loss, n, levels, alpha):
@@ -100,9 +104,10 @@ def race(make, loss, *sizes):
     peer = GeneralizedLinearRegressor(family=FAMILIES[loss], **both, **theirs)
     times = quickest(lambda: mine.fit(X, y), lambda: peer.fit(X, y), rounds=3)
     means = mine.predict_proba(X)[:, 1] if loss == "logistic" else mine.predict(X)
+    apart = abs(means - peer.predict(X)).max()
     return (
         f"{1e3 * times[0]:.1f} ms, {mine.result_.status}; glum {1e3 * times[1]:.1f} ms; "
-        f"{times[1] / times[0]:.1f}x; predictions differ by {abs(means - peer.predict(X)).max():.0e}"
+        f"{times[1] / times[0]:.1f}x; predictions differ by {apart:.0e}"
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from sagafit.data import ties
 from sagafit.data.encoding import Encoding, Survey
 from sagafit.data.per_column import Layout, values_of
 from sagafit.glm.constants import MAX_ITER
@@ -127,7 +128,7 @@ class Objective:
         )
         if self.monotone is not None:
             texts = {name for part in parts for name, own in part.items() if own.texts}
-            Layout(len(encoding.owners), encoding).warn_of_sorting(self.monotone, texts)
+            ties.warn_of_sorting(encoding, self.monotone, texts)
         return encoding
 
     def imposed(self, problem: Problem, alpha: float, encoding: Encoding | None) -> Problem:
@@ -163,7 +164,7 @@ class Objective:
             group_ratio=self.group_ratio,
             shape=self.shape,
             strength=float(alpha) * self.gamma,
-            matrices=() if self.l2_matrix is None else layout.matrices(self.l2_matrix),
-            chains=() if self.monotone is None else layout.chains(self.monotone),
+            matrices=() if self.l2_matrix is None else ties.matrices(layout, self.l2_matrix),
+            chains=() if self.monotone is None else ties.chains(layout, self.monotone),
         )
         return penalty if self.excluded is None else penalty.without(self.excluded)
