@@ -15,7 +15,6 @@ from sagafit.data.dataset import Data, LocalData, Posed
 from sagafit.data.objective import Objective, Options
 from sagafit.glm.rows import EVALUATE, LOSS
 from sagafit.jit import Array, ThreadPool
-from sagafit.penalties import build_penalty
 from sagafit.runs.plots import plot_validation
 from sagafit.runs.progress import Progress, counter
 from sagafit.selection.paths import follow, grid, strongest_first
@@ -271,9 +270,7 @@ def _added_loss(train: Posed, with_held_out: Any, points: Points) -> Array:
 
     def losses(problem: Any, total_weight: float) -> Array:
         if len(points.used) < problem.shape[0]:
-            problem = problem.under(build_penalty(problem.shape[0] - 1, 0.0)).columns(
-                points.used[:-1]
-            )
+            problem = problem.only(points.used[:-1])
         return total_weight * np.array([problem.rows.run(EVALUATE, x)[1][LOSS] for x in points.x])
 
     with with_held_out as (both,):

@@ -62,7 +62,7 @@ class Dense(Matrix):
 
     @functools.cached_property
     def row_nonzeros(self) -> float:
-        some = self.arrays[:: self.n // 64 + 1]
+        some = self.arrays[:: self.n // min(64, 2**16 // self.d + 4) + 1]
         return np.count_nonzero(some) / len(some) if self.stored > 10**5 else self.d
 
 

@@ -20,6 +20,7 @@ from sagafit.glm.rows import (
     LOSS,
     PEARSON,
     PREDICTIONS,
+    SIZES,
     SLOPES,
     STIFFEST,
     Rows,
@@ -201,7 +202,8 @@ def _add_up(flows: Flows, rows: Rows, expected: Pointer) -> None:
             average(flows, n, j, sizes)
     # A slope is a difference of expected and observed events, so it has the rounding of their sum.
     sums[SLOPES], sums[CURVATURE], sums[STIFFEST] = stiffest + squares, whole, stiffest
-    sums[PREDICTIONS] = predictions + 64 * n * whole  # with the rounding of the shares
+    of_shares = 64 * n * whole  # their rounding acts like that of the predictions
+    sums[PREDICTIONS], sums[SIZES] = predictions + of_shares, 4 * of_shares
     sums[PEARSON] = max(2 * pearson, 4 / 3 * sums[LOSS]) if pearson == pearson else math.inf
 
 

@@ -9,6 +9,7 @@ from sagafit.glm.constants import DIRECT
 from sagafit.glm.gram import exact_cost
 from sagafit.glm.passes import LocalRows
 from sagafit.glm.rows import (
+    CENTRE,
     COMBINE,
     ERRORS,
     EVALUATE,
@@ -50,7 +51,10 @@ class RiskRows(LocalRows):
             return sums
         _centre(self, by, flows.point)
         self.task = PREDICT
-        super().added_up(flows.point, out)
+        if by.any():
+            super().added_up(flows.point, out)
+        else:
+            self.staged[:, : self.n] = 0.0
         self.task = task
         coupled()(flows, self)
         self.task = COMBINE
@@ -119,6 +123,8 @@ def _centre(rows: Rows, by: Vector, point: Vector) -> None:
 def _finish(flows: Flows, rows: Rows, by: Vector, out: Vector, sums: Vector) -> None:
     """The loss does not depend on the intercept, so an evaluation also puts that back to zero."""
     copy(ERRORS, flows.sums, flat(sums))
+    for j in range(0 if rows.precise else rows.d):  # u adds up to zero but for rounding
+        out[j] -= rows.columns[CENTRE, j] * out[rows.d]
     out[rows.d] = 0.0
     if rows.task == EVALUATE:
         by[rows.d] = 0.0

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sagafit.glm.constants import EXACT_HESSIAN, SMALL
+from sagafit.glm.constants import EXACT_HESSIAN, FEW_COLUMNS, SMALL
 from sagafit.glm.design import Design
 from sagafit.glm.gram import exact_cost, gram_cost, hessian
 from sagafit.glm.problem import Problem
@@ -17,7 +17,7 @@ from sagafit.glm.survival.passes import RiskRows, coupled, coupled_pass
 from sagafit.glm.survival.risk_sets import risk_sets
 from sagafit.jit import Array
 from sagafit.jit.struct import address
-from sagafit.penalties import Regulariser
+from sagafit.penalties import Regulariser, build_penalty
 
 
 class CoxProblem(Problem):
@@ -56,8 +56,15 @@ class CoxProblem(Problem):
         """A difference within a risk set has the rounding of the column's whole spread."""
         return diagonal + 1e-12 * np.append(self.design.deviations, 0.0)[columns] ** 2
 
+    def only(self, columns: Array) -> "CoxProblem":
+        """The loss in these columns, whatever ties the penalty makes among them."""
+        return self.under(build_penalty(self.shape[0] - 1, 0.0)).columns(columns)
+
     def baseline(self, x: Array, total_weight: float) -> dict[str, Any]:
         """The log partial likelihood, and the log cumulative hazard of a prediction of zero."""
+        used = np.flatnonzero(x[:-1]) if len(x) > FEW_COLUMNS else x
+        if 0 < 10 * len(used) < len(x):  # a copy of those columns costs less than a pass
+            return self.only(used).baseline(x[np.append(used, -1)], total_weight)
         rows = self._at(x)
         level = self.level + np.vdot(rows.columns[SHIFT], x)
         found, sizes, events = estimates.hazards()(rows.coupling, self.y, self.sets.moments, level)
@@ -117,7 +124,7 @@ class CoxProblem(Problem):
 
     def _describe(self, rows: Rows) -> None:
         super()._describe(rows)
-        rows.rounding *= 2  # the flows have that of a long sum too
+        rows.rounding *= 3  # of the flows, of their product with X, and of their sum
         rows.loose = True
         rows.loose = (
             exact_cost(rows, rows.d) > EXACT_HESSIAN * gram_cost(rows, rows.d, -1, 1) + SMALL
