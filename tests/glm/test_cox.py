@@ -75,7 +75,7 @@ def test_a_fit_meets_the_definition(seed):
     assert model.predict_survival(X, times, strata, offset) == pytest.approx(np.exp(-expected))
 
     start, stop, event = y[:, 0] * (y.shape[1] == 3), y[:, -2, None], y[:, -1, None]
-    later = (stop.T > stop) | ((stop.T == stop) & (event.T == 0))
+    later = (stop < stop.T) | ((stop == stop.T) & (event.T == 0))
     pairs = (
         event * later * (start < stop) * (labels[:, None] == labels) * np.outer(weights, weights)
     )

@@ -79,6 +79,11 @@ class _ProportionalHazards(LinearModel):
         inputs.check_numbers(given.table[:, -1], "y", len(z))
         return concordance(given.table, np.ones(len(z)) if weights is None else weights)(z[:, 0])
 
+    def inference(self, X: Any, y: Any, *arguments: Any, strata: Any = None, **named: Any) -> Any:
+        """As for every estimator, with `strata` as in `fit`. There is no HC3."""
+        _, y = self._outcome(X, y, strata, fitted=True)
+        return super().inference(X, y, *arguments, **named)
+
     @property
     def event_times_(self) -> Array:
         """The distinct times of the training events, in order."""

@@ -1,4 +1,4 @@
-"""Harrell's concordance: how often the row that has an event ranks above another that is at risk."""
+"""Harrell's concordance: how often the row with an event ranks above another that is at risk."""
 
 from collections.abc import Callable
 from typing import Any
