@@ -1,6 +1,7 @@
 """Cox's model, against its definition, cvxpy and statsmodels."""
 
 import itertools
+import json
 import warnings
 
 import cvxpy as cp
@@ -17,6 +18,7 @@ from survival import AWKWARD, Reference, sample, terms
 
 import sagafit
 from sagafit import CoxRegressor, Status
+from sagafit.cli import main
 
 TIES = "efron", "breslow"
 
@@ -184,6 +186,20 @@ def test_strata_by_name_reach_scorers_files_and_certify(tmp_path):
         model.predict_survival(frame.assign(centre="z"))
     with pytest.raises(ValueError, match="pass strata="):
         plain.score(frame, y)
+
+
+def test_the_command_fits_the_same_model(tmp_path, capsys):
+    (frame, y), data, saved = frame_of(), str(tmp_path / "data.csv"), str(tmp_path / "model")
+    frame.join(y).assign(entry=y.time / 3).to_csv(data, index=False)
+    roles = "--loss cox --target time --event event --start entry --strata centre --l2 0"
+    assert main(["fit", data, *roles.split(), "-o", saved, "--json"]) == 0
+    y = y.time / 3, y.time, y.event
+    model, report = CoxRegressor().fit(frame, y, strata="centre"), capsys.readouterr().out
+    assert json.loads(report)["quality"]["concordance"] == pytest.approx(model.score(frame, y))
+    assert sagafit.load(saved).predict_survival(frame) == pytest.approx(
+        model.predict_survival(frame)
+    )
+    assert main(["certify", saved, data]) == main(["predict", saved, data]) == 0
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,10 @@ class Corrector:
                 rows.reach = 0.0  # which checks no row
                 gradient, sums = rows.run(*again)
                 errors = _errors(rows, sums, entries)
-                if not basis.refine(rows) or self._separates(basis, first):
+                if not basis.refine(rows):  # as when many curvatures are vanishing at once
+                    self._recedes([self.point.end - self.point.x])
+                    return
+                if self._separates(basis, first):
                     return
             step[:] = 0.0
             if rows.quadratic and not (rows.precise or proof.wide):  # no row can fail
