@@ -134,6 +134,13 @@ class Targets:
             each = [1.0 * (y == k) for k in range(len(self.classes))]
         return [2 * labels - 1 for labels in each] if self.signed else each
 
+    def table(self, y: Array) -> Array:
+        """The `values` of a squared loss, side by side."""
+        if self.classes is None:
+            return 2 * y - 1 if self.signed else y
+        count = len(self.classes)
+        return (2 * np.eye(count) - 1)[:, int(count == 2) :].take(y.astype(np.intp), axis=0)
+
     def problems(self, kind: Any, block: Block, designs: list[Design]) -> list[Any]:
         """Of this `kind`, as yet without a penalty."""
         (targets, _, offset), K = self.rows(block), self.loss.width
@@ -141,10 +148,9 @@ class Targets:
             from sagafit.glm.survival.problem import CoxProblem  # other models need not import it
 
             return [CoxProblem(designs[0], targets, offset, self.loss, UNPENALISED)]
-        each = self.values(targets)
         if isinstance(self.loss, MultiTask):
-            offset = (offset if len(offset) else 0) - np.column_stack(each)
-            each = [np.zeros(len(offset))]
+            offset = (offset if len(offset) else 0) - self.table(targets)
+            return [kind(designs[0], np.zeros(len(offset)), offset, self.loss, UNPENALISED)]
         return [
             kind(
                 designs[k % len(designs)],
@@ -153,7 +159,7 @@ class Targets:
                 self.loss,
                 UNPENALISED,
             )
-            for k, y in enumerate(each)
+            for k, y in enumerate(self.values(targets))
         ]
 
     def _codes(self, block: Block) -> Array:

@@ -69,7 +69,7 @@ class Validation:
     def counted(self) -> Array:
         """The folds that count: not those that lack a class to fit, or that nothing can score."""
         folds = np.flatnonzero(~np.isnan(self.scores).all(axis=(0, 1)))
-        sound = folds[[fold not in self.lacking for fold in folds.tolist()]]
+        sound = np.setdiff1d(folds, self.lacking) if self.lacking else folds
         return next(some for some in (sound, folds, np.arange(1)) if len(some))
 
     @property
