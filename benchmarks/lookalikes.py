@@ -7,10 +7,13 @@ SGD reaches no target, so sagafit is also timed to a certificate of the excess t
 import argparse
 import re
 import warnings
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from sklearn import linear_model
+from sklearn.model_selection import KFold
 
 import sagafit
 from benchmarks.problems import read
@@ -40,8 +43,31 @@ def scaled(X, y):
     return (X - X.mean(axis=0)) / X.std(axis=0), y
 
 
+@dataclass
+class Celer:
+    """Its estimators need an older scikit-learn, so this calls the function behind them."""
+
+    alphas: Any
+    tol: float = 1e-4
+
+    def fit(self, X, Y):
+        from celer.homotopy import mtl_path
+
+        centre, mean, alphas = X.mean(axis=0), Y.mean(axis=0), np.ravel(self.alphas)
+        X, Y = np.subtract(X, centre, order="F"), np.subtract(Y, mean, order="F")
+        self.coef_ = mtl_path(X, Y, alphas=alphas, tol=self.tol, max_epochs=50_000)[1][..., -1]
+        self.intercept_ = mean - self.coef_ @ centre
+        return self
+
+
+def search(X, Y):
+    """celer only fits the folds, at its default tolerance."""
+    runs = default("MultiTaskLassoCV", X, Y)
+    celer, folds = Celer(runs["sagafit"]().alphas_), [train for train, _ in KFold().split(X)]
+    return runs | {"celer": lambda: [celer.fit(X[train], Y[train]) for train in folds]}
+
+
 def multi_task(X, Y, share):
-    import celer
     import skglm
 
     alpha = share * np.linalg.norm(X.T @ (Y - Y.mean(axis=0)), axis=1).max() / len(Y)
@@ -54,7 +80,7 @@ def multi_task(X, Y, share):
     goal, runs = objective(ours()) * (1 + TARGET), {"sagafit": ours}
     peers = {"scikit-learn": partial(linear_model.MultiTaskLasso, max_iter=10**5)}
     peers |= {"skglm": skglm.MultiTaskLasso}
-    peers |= {"celer": celer.MultiTaskLasso} if isinstance(X, np.ndarray) else {}
+    peers |= {"celer": Celer} if isinstance(X, np.ndarray) else {}
     for name, kind in peers.items():
         fits = (partial(kind(alpha, tol=10.0**-places).fit, X, Y) for places in range(2, 11))
         runs[name] = next((fit for fit in fits if objective(fit()) <= goal), None)
@@ -63,10 +89,6 @@ def multi_task(X, Y, share):
 
 def default(name, X, y, **settings):
     kinds = {"sagafit": getattr(sagafit, name), "scikit-learn": getattr(linear_model, name)}
-    if name == "MultiTaskLassoCV":
-        import celer
-
-        kinds["celer"] = celer.MultiTaskLassoCV
     return {
         who: partial(kind if name.endswith("path") else kind(**settings).fit, X, y)
         for who, kind in kinds.items()
@@ -94,9 +116,9 @@ def jobs(folder):
         "tasks letter": lambda: multi_task(*one_hot(*data("letter")), 0.01),
         "tasks images 2000": lambda: multi_task(*one_hot(*images(2000)), 0.05),
         "tasks news": lambda: multi_task(*one_hot(*data("news20")), 0.05),
-        "search 100x10x3": lambda: default("MultiTaskLassoCV", *tasks(100, 10, 3)),
-        "search 2000x100x5": lambda: default("MultiTaskLassoCV", *tasks(2000, 100, 5)),
-        "search 60x200x4": lambda: default("MultiTaskLassoCV", *tasks(60, 200, 4)),
+        "search 100x10x3": lambda: search(*tasks(100, 10, 3)),
+        "search 2000x100x5": lambda: search(*tasks(2000, 100, 5)),
+        "search 60x200x4": lambda: search(*tasks(60, 200, 4)),
         "ridge letter 300": lambda: default("RidgeClassifier", *data("letter", 300)),
         "ridge letter": lambda: default("RidgeClassifier", *data("letter")),
         "ridge images": lambda: default("RidgeClassifier", *images(20_000)),
