@@ -206,7 +206,8 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
         """
         from sagafit.estimators.inferring import Request, infer
 
-        model = replace(self._model(), result=self.result_)
+        kept = vars(self).get("_information")
+        model = replace(self._model(), result=self.result_, information=kept)
         request = Request(cov_type, groups, level, terms, weight_type)
         return infer(model, X, (y, sample_weight, offset), request, self._checked()[1])
 
