@@ -32,7 +32,7 @@ def stages(increments: Increments, problem: Problem, x: Array, inner: Inner) -> 
     problem.evaluate(x)
     yield Stage(x, problem.loss, float(problem.rows.sums[LOSS]))
     curvatures = (curvature_moments(problem)[1, :-1] + penalty.term(L2) + penalty.squares)[links]
-    rho = limits.FIRST_STIFFNESS * (curvatures.sum(axis=0) + (curvatures.mean() or 1.0))
+    rho = limits.FIRST_STIFFNESS * (curvatures.min(axis=0) + (np.median(curvatures) or 1.0))
     stiffest, count = limits.STIFFEST / limits.FIRST_STIFFNESS * rho, len(rho)
     Q = scipy.sparse.kron(scipy.sparse.eye_array(count), np.outer(_LINK, _LINK), "csr")
     ties = PenaltyMatrix.of(Q, np.vstack([links, size + np.arange(count)]).T.ravel())
