@@ -135,7 +135,13 @@ class Objective:
         """The problem under this penalty, at a strength in the units of the mean loss."""
         layout = Layout(problem.shape[0] - 1, encoding)
         scales = self._scales(problem.design, layout) if self.standardize else None
-        return problem.under(self.penalty(alpha, layout, scales))
+        penalty = self.penalty(alpha, layout, scales)
+        if penalty.chains and self.classifies and problem.shape[1] > 1 and not self.penalised:
+            raise ValueError(
+                "Without a penalty, monotone does not constrain a multinomial model: the same "
+                "rising effect in every class changes no probability."
+            )
+        return problem.under(penalty)
 
     def _scales(self, design: Design, layout: Layout) -> Array:
         """A constant column is unpenalised, but if 0 is among its optima, a penalty picks that."""

@@ -87,6 +87,12 @@ def quadratic(matrices: Any, strength: float, w: Array) -> tuple[float, Array, A
     return max(float(np.vdot(w, gradient)), 0.0) / 2, gradient, sizes
 
 
+def is_null(matrices: Any, direction: Array) -> bool:
+    """Whether it costs no more than the rounding of their entries could."""
+    value, _, sizes = quadratic(matrices, 1.0, direction)
+    return not 2 * value > ROUNDING * np.vdot(abs(direction), sizes)
+
+
 def checked(name: str, given: Any) -> Any:
     """A square matrix or a diagonal, once it is known to be positive semi-definite."""
     if np.ndim(given) == 1:

@@ -12,7 +12,7 @@ from sagafit.jit.struct import Table, address
 from sagafit.penalties import dual, primal
 from sagafit.penalties.chains import tightened
 from sagafit.penalties.groups import ONE_COLUMN_EACH
-from sagafit.penalties.matrix import PenaltyMatrix, quadratic
+from sagafit.penalties.matrix import PenaltyMatrix, is_null, quadratic
 from sagafit.penalties.own import ScalarPenalty
 from sagafit.penalties.plain import Penalty, leave
 from sagafit.penalties.terms import (
@@ -138,8 +138,12 @@ class Regulariser(Terms):
                 if self.selects or self.has_l2 or (self.own and self.strength)
                 else np.arange(self.d)
             )
-        costs = self.term(L1) + self.term(L2) + (self.shape is None) * self.term(METRIC)
-        return np.flatnonzero(costs + self.squares == 0)
+        return np.flatnonzero(self.costs + self.squares == 0)
+
+    @property
+    def costs(self) -> Array:
+        """Zero for the columns that nothing but the matrices penalises."""
+        return self.term(L1) + self.term(L2) + (self.shape is None) * self.term(METRIC)
 
     @property
     def squares(self) -> Any:
@@ -198,13 +202,16 @@ class Regulariser(Terms):
 
     def unresisted(self, direction: Array) -> Array:
         """A part of a direction that neither the penalty nor a constraint ever resists."""
-        free, columns = np.zeros(direction.shape), self.unpenalised
+        free, columns = np.zeros(direction.shape), np.flatnonzero(self.costs == 0)
         w, lower, upper = direction[columns], self.term(LOWER), self.term(UPPER)
         bounds = np.where(w > 0, upper[columns, None], lower[columns, None])
         free[columns], free[-1] = w * np.isinf(bounds), direction[-1]
-        for chain in self.chains:
-            free[chain] *= (np.diff(free[chain], axis=0) >= 0).all()
-        return free
+        while True:
+            resisted = [c for c in self.chains if (np.diff(free[c], axis=0) < 0).any()]
+            resisted += [m.used for m in self.matrices if self.strength and not is_null([m], free)]
+            if not resisted:
+                return free
+            free[np.concatenate(resisted)] = 0.0
 
     def value(self, x: Array) -> float:
         if (self.bounded or self.chains) and (self.project(x)[:-1] != x[:-1]).any():

@@ -10,8 +10,8 @@ import numpy as np
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import LARGEST
 from sagafit.jit import EPSILON, Array
-from sagafit.penalties.matrix import ROUNDING, quadratic
-from sagafit.penalties.terms import L1, L2, LOWER, METRIC, UPPER
+from sagafit.penalties.matrix import ROUNDING, is_null
+from sagafit.penalties.terms import LOWER, UPPER
 
 
 class Levels:
@@ -43,14 +43,12 @@ def _factors(problem: Problem) -> list[Array]:
     blocks = [own for own in blocks if abs(design.means[own].sum() - 1) < 1e-9]
     if not (blocks and design.fit_intercept):
         return []
-    costs = penalty.term(L1) + penalty.term(L2) + (penalty.shape is None) * penalty.term(METRIC)
-    free = (costs == 0) & np.isinf(penalty.term(LOWER)) & np.isinf(penalty.term(UPPER))
+    free = (penalty.costs == 0) & np.isinf(penalty.term(LOWER)) & np.isinf(penalty.term(UPPER))
     free &= design.table[LARGEST, :-1] <= 1 + ROUNDING
     for own in blocks:
         shift = np.zeros((penalty.d, 1))
         shift[own] = 1.0
-        value, _, sizes = quadratic(matrices, 1.0, shift)
-        costless = free[own].all() and 2 * value <= ROUNDING * sizes[own].sum()
+        costless = free[own].all() and is_null(matrices, shift)
         whole = all(shift[chain].min() == shift[chain].max() for chain in penalty.chains)
         if costless and whole and not problem.total(_count_others, shift):
             found.append(own)

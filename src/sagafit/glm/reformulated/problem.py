@@ -37,7 +37,7 @@ from sagafit.glm.rows import (
 from sagafit.glm.solvers.hessian import curvature_moments
 from sagafit.jit import EPSILON, Array
 from sagafit.penalties import Regulariser
-from sagafit.penalties.matrix import ROUNDING, PenaltyMatrix, quadratic
+from sagafit.penalties.matrix import ROUNDING, PenaltyMatrix, is_null, quadratic
 
 _GRAMS: weakref.WeakKeyDictionary[Design, dict[Any, Array]] = weakref.WeakKeyDictionary()
 
@@ -203,7 +203,7 @@ class ReformulatedRows(Rows):
             self.points[self.slot] = self.w + w
             sums[ENERGY] += 2 * value
             _, gradient, sizes = quadratic(matrices, 1.0, self.w + w)
-        elif 2 * value > ROUNDING * np.vdot(abs(w), sizes):  # else it is in their null space
+        elif not (self.precise and is_null(matrices, w)):
             sums[[ENERGY, FAILURES]] += 2 * value, 1
         product += gradient
         return sizes
