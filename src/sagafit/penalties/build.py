@@ -44,9 +44,11 @@ def build_penalty(
     last = [0.0, 0.0, 0.0, -reach, reach, 0.0]
     if not 0 <= strength < math.inf:
         raise ValueError(f"A penalty must be finite and at least 0, not {strength}.")
-    if factors is scales is lower is upper is groups is shape is None and not (matrices or chains):
-        first = [l2, -l1, l1, 0.0 if positive else -math.inf, math.inf, 0.0]
-        return Regulariser(np.array([first, last], np.float64), columns)
+    apart = groups is None or (l1 > 0 and group_ratio > 0 and (groups[1:] > groups[:-1]).all())
+    if factors is scales is lower is upper is shape is None and apart and not (matrices or chains):
+        metric = 0.0 if groups is None else group_ratio * l1
+        first = [l2, metric - l1, l1 - metric, 0.0 if positive else -math.inf, math.inf, metric]
+        return Regulariser(np.array([first, last], np.float64), columns, groups)
     factors, scales = _each(factors, 1.0, columns), _each(scales, 1.0, columns)
     lower, upper = _each(lower, -np.inf, columns), _each(upper, np.inf, columns)
     lower = np.maximum(lower, 0) if positive else lower

@@ -52,12 +52,12 @@ def member(penalty: Terms, position: int, K: int) -> tuple[int, int]:
 
 @routine
 def norm(penalty: Terms, group: int, K: int, w: Pointer) -> float:
-    first, last = span(penalty, group, K)
-    squares = 0.0
-    for position in range(first, last):
-        a, j = member(penalty, position, K)
-        scaled = column(penalty, j)[METRIC] * w[a]
-        squares += scaled * scaled
+    (first, last), squares = span(penalty, group, 1), 0.0
+    for place in range(first, last):
+        j = penalty.order[place]
+        metric = column(penalty, j)[METRIC]
+        for a in range(j * K, j * K + K):
+            squares += (metric * w[a]) * (metric * w[a])
     return math.sqrt(squares)
 
 
@@ -106,6 +106,12 @@ def group_gauge(
 ) -> float:
     """By Newton's method on a convex function, the scale at which the group is at its limit."""
     first, last = span(penalty, group, K)
+    first_member, j = member(penalty, first, K)
+    terms, squares = column(penalty, j), 0.0
+    if last - first == K and terms[L1] == 0 and -terms[LOWER] == terms[UPPER] == math.inf:
+        for a in range(first_member, first_member + K):  # as in the multi-task lasso
+            squares += (abs(gradient[a]) + error[a]) * (abs(gradient[a]) + error[a])
+        return (1 + 2e-14) * (math.sqrt(squares) / terms[METRIC] + _TINY)
     length, scale = norm(penalty, group, K, w), 0.0
     for trial in range(50):
         room, squares, slope, kinks = 1.0, 0.0, _TINY**2, 0.0

@@ -68,9 +68,10 @@ class Regulariser(Terms):
         self.has_l2, self.bounded = strength * l2 > 0, bool(lower > -np.inf or upper < np.inf)
         order = ends = _NO_INDICES
         if grouped and labels is not None:
-            order = np.flatnonzero(table[:-1, METRIC])
-            order = order[np.argsort(labels[order], kind="stable")]
-            ends = np.unique(labels[order], return_counts=True)[1].cumsum()
+            order = np.arange(d) if self.uniform else table[:-1, METRIC].nonzero()[0]
+            order = order[labels[order].argsort(kind="stable")]
+            counts = np.bincount(labels[order])
+            ends = counts[counts > 0].cumsum()
         smooth = not (self.selects or self.bounded)
         super().__init__(table, d, strength, smooth, order, ends, 0, _NO_NUMBERS, _NO_NUMBERS)
         if shape is not None:
