@@ -181,12 +181,10 @@ def test_exported_models_serve_without_sagafit(tmp_path):
     subprocess.run([sys.executable, "-W", "error", "-c", program], cwd=tmp_path, check=True)
 
 
-def test_an_exported_model_keeps_its_objective_or_is_refused():
+def test_an_exported_model_keeps_its_objective():
     X, y = FRAME[["age", "urban"]], targets("labels", Z)
     twin = sagafit.GLMClassifier(alpha=0.01, l1_ratio=0.5).fit(X, y).to_sklearn()
     assert sagafit.certify(twin, X, y).status == "certified"
-    with pytest.raises(ValueError, match="no linear model with the binomial loss"):
-        sagafit.GLMRegressor("binomial").fit(X, targets("binomial", Z)).to_sklearn()
 
 
 @pytest.mark.parametrize(

@@ -75,9 +75,9 @@ def _unless_empty(shared: list[Any], empty: Array, X: Any, offset: Any) -> Any:
     return shared[0](X, offset) if X.shape[0] else empty
 
 
-def _rows(data: Any, rows: slice) -> Any:
+def take_rows(data: Any, rows: slice | Array) -> Any:
     if isinstance(data, dict):
-        return {name: _rows(column, rows) for name, column in data.items()}
+        return {name: take_rows(column, rows) for name, column in data.items()}
     if isinstance(data, Categories):
         return Categories(data.codes[rows], data.levels)
     return getattr(data, "iloc", data)[rows]
@@ -122,7 +122,7 @@ def _cut(data: Any, name: str, lengths: tuple[Any, ...]) -> list[Any]:
         if isinstance(data, Categories):
             data = np.array([*data.levels, None], object)[data.codes]
         return [
-            dask.delayed(_rows(data, slice(a, b)), traverse=False)
+            dask.delayed(take_rows(data, slice(a, b)), traverse=False)
             for a, b in itertools.pairwise(edges)
         ]
     if own == lengths:

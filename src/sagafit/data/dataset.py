@@ -11,16 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sagafit.data import frames, inputs
-from sagafit.data.blocks import computed
-from sagafit.data.encoding import Encoding, survey
+from sagafit.data.blocks import computed, take_rows
+from sagafit.data.encoding import Each, Encoding
+from sagafit.data.learning import features_of, is_plain, learnt
 from sagafit.data.objective import Objective
-from sagafit.data.table import Categories, Table
+from sagafit.data.table import Table
 from sagafit.data.targets import Block, Rows, Targets
 from sagafit.glm.design import Design
 from sagafit.glm.problem import Problem
 from sagafit.jit import Array, ThreadPool
-
-Cells = list[tuple[Array, int, float]]  # some rows, a column, and a value
 
 _COPIED = 2**18  # entries of X
 
@@ -38,7 +37,7 @@ class Data(ABC):
     targets: Targets
     pool: ThreadPool
     named: dict[str, Any]  # see `remembered`
-    gaps: dict[str, Array]  # for each column of numbers that was filled, the rows that were
+    by_fold = False  # whether the encoding has means or knots, which a fold must learn for itself
 
     @property
     @abstractmethod
@@ -65,20 +64,21 @@ class Data(ABC):
         """Xᵀ·u."""
 
     @abstractmethod
-    def _with(self, cells: "Cells") -> contextlib.AbstractContextManager["Data"]:
-        """With a copy of X in which these cells are set."""
+    def _each(self, rows: Array) -> Each:
+        """Over these rows of the tables that were encoded."""
 
-    def filled_from(self, train: Array) -> contextlib.AbstractContextManager["Data"]:
-        """For a fold: its missing numbers are the means of these rows alone."""
-        if not (self.gaps and self.encoding):
+    @abstractmethod
+    def _encoded(self, encoding: Encoding) -> contextlib.AbstractContextManager["Data"]:
+        """With another X, from the same tables."""
+
+    def learnt_from(self, train: Array) -> contextlib.AbstractContextManager["Data"]:
+        """For a fold: with the means and knots of these rows alone."""
+        if not (self.by_fold and self.encoding):
             return contextlib.nullcontext(self)
-        numbers = [self.encoding.column_names.index(name) for name in self.gaps]
-        columns = np.searchsorted(self.encoding.owners, numbers)
-        values, cells = self.product(train, columns, np.eye(len(columns))).T, []
-        for rows, column, own in zip(self.gaps.values(), columns, values, strict=True):
-            known = own[~np.isin(train, rows)]
-            cells.append((rows, column, known.sum() / max(len(known), 1)))
-        return self._with(cells)
+        return self._encoded(self.encoding.relearnt(self._each(train)))
+
+    filled_from = learnt_from
+    gaps = property(lambda self: self.by_fold)
 
     def check_resumable(self) -> None:
         if not isinstance(self, LocalData):
@@ -107,15 +107,14 @@ class LocalData(Data):
         named: dict[str, Any],
     ) -> None:
         y, sample_weight, offset = computed(*columns)
-        self.named, self.gaps = named, {}
-        if encoding is None and frames.is_tabular(X):
-            X = frames.opened(X)
-            if objective.missing == "error" and (array := frames.numbers(X)) is not None:
-                X, encoding = array, plain_encoding(X)
+        self.named = named
+        if encoding is None and frames.is_tabular(X := features_of(objective, X, named)):
+            if is_plain(objective, X):
+                X, encoding = frames.numbers(X), plain_encoding(X)
             else:
                 X = frames.as_table(X)
-                encoding = objective.encoding([survey(X)])
-                self.gaps = {k: rows for k, rows in missing_rows(X, encoding).items() if len(rows)}
+                encoding, self.by_fold = learnt(objective, lambda work: [work(X)], named)
+                self.table: Table = X if self.by_fold else {}
         self.X = checked_matrix(X, encoding, Counter(), pool, scan=False)
         self.objective, self.encoding, self.pool = objective, encoding, pool
         weights = inputs.check_weights(sample_weight, self.X.shape[0])
@@ -143,9 +142,13 @@ class LocalData(Data):
     def transposed_product(self, u: Array) -> Array:
         return self.block.matrix.transposed_times(np.ascontiguousarray(u))
 
-    def _with(self, cells: Cells) -> contextlib.AbstractContextManager[Data]:
+    def _each(self, rows: Array) -> Each:
+        table = take_rows(self.table, rows)
+        return lambda work: [work(table)]
+
+    def _encoded(self, encoding: Encoding) -> contextlib.AbstractContextManager[Data]:
         data = copy.copy(self)
-        data.X = with_cells(self.X, cells)
+        data.encoding, data.X = encoding, encoding.encode(self.table, Counter())
         data.block = self.block._replace(matrix=inputs.as_matrix(data.X, self.pool))
         vars(data).pop("whole", None)
         return contextlib.nullcontext(data)
@@ -157,8 +160,12 @@ class LocalData(Data):
             Design(block.matrix, own / total, bool(self.objective.fit_intercept))
             for own, total in zip(weights, totals, strict=True)
         ]
-        names = self.encoding.coefficient_names if self.encoding else ()
-        inputs.check_moments(self.X, designs[0].mean_squares, names)
+        try:
+            inputs.check_moments(self.X, designs[0].mean_squares, ())
+        except ValueError:  # naming every level is slow, so it waits for a fault
+            if self.encoding:
+                inputs.check_features(self.X, names=self.encoding.coefficient_names)
+            raise
         problems = self.targets.problems(Problem, block, designs)
         return [Posed(problem, totals[k % len(totals)]) for k, problem in enumerate(problems)]
 
@@ -172,29 +179,8 @@ def product(X: Any, rows: Array, columns: Array, w: Array) -> Array:
     return (X[rows] if len(columns) == X.shape[1] else X[rows][:, columns]) @ w
 
 
-def with_cells(X: Any, cells: Cells) -> Any:
-    X = X.copy()
-    for rows, column, value in cells:
-        X[rows, column] = value
-    return X
-
-
-def missing_rows(table: Table, encoding: Encoding) -> dict[str, Array]:
-    """For each column of numbers that is filled."""
-    filled = {c.name: table[c.name] for c in encoding.columns if c.fill is not None}
-    return {
-        name: np.flatnonzero(own.codes < 0 if isinstance(own, Categories) else np.isnan(own))
-        for name, own in filled.items()
-    }
-
-
 def coefficient_names(encoding: Encoding | None, width: int) -> list[str]:
     return encoding.coefficient_names if encoding else [f"x{j}" for j in range(width)]
-
-
-def is_plain(objective: Objective, frame: Any) -> bool:
-    """Whether nothing need be learnt from its values."""
-    return objective.missing == "error" and frames.is_matrix(frame)
 
 
 def plain_encoding(frame: Any) -> Encoding | None:
@@ -215,7 +201,9 @@ def checked_matrix(
     """X as a model with this encoding reads it."""
     if not frames.is_tabular(X):
         if encoding and not encoding.numeric:
-            raise ValueError("The model has categorical columns, so X must be a data frame.")
+            raise ValueError(
+                "The model has categorical columns or a formula, so X must be a data frame."
+            )
         return inputs.check_features(X, pool, scan=scan)
     X = frames.opened(X)
     if encoding is None or (encoding.numeric and not encoding.fills and not plain_encoding(X)):

@@ -4,19 +4,21 @@ import functools
 import itertools
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import scipy.sparse
 
 from sagafit.data import frames, inputs
+from sagafit.data.assembly import Entries, assembled
 from sagafit.data.blocks import row_count
 from sagafit.data.table import Categories, Table, as_days, time_of
 from sagafit.jit import Array, ThreadPool
 
-_DENSE = 0.4  # the share of entries from which a dense matrix is as quick
+Each = Callable[[Callable[[Table], Any]], list[Any]]
+"""Gives a function's result for each part of the training rows, wherever that part is."""
+
 _GLANCE = 8192  # rows; if they hold every level, the rest can add only a missing value
 _IDENTIFIER = 20  # values; fewer may all differ by chance, or be a table with a row for each level
 
@@ -43,7 +45,7 @@ class Column:
         if not (
             isinstance(self.name, str)
             and isinstance(levels, list)
-            and all(isinstance(level, str | None) for level in levels)
+            and all(issubclass(kind, str | None) for kind in set(map(type, levels)))
             and self.reference <= len(set(levels)) == len(levels)
             and self.time in (None, "date", "duration")
             and isinstance(self.reference, bool)
@@ -105,12 +107,29 @@ def survey(table: Table) -> dict[str, Survey]:
     return {name: _survey(column) for name, column in table.items()}
 
 
+def baseline_of(column: Column, value: Any) -> int:
+    """Where the level is that a user chose as the reference."""
+    levels, is_flag = column.levels or [], isinstance(value, bool | np.bool_)
+    for level in [frames.level_of(value), *([str(int(value))] if is_flag else [])]:
+        if level in levels:
+            return levels.index(level)
+    shown = ", ".join(map(repr, levels[:10])) + ", ..." * (len(levels) > 10)
+    raise ValueError(f"The reference {value!r} is no level of {column.name!r}, which has {shown}.")
+
+
+def needless_reference(name: str) -> ValueError:
+    return ValueError(
+        f"{name!r} can have no reference, because no intercept or other term would stand for it."
+    )
+
+
 @dataclass(frozen=True)
 class Encoding:
     """How a model reads named columns. With `fills`, missing values are not errors."""
 
     columns: list[Column]
     fills: bool = False
+    penalised: bool = False
 
     @staticmethod
     @functools.lru_cache(maxsize=16)
@@ -119,21 +138,24 @@ class Encoding:
 
     @staticmethod
     def learn(
-        parts: list[dict[str, Survey]], *, fills: bool, penalised: bool, intercept: bool
+        parts: list[dict[str, Survey]],
+        *,
+        fills: bool,
+        penalised: bool,
+        wanted: Collection[str] = (),
     ) -> "Encoding":
-        """Without a penalty, levels that the data cannot tell from others get no coefficient."""
-        columns, spanned = [], intercept
+        """Without a penalty, a level needs a row. A column that is `wanted` is no identifier."""
+        columns = []
         for name in parts[0]:
             own = [part[name] for part in parts]
             used, numbers = set().union(*(s.used for s in own)), sum(s.numbers for s in own)
             if not used - {None}:
-                mean = sum(s.total for s in own) / max(numbers, 1)
                 time = next((s.time for s in own if s.time), None)
-                columns.append(Column(name, fill=mean if fills else None, time=time))
+                columns.append(Column(name, fill=_mean(own) if fills else None, time=time))
                 continue
             if numbers:
                 raise ValueError(f"Column {name!r} holds numbers in some parts, text in others.")
-            if is_identifier(len(used - {None}), sum(s.texts for s in own)):
+            if name not in wanted and is_identifier(len(used - {None}), sum(s.texts for s in own)):
                 warnings.warn(
                     f"Column {name!r} is different in every row, so it is left out as an "
                     "identifier. To fit it, make it categorical.",
@@ -145,9 +167,49 @@ class Encoding:
             order = declared.pop() if len(declared) == 1 else sorted(set().union(*declared))
             levels: list[str | None] = [level for level in order if penalised or level in used]
             levels += [None] * (fills and None in used)
-            columns.append(Column(name, levels, reference=spanned and not penalised))
-            spanned = True
-        return Encoding(columns, fills)
+            columns.append(Column(name, levels))
+        return Encoding(columns, fills, penalised)
+
+    def with_references(self, intercept: bool, chosen: dict[str, Any]) -> "Encoding":
+        """Without a penalty, levels that the data cannot tell from others get no coefficient."""
+        for name in chosen.keys() - {column.name for column in self.columns if column.levels}:
+            raise ValueError(f"reference refers to {name!r}, which is no categorical column of X.")
+        columns, spanned = [], intercept
+        for column in self.columns:
+            if column.name in chosen:
+                if not spanned:
+                    raise needless_reference(column.name)
+                baseline = baseline_of(column, chosen[column.name])
+                column = replace(column, reference=True, baseline=baseline)
+            elif column.levels and spanned and not self.penalised:
+                column = replace(column, reference=True)
+            columns.append(column)
+            spanned = spanned or bool(column.levels)
+        return replace(self, columns=columns)
+
+    def relearnt(self, each: Each) -> Self:
+        """With the same coefficients, but with the means and knots of other rows."""
+        names = [column.name for column in self.columns if column.fill is not None]
+        parts = each(functools.partial(_survey_of, names)) if names else []
+        means = {name: _mean([part[name] for part in parts]) for name in names}
+        columns = [replace(c, fill=means[c.name]) if c.name in means else c for c in self.columns]
+        return replace(self, columns=columns)
+
+    def stored(self) -> dict[str, Any]:
+        """As plain data, for a model file."""
+        columns = list(map(asdict, self.columns))
+        return {"columns": columns, "fills": self.fills, "penalised": self.penalised}
+
+    @property
+    def strict(self) -> bool:
+        """Whether a level that training did not see is an error."""
+        return not (self.fills or self.penalised) and any(c.reference for c in self.columns)
+
+    def by_column(self, sizes: Array) -> Array:
+        """For each column, the largest of its coefficients' sizes."""
+        largest = np.zeros(len(self.terms))
+        np.maximum.at(largest, self.owners, sizes)
+        return largest
 
     @functools.cached_property
     def column_names(self) -> list[str]:
@@ -212,66 +274,98 @@ class Encoding:
         n, width = row_count(X), len(self.owners)
         if not (n and width):
             raise ValueError(f"X has {n} sample(s) and {width} feature(s), but needs one of each.")
-        entries: list[tuple[Any, Any]] = []
-        start = 0
-        for column, given in zip(self.used, frames.as_table(X).values(), strict=True):
+        table = frames.as_table(X)
+        for name, given in table.items():
             if row_count(given) != n:
-                raise ValueError(f"Column {column.name!r} has {row_count(given)} rows, not {n}.")
-            if column.levels is None:
-                entries.append((start, self._numbers(column, given)))
-            else:
-                entries.append((self._places(column, given, start, unseen), 1.0))
-            start += column.width
-        return (_dense if len(entries) >= _DENSE * width else _sparse)(entries, n, width)
+                raise ValueError(f"Column {name!r} has {row_count(given)} rows, not {n}.")
+        return assembled(self._entries(self.typed(table, table), unseen), n, width)
 
-    def _numbers(self, column: Column, given: Array | Categories) -> Array:
-        held = f"{column.time or 'number'}s"
-        if isinstance(given, Categories):
-            if (given.codes >= 0).any():
-                raise ValueError(
-                    f"Column {column.name!r} held {held} in training, but now holds text or "
-                    f"categories, such as {given.levels[given.codes.max()]!r}."
-                )
-            given = np.full(len(given.codes), np.nan)
-        if time_of(given) != column.time and not np.isnan(given).all():
-            raise ValueError(
-                f"Column {column.name!r} held {held} in training, but now holds "
-                f"{time_of(given) or 'number'}s. Give it its type again."
-            )
-        given = as_days(given)
-        values = given if column.fill is None else np.where(np.isnan(given), column.fill, given)
-        inputs.check_column(column.name, values)
-        return values
+    def typed(self, table: Table, names: Collection[str]) -> Table:
+        """These columns, each of the kind that it had in training. Times become days."""
+        return {c.name: _typed(c, table[c.name]) for c in self.columns if c.name in names}
+
+    def _entries(self, table: Table, unseen: Counter[str] | None) -> Entries:
+        entries: Entries = []
+        for column, start in zip(self.columns, self.starts, strict=False):
+            if column.levels is None:
+                entries.append((start, self._filled(column, table[column.name])))
+            elif column.levels:
+                given = self._filled(column, table[column.name])
+                entries.append((self._places(column, given, start, unseen), 1.0))
+        return entries
+
+    def _filled(self, column: Column, given: Any) -> Any:
+        """A missing level stays as it is."""
+        if not isinstance(given, Categories):
+            given = given if column.fill is None else np.where(np.isnan(given), column.fill, given)
+            inputs.check_column(column.name, given)
+        elif not self.fills and given.codes.min() < 0:
+            raise inputs.missing_values(column.name, np.count_nonzero(given.codes < 0))
+        return given
 
     def _places(
-        self, column: Column, given: Array | Categories, start: int, unseen: Counter[str] | None
+        self, column: Column, given: Categories, start: int, unseen: Counter[str] | None
     ) -> Array:
-        """Each row's column in the matrix, or a negative number if it has none."""
-        if not isinstance(given, Categories):
-            if not np.isnan(given).all():
-                raise ValueError(
-                    f"Column {column.name!r} held text or categories in training, but now holds "
-                    f"{time_of(given) or 'number'}s. Give it its type again."
-                )
-            given = Categories(np.full(len(given), -1), [])
-        if not self.fills and given.codes.min() < 0:
-            raise inputs.missing_values(column.name, np.count_nonzero(given.codes < 0))
+        """Each row's column in the matrix: −1 for the reference, and −2 for a new level."""
         levels = [*given.levels, None]
-        places = np.array([column.places.get(level, -2) for level in levels], np.int32)
+        if given.levels == column.levels:
+            places = np.arange(column.width, dtype=np.int32)
+            places = np.insert(places, [column.baseline] * column.reference + [len(places)], -1)
+            places[-1] = -2
+        else:
+            places = np.array([column.places.get(level, -2) for level in levels], np.int32)
         found = np.where(places < 0, places, places + start).take(given.codes)
-        if found.min() == -2:
-            example, count = levels[given.codes[found.argmin()]], int((found == -2).sum())
-            words = (
-                f"Column {column.name!r} has levels that training did not see, such as "
-                f"{example!r}, in {count} row(s)."
-            )
-            if not self.fills and any(other.reference for other in self.columns):
-                raise ValueError(f"{words} A model without a penalty says nothing of them.")
-            if unseen is None:
-                warnings.warn(f"{words} They contribute zero.", stacklevel=2)
-            else:
-                unseen[column.name] += count
+        if found.min(initial=0) == -2:
+            example = levels[given.codes[found.argmin()]]
+            self._unseen(column.name, example, np.count_nonzero(found == -2), unseen)
         return found
+
+    def _unseen(self, name: str, example: Any, count: Any, unseen: Counter[str] | None) -> None:
+        words = (
+            f"Column {name!r} has levels that training did not see, such as {example!r}, in "
+            f"{count} row(s)."
+        )
+        if self.strict:
+            raise ValueError(f"{words} A model without a penalty says nothing of them.")
+        if unseen is None:
+            warnings.warn(f"{words} They contribute zero.", stacklevel=2)
+        else:
+            unseen[name] += int(count)
+
+
+def _typed(column: Column, given: Array | Categories) -> Array | Categories:
+    """A column that holds only missing values has any kind."""
+    if column.levels is not None:
+        if isinstance(given, Categories):
+            return given
+        if not np.isnan(given).all():
+            raise ValueError(
+                f"Column {column.name!r} held text or categories in training, but now holds "
+                f"{time_of(given) or 'number'}s. Give it its type again."
+            )
+        return Categories(np.full(len(given), -1), [])
+    held = f"{column.time or 'number'}s"
+    if isinstance(given, Categories):
+        if (given.codes >= 0).any():
+            raise ValueError(
+                f"Column {column.name!r} held {held} in training, but now holds text or "
+                f"categories, such as {given.levels[given.codes.max()]!r}."
+            )
+        return np.full(len(given.codes), np.nan)
+    if time_of(given) != column.time and not np.isnan(given).all():
+        raise ValueError(
+            f"Column {column.name!r} held {held} in training, but now holds "
+            f"{time_of(given) or 'number'}s. Give it its type again."
+        )
+    return as_days(given)
+
+
+def _mean(parts: list[Survey]) -> float:
+    return sum(part.total for part in parts) / max(sum(part.numbers for part in parts), 1)
+
+
+def _survey_of(names: list[str], table: Table) -> dict[str, Survey]:
+    return {name: _survey(table[name]) for name in names}
 
 
 def _survey(column: Array | Categories) -> Survey:
@@ -281,37 +375,9 @@ def _survey(column: Array | Categories) -> Survey:
         if len(rest := column.codes[_GLANCE:]):
             present[rest.min() if present[:-1].all() else rest] = True
         texts = int(np.count_nonzero(column.codes >= 0)) if column.is_text else 0
-        return Survey(column.levels, {levels[k] for k in np.flatnonzero(present)}, texts=texts)
+        return Survey(column.levels, set(itertools.compress(levels, present.tolist())), texts=texts)
     time, column = time_of(column), as_days(column)
     gaps = np.isnan(column)
     known = column[~gaps] if gaps.any() else column
     with np.errstate(over="ignore", invalid="ignore"):  # encoding refuses such values by name
         return Survey([], {None} if gaps.any() else set(), float(known.sum()), len(known), time)
-
-
-def _dense(entries: list[tuple[Any, Any]], n: int, width: int) -> Array:
-    matrix = np.zeros((n, width), order="F")
-    for places, values in entries:
-        if isinstance(places, int):
-            matrix[:, places] = values
-        else:
-            rows = np.flatnonzero(places >= 0)
-            matrix[rows, places[rows]] = values
-    return matrix
-
-
-def _sparse(entries: list[tuple[Any, Any]], n: int, width: int) -> Any:
-    kind = np.int32 if n * len(entries) < 2**31 else np.int64
-    indices, data = np.empty((n, len(entries)), kind), np.ones((n, len(entries)))
-    for first in range(0, n, 4096):  # rows that stay in cache while each column is written
-        rows = slice(first, first + 4096)
-        for k, (places, values) in enumerate(entries):
-            if isinstance(places, int):
-                indices[rows, k], data[rows, k] = places, values[rows]
-            else:
-                indices[rows, k] = places[rows]
-    starts = np.arange(0, indices.size + 1, len(entries), dtype=kind)
-    if indices.min() < 0:
-        kept = indices >= 0
-        indices, data, starts[1:] = indices[kept], data[kept], kept.sum(axis=1).cumsum()
-    return scipy.sparse.csr_array((data.ravel(), indices.ravel(), starts), (n, width))

@@ -105,8 +105,10 @@ def _from_pandas(name: str, column: Any) -> Array | Categories:
     if column.dtype.name.startswith(("datetime64", "timedelta64")):
         return column.to_numpy(f"{column.dtype.kind}8[us]")  # in UTC
     if column.dtype.name == "category":
-        levels = list(map(level_of, column.dtype.categories.tolist()))
-        if len(set(levels)) < len(levels):
+        declared = column.dtype.categories
+        is_simple = declared.inferred_type in ("string", "integer")
+        levels = list(map(str if is_simple else level_of, declared.tolist()))
+        if not is_simple and len(set(levels)) < len(levels):
             raise ValueError(f"Column {name!r} has two categories that read the same as text.")
         return Categories(column.array.codes, levels)
     try:

@@ -22,8 +22,13 @@ def remembered(sample_weight: Any, offset: Any) -> dict[str, Any]:
     return kept if offset is None else kept | {"offset": offset if names_in(offset) else True}
 
 
-def taken_out(X: Any, sample_weight: Any, offset: Any, unused: Any = ()) -> tuple[Any, Any, Any]:
-    """The features, the weights and the offset. `unused` may name more that is no feature."""
+def taken_out(
+    X: Any, sample_weight: Any, offset: Any, unused: Any = (), kept: Any = ()
+) -> tuple[Any, Any, Any]:
+    """The features, the weights and the offset.
+
+    `unused` may name more that is no feature, and `kept` those that a formula reads as well.
+    """
     names = {name for value in (sample_weight, offset, *unused) for name in names_in(value)}
     if not names:
         return X, sample_weight, offset
@@ -31,6 +36,7 @@ def taken_out(X: Any, sample_weight: Any, offset: Any, unused: Any = ()) -> tupl
     if frames.is_tabular(X):
         X = frames.opened(X)
         found = frames.names(X)
+        names.difference_update(kept)
         features = frames.select(X, [name for name in found if name not in names])
 
     def values(role: str, value: Any, neutral: int) -> Any:

@@ -11,20 +11,10 @@ from typing import Any
 import numpy as np
 
 from sagafit.data import frames, inputs
-from sagafit.data.blocks import row_blocks, row_count
-from sagafit.data.dataset import (
-    Cells,
-    Data,
-    Posed,
-    check_total,
-    checked_matrix,
-    is_plain,
-    missing_rows,
-    plain_encoding,
-    product,
-    with_cells,
-)
-from sagafit.data.encoding import Encoding, Survey, survey
+from sagafit.data.blocks import row_blocks, row_count, take_rows
+from sagafit.data.dataset import Data, Posed, check_total, checked_matrix, plain_encoding, product
+from sagafit.data.encoding import Each, Encoding
+from sagafit.data.learning import features_of, is_plain, learnt
 from sagafit.data.objective import Objective
 from sagafit.data.targets import UNPENALISED, Block, Rows, Targets
 from sagafit.distributed.dask import DaskWorkers
@@ -72,11 +62,14 @@ class DaskData(Data):
     ) -> None:
         self.objective, self.workers, self.tau, self.pool = objective, workers, tau, inputs.ALONE
         X = frames.opened(X) if frames.is_tabular(X) and not is_lazy(X) else X
+        X = features_of(objective, X, named) if encoding is None else X
         given = dict(zip(("y", "sample_weight", "offset"), columns, strict=True))
         blocks, others, _ = row_blocks(X, given, max(len(workers.places()), 1))
         self.blocks, self.others = workers.compute(blocks, others)
         self.encoding, self.named, self.has_offset = encoding, named, given["offset"] is not None
-        gaps = self._encode(X._meta if is_lazy(X) else X) if frames.is_tabular(X) else [{}]
+        self.tables: list[Any] = []  # the blocks before they were encoded, if folds need them
+        if frames.is_tabular(X):
+            self._encode(X._meta if is_lazy(X) else X)
 
         self.check = functools.partial(_check, objective)
         self.shards = Shards(workers, self.blocks, self.others, tau)
@@ -86,13 +79,6 @@ class DaskData(Data):
             raise ValueError("X has 0 samples: every block is empty.")
         self.shards.replace(self.shards.parts, self.lengths)
         self.starts = np.cumsum([0, *self.lengths])
-        self.gaps = {
-            name: np.concatenate(
-                [own[name] + at for own, at in zip(gaps, self.starts, strict=False)]
-            )
-            for name in gaps[0]
-            if any(len(own[name]) for own in gaps)
-        }
         matrices, shapes, labels, weights = zip(*filter(None, summaries), strict=True)
         self.matrix, classes, totals = add_up(matrices), None, np.concatenate(weights)
         check_total(totals.sum())
@@ -103,6 +89,7 @@ class DaskData(Data):
 
     @functools.cached_property
     def whole(self) -> list[Posed]:
+        self.workers.release(self.tables)  # the folds come first
         return self._posed(self.shards)
 
     @contextlib.contextmanager
@@ -133,30 +120,35 @@ class DaskData(Data):
         parts = zip(self.blocks, np.split(u, self.starts[1:-1]), strict=True)
         return np.sum(self._gathered(_transposed_product, [p for p in parts if len(p[1])]), axis=0)
 
+    def _each(self, rows: Array) -> Each:
+        homes = np.searchsorted(self.starts, rows, "right") - 1
+        parts = [(self.tables[k], rows[homes == k] - self.starts[k]) for k in np.unique(homes)]
+        return lambda work: self._gathered(_on_rows, [(work, *part) for part in parts])
+
     @contextlib.contextmanager
-    def _with(self, cells: Cells) -> Iterator[Data]:
-        data, tasks = copy.copy(self), []
-        for block, start, stop in zip(self.blocks, self.starts, self.starts[1:], strict=False):
-            own = [(rows[(start <= rows) & (rows < stop)] - start, j, v) for rows, j, v in cells]
-            tasks.append((block, [cell for cell in own if len(cell[0])]))
-        data.blocks = self.workers.start_each(with_cells, tasks)
+    def _encoded(self, encoding: Encoding) -> Iterator[Data]:
+        data, tasks = copy.copy(self), [(table, encoding) for table in self.tables]
+        data.encoding, data.blocks = encoding, self.workers.start_each(_encoded, tasks)
         yield data
         self.workers.release(data.blocks)
 
-    def _encode(self, sample: Any) -> list[dict[str, Array]]:
-        """Returns the rows of each block that are filled."""
-        gaps: list[dict[str, Array]] = [{}]
+    def _encode(self, sample: Any) -> None:
         if self.encoding is None and is_plain(self.objective, sample):
             self.encoding = plain_encoding(sample)
         elif self.encoding is None:
-            surveys = self._gathered(_survey, [(block,) for block in self.blocks])
-            self.encoding = self.objective.encoding(surveys)
-            if self.encoding.fills:
-                gaps = self._gathered(_gaps, [(block, self.encoding) for block in self.blocks])
+            self._convert(frames.as_table)
+            tasks = [(table,) for table in self.blocks]
+            self.encoding, self.by_fold = learnt(
+                self.objective, lambda work: self._gathered(work, tasks), self.named
+            )
+        self.tables = self.blocks if self.by_fold else []
+        self._convert(_encoded, self.encoding)
+
+    def _convert(self, function: Any, *arguments: Any) -> None:
         raw = self.blocks
-        self.blocks = self.workers.start_each(_encoded, [(block, self.encoding) for block in raw])
-        self.workers.release(raw)
-        return gaps
+        self.blocks = self.workers.start_each(function, [(block, *arguments) for block in raw])
+        if raw is not self.tables:
+            self.workers.release(raw)
 
     def _gathered(self, function: Any, argument_lists: list[tuple[Any, ...]]) -> list[Any]:
         workers = self.workers
@@ -207,12 +199,8 @@ def _transposed_product(X: Any, u: Array) -> Array:
     return matrix.transposed_times(np.array(u, order="C"))
 
 
-def _gaps(X: Any, encoding: Encoding) -> dict[str, Array]:
-    return missing_rows(frames.as_table(X), encoding)
-
-
-def _survey(X: Any) -> dict[str, Survey]:
-    return survey(frames.as_table(X))
+def _on_rows(work: Any, table: Any, rows: Array) -> Any:
+    return work(take_rows(table, rows))
 
 
 def _encoded(X: Any, encoding: Encoding | None) -> Any:

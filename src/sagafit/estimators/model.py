@@ -78,7 +78,8 @@ class Model:
                 "offset= (0 for none). For a search or a scorer, make it a column of a data frame, "
                 "and fit with offset='its name'."
             )
-        return taken_out(X, sample_weight, offset, named.values())
+        read = self.encoding.column_names if self.encoding and self.objective.formula else ()
+        return taken_out(X, sample_weight, offset, named.values(), read)
 
     @property
     def x(self) -> Array:
@@ -119,7 +120,7 @@ class Model:
             return finish(self, self.linear_prediction(X, offset))
         X, _, offset = self.split(X, 1, offset, scored=False)
         if self.encoding and frames.is_tabular(X):
-            frames.select(X._meta, self.encoding.column_names)
+            frames.select(X._meta, [column.name for column in self.encoding.used])
         else:
             self.check_width(X.shape[1])
         light = replace(self, result=None, facts=None, information=None)

@@ -39,7 +39,7 @@ def save_model(path: Any, model: Model) -> None:
     content = dict(zip(typed, nodes, strict=True)) | {
         "loss": _described(loss) | {"own": type(loss) not in LOSSES.values()},
         "shape": shape and _described(shape),
-        "encoding": encoding and dataclasses.asdict(encoding),
+        "encoding": encoding and encoding.stored(),
         "result": {name: getattr(result, name) for name in ("status", "history", *_OF_RESULT)},
         "extras": model.extras,
     }
@@ -62,9 +62,7 @@ def load_model(path: Any, loss: Any = None, penalty: Any = None) -> Model:
             shape=_matching("penalty", penalty, content["shape"]),
             **settings,
         )
-        if (encoding := content["encoding"]) is not None:
-            columns = [Column(**column) for column in encoding["columns"]]
-            encoding = Encoding(columns, encoding["fills"])
+        encoding = content["encoding"] and _encoding(content["encoding"], len(x) - 1)
         result = Result(
             x=x[:, 0].copy() if x.shape[1] == 1 else x.copy(),
             status=Status(content["result"]["status"]),
@@ -102,6 +100,16 @@ def _key(key: Any) -> Any:
     if isinstance(key, tuple | range):
         return tuple(map(_key, key))
     return key.item() if isinstance(key, np.generic) else key
+
+
+def _encoding(stored: dict[str, Any], width: int) -> Encoding:
+    columns = [Column(**column) for column in stored["columns"]]
+    encoding = Encoding(columns, stored["fills"], stored.get("penalised", False))
+    if "terms" not in stored:
+        return encoding
+    from sagafit.data.formula.encoding import FormulaEncoding
+
+    return FormulaEncoding.restored(encoding, stored, width)
 
 
 def _described(formula: Any) -> dict[str, Any]:

@@ -1,0 +1,55 @@
+"""Builds a matrix from entries, each of which puts at most one value in every row."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from sagafit.jit import Array
+
+Entries = list[tuple[Any, Any]]
+"""Pairs of a column and a value, each one for all rows or an array. A negative column is none."""
+
+_DENSE = 0.4  # the share of entries from which a dense matrix is as quick
+_BLOCK = 4096  # rows, which stay in cache while each entry is written
+
+
+def assembled(entries: Entries, n: int, width: int) -> Any:
+    """In each row, the entries' columns must rise."""
+    return (_dense if len(entries) >= _DENSE * width else _sparse)(entries, n, width)
+
+
+def _dense(entries: Entries, n: int, width: int) -> Array:
+    matrix = np.zeros((n, width), order="F")
+    for places, values in entries:
+        if isinstance(places, int):
+            matrix[:, places] = values
+        else:
+            rows = np.flatnonzero(places >= 0)
+            matrix[rows, places[rows]] = _of(values, rows)
+    return matrix
+
+
+def _sparse(entries: Entries, n: int, width: int) -> Any:
+    kind = np.int32 if max(n * len(entries), width) < 2**31 else np.int64
+    starts = np.full(n + 1, len(entries), kind)
+    for places, _ in entries:
+        if not isinstance(places, int):
+            starts[1:] -= places < 0
+    starts[0] = 0
+    np.cumsum(starts, out=starts)
+    indices, data = np.empty(starts[-1], kind), np.empty(starts[-1])
+    for first in range(0, n, _BLOCK):
+        rows = slice(first, last := min(first + _BLOCK, n))
+        shape = last - first, len(entries)
+        columns, numbers = np.empty(shape, kind), np.empty(shape)
+        for k, (places, values) in enumerate(entries):
+            columns[:, k], numbers[:, k] = _of(places, rows), _of(values, rows)
+        own = slice(starts[first], starts[last])
+        kept = slice(None) if own.stop - own.start == columns.size else np.flatnonzero(columns >= 0)
+        indices[own], data[own] = columns.ravel()[kept], numbers.ravel()[kept]
+    return scipy.sparse.csr_array((data, indices, starts), (n, width))
+
+
+def _of(values: Any, rows: Any) -> Any:
+    return values[rows] if isinstance(values, np.ndarray) else values

@@ -1,0 +1,1 @@
+"""Formulas. formulaic splits one into terms; their factors are computed here, and never run."""

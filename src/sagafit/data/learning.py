@@ -1,0 +1,70 @@
+"""Learns how a model reads named columns, wherever the rows are."""
+
+from typing import Any, NamedTuple
+
+from sagafit.data import frames
+from sagafit.data.encoding import Each, Encoding, survey
+from sagafit.data.named import names_in
+from sagafit.data.objective import Objective
+from sagafit.data.ties import warn_of_sorting
+
+
+class Learnt(NamedTuple):
+    encoding: Encoding
+    by_fold: bool  # whether it has means or knots, which each fold must learn from its own rows
+
+
+def is_plain(objective: Objective, frame: Any) -> bool:
+    """Whether nothing need be learnt from its values."""
+    return objective.missing == "error" and not needs_names(objective) and frames.is_matrix(frame)
+
+
+def needs_names(objective: Objective) -> bool:
+    return objective.formula is not None or bool(objective.reference)
+
+
+def features_of(objective: Objective, X: Any, named: dict[str, Any]) -> Any:
+    """X, opened if it is a frame, with only the columns that a formula may read."""
+    if not frames.is_tabular(X):
+        if needs_names(objective):
+            raise ValueError("formula and reference name columns, so X must be a data frame.")
+        return X
+    X = frames.opened(X)
+    if objective.formula is None:
+        return X
+    from sagafit.data.formula.learning import terms_of
+    from sagafit.data.formula.parsing import columns_of
+
+    names, roles = frames.names(X), {name for own in named.values() for name in names_in(own)}
+    terms = terms_of(objective.formula, names, [name for name in names if name not in roles])
+    read = set(columns_of(node for term in terms for node in term))
+    return frames.select(X, [name for name in names if name in read])
+
+
+def learnt(objective: Objective, each: Each, named: dict[str, Any]) -> Learnt:
+    """From the tables of `features_of`."""
+    parts, formula, intercept = each(survey), objective.formula, bool(objective.fit_intercept)
+    reference = {str(name): level for name, level in (objective.reference or {}).items()}
+    how: Any = {"fills": objective.missing == "fill", "penalised": objective.penalised}
+    texts = {name for part in parts for name, own in part.items() if own.texts}
+    by_fold = any(None in own.used and not own.levels for part in parts for own in part.values())
+    if formula is None:
+        encoding = Encoding.learn(parts, **how).with_references(intercept, reference)
+    else:
+        from sagafit.data.formula.learning import learn_formula, terms_of
+        from sagafit.data.formula.parsing import parsed
+
+        mentioned, roles = (
+            parsed(formula).mentioned,
+            [n for v in named.values() for n in names_in(v)],
+        )
+        inputs = Encoding.learn(parts, wanted=mentioned, **how)
+        others = [column.name for column in inputs.used if column.name not in roles]
+        terms = terms_of(formula, [*inputs.column_names, *mentioned], others)
+        encoding = learn_formula(terms, inputs, each, intercept, reference)
+        by_fold = by_fold or bool(encoding.state)
+        sorted_as_text = [own.column.levels for own in encoding.factors if own.column.name in texts]
+        texts = {term.name for term in encoding.terms if term.levels in sorted_as_text}
+    if objective.monotone is not None:
+        warn_of_sorting(encoding, objective.monotone, texts)
+    return Learnt(encoding, by_fold)
