@@ -1,98 +1,25 @@
 """The rank and the null space of X, and a bound on a gradient's length under the inverse Hessian.
 
-A row with one column left that is neither dense nor known becomes that column's pivot. For two
-factors the pivot rows are a spanning forest. They are triangular, so they fix their columns from
-the few that are free, and only the directions of those need a Gram matrix.
+Given the pivot rows, only the directions of the free columns need a Gram matrix.
 """
 
 import math
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import scipy.sparse
-from scipy.sparse.linalg import spsolve_triangular
 
 from sagafit.glm.certificate.basis import Basis
 from sagafit.glm.fixed_effects import assembly
 from sagafit.glm.fixed_effects.hessian import SparseHessian
 from sagafit.glm.fixed_effects.layout import MOST_DENSE, Layout, layout_of
-from sagafit.glm.matrix.views import as_array
+from sagafit.glm.fixed_effects.pivots import Pivots, joined, peeled
+from sagafit.glm.matrix.views import as_csr
 from sagafit.glm.problem import Problem, add_up
 from sagafit.glm.rows import ENERGY, FAILURES, LARGEST, MULTIPLY, Rows, error
-from sagafit.jit import Array, floats, inline, kernel
+from sagafit.jit import Array
 
 _LIGHT = 1e-4  # against its column's mean, the curvature of a row that is no pivot
-_APART = 32  # free columns; more of them are first tried in random mixes
-
-
-class Pivots(NamedTuple):
-    rows: Any  # each has only its own column, earlier ones and free ones
-    columns: Array
-    weights: Array  # times the curvatures
-
-
-def _peeled(X: Any, weights: Array, layout: Layout, least: Array) -> Pivots:
-    known, chosen = layout.places[:-1] >= 0, np.empty((2, X.shape[1]), np.int64)
-    arrays = (np.require(part, requirements="W") for part in (X.indptr, X.indices))
-    count = _peel()(*arrays, X.data, floats(weights), least, known, layout.widest, chosen)
-    rows, columns = chosen[:, :count]
-    return Pivots(X[rows].astype(np.float64), columns, weights[rows])
-
-
-@inline
-def _unknown(starts: Array, columns: Array, known: Array, i: int) -> tuple[int, int]:
-    """How many of a row's entries are in unknown columns, and the position of one."""
-    count = found = 0
-    for position in range(starts[i], starts[i + 1]):
-        if not known[columns[position]]:
-            count, found = count + 1, position
-    return count, found
-
-
-@kernel
-def _peel() -> Any:
-    def loop(
-        starts: Array,
-        columns: Array,
-        values: Array,
-        weights: Array,
-        least: Array,
-        known: Array,
-        widest: int,
-        chosen: Array,
-    ) -> int:
-        """A row with several unknown columns waits in a list of each. At the end, one is freed."""
-        n, d = len(weights), len(known)
-        heads, queue = np.full(d, -1), np.empty(d, np.int64)
-        waiting = np.empty((n * widest + 1, 2), np.int64)  # a row, and the next in its list
-        links = count = done = queued = 0
-        for turn in range(n + d):
-            if turn < n:
-                left = _unknown(starts, columns, known, turn)[0] * (weights[turn] > 0)
-                for position in range(starts[turn], starts[turn + 1] if left > 1 else 0):
-                    if not known[columns[position]]:
-                        waiting[links, 0], waiting[links, 1] = turn, heads[columns[position]]
-                        heads[columns[position]], links = links, links + 1
-                if left != 1:
-                    continue
-                link, waiting[links, 0], waiting[links, 1] = links, turn, -1
-            else:
-                freed = n + d - 1 - turn
-                link, known[freed] = -1 if known[freed] else heads[freed], True
-            while link >= 0 or done < queued:
-                if link < 0:
-                    link, done = heads[queue[done]], done + 1
-                    continue
-                i, link = waiting[link, 0], waiting[link, 1]
-                left, position = _unknown(starts, columns, known, i)
-                own = columns[position]
-                if left == 1 and weights[i] * values[position] ** 2 > least[own]:
-                    known[own], queue[queued], queued = True, own, queued + 1
-                    chosen[0, count], chosen[1, count], count = i, own, count + 1
-        return count
-
-    return loop
+_APART = 64  # free columns; more of them are first tried in random mixes
 
 
 class Echelon(Basis):
@@ -104,15 +31,9 @@ class Echelon(Basis):
         whole: Whether each free column is an entry, so that no null direction is missing.
     """
 
-    def __init__(self, rows: Rows, hessian: SparseHessian, parts: Iterable[Pivots]) -> None:
-        pivots, *more = parts
-        layout, diagonal = hessian.layout, hessian.diagonal
-        if more:
-            stacked = scipy.sparse.vstack([part.rows for part in (pivots, *more)], "csr")
-            weights = np.concatenate([part.weights for part in (pivots, *more)])
-            pivots = _peeled(stacked, weights, layout, np.zeros(rows.d))
+    def __init__(self, rows: Rows, hessian: SparseHessian, pivots: Pivots) -> None:
         self.pivots, self.hessian = pivots, hessian
-        self.triangle = pivots.rows[:, pivots.columns]
+        layout, diagonal = hessian.layout, hessian.diagonal
         free = (layout.places < 0) & (diagonal > 0)
         free[pivots.columns] = free[-1] = False
         total, dense, rng = int(free.sum()), len(layout.dense), np.random.default_rng(0)
@@ -122,8 +43,9 @@ class Echelon(Basis):
             lifts[layout.dense, np.arange(dense)] = 1.0
             mixes = np.eye(total) if self.whole else rng.integers(-(2**20), 2**20, (total, count))
             lifts[free, dense : dense + count] = mixes  # whole numbers keep null directions exact
-            raw = hessian.unshifted(lifts)
-            lifts[pivots.columns] = -self._solved(self.triangle, pivots.rows @ raw[:-1] + raw[-1])
+            lifts[-1] -= hessian.shift[layout.dense] @ lifts[layout.dense]
+            pivots.complete(lifts)
+            lifts[-1] = np.arange(len(lifts.T)) == dense - 1 if layout.places[-1] >= 0 else 0.0
             self.lifts, self.images = lifts, hessian.times(lifts)
             gram, sizes, zeros = lifts.T @ self.images, diagonal @ lifts**2, np.zeros(len(lifts.T))
             lengths = np.sqrt(sizes[dense:])
@@ -144,7 +66,7 @@ class Echelon(Basis):
     def bound(self, rows: Rows, gradient: Array) -> tuple[float, float]:
         """The length of a change of the rows' slopes that cancels the last evaluation's gradient,
         whatever its rounding, and the most that this moves a prediction."""
-        hessian, (_, pivots, weights), entries = self.hessian, self.pivots, np.arange(rows.d + 1)
+        hessian, weights, entries = self.hessian, self.pivots.weights, np.arange(rows.d + 1)
         if not self.spans or gradient[:-1][hessian.diagonal[:-1] == 0].any():
             return math.inf, math.inf
         noise, gradient = error(rows, rows.sums, entries, entries), hessian.shifted(gradient)[:, 0]
@@ -160,15 +82,10 @@ class Echelon(Basis):
                 return math.inf, math.inf
         vectors = self.lifts @ self.vectors
         lengths = 1.5 * (abs(gradient @ vectors) + noise @ abs(vectors))
-        left = (abs(gradient) + noise + abs(self.images @ self.vectors) @ lengths)[pivots]
-        worst = -abs(self.triangle)  # its inverse bounds the triangle's, entry by entry
-        worst.setdiag(-worst.diagonal())
-        moves = 1.01 * self._solved(worst.T, left, lower=False) / weights
+        left = abs(gradient) + noise + abs(self.images @ self.vectors) @ lengths
+        moves = 1.01 * self.pivots.carried(left) / weights
         reach = 2 * rows.columns[LARGEST] @ abs(vectors) @ lengths + moves.max(initial=0)
         return math.hypot(*lengths) + math.sqrt(weights @ moves**2), float(reach)
-
-    def _solved(self, triangle: Any, right: Array, lower: bool = True) -> Array:
-        return spsolve_triangular(triangle, right, lower) if len(right) else right
 
     def _overlap(self, rows: Rows, direction: Array) -> tuple[Array, float]:
         whole = self.lifts @ direction
@@ -185,7 +102,8 @@ def hessian_of(problem: Problem, curvatures: Any, *arguments: Any) -> SparseHess
 
 def echelon_of(problem: Problem, curvatures: Any, *arguments: Any) -> Echelon:
     """Likewise, and in the same pass."""
-    return Echelon(problem.rows, *_gathered(problem, True, curvatures, arguments))
+    hessian, parts = _gathered(problem, True, curvatures, arguments)
+    return Echelon(problem.rows, hessian, joined(parts, hessian.layout))
 
 
 def _gathered(problem: Problem, *request: Any) -> tuple[SparseHessian, Any]:
@@ -199,5 +117,5 @@ def _parts(rows: Problem, layout: Layout, pivoted: bool, curvatures: Any, argume
     block, pairs = assembly.parts(rows, weights, layout)
     if pivoted:
         least = _LIGHT * block[:-1, -1] / np.maximum(rows.design.counts, 1)
-        pivots = _peeled(as_array(rows.design.matrix), weights, layout, least)
+        pivots = peeled(as_csr(rows.design.matrix), weights, layout, least)
     return (block, pairs), pivots

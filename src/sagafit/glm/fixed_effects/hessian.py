@@ -30,7 +30,6 @@ class SparseHessian:
         self.block, self.pairs, dense = block[:, :-1].copy(), pairs, layout.dense
         self.corner, self.diagonal = self.block[dense], block[:, -1].copy()
         self.block[dense] = 0.0  # it now couples the dense columns with the others
-        self.pool = problem.design.matrix.pool if problem.local else None
         own = (layout.places == DIAGONAL) & (self.diagonal > 1e-290)
         self.inverse = np.divide(1, self.diagonal, out=np.zeros(len(own)), where=own)[:, None]
 
@@ -44,8 +43,11 @@ class SparseHessian:
 
     def times(self, v: Array) -> Array:
         _, dense, rest, _ = self.layout
-        out = self.diagonal[:, None] * v + self.block @ v[dense] + self.pairs @ v[rest]
-        out[rest] += self.pairs.T @ v
+        out = self.block @ v[dense]
+        out += self.diagonal[:, None] * v
+        if len(rest):
+            out += self.pairs @ v[rest]
+            out[rest] += self.pairs.T @ v
         out[dense] = self.corner @ v[dense] + self.block.T @ v
         return out
 
@@ -58,7 +60,7 @@ class SparseHessian:
         root = scales[:, None] * axes[:, sizes > _FLAT] / np.sqrt(sizes[sizes > _FLAT])
         return root, (self.block[self.layout.rest] - self.pairs.T @ scaled) @ root
 
-    def solve(self, g: Array, accuracy: float) -> Array:
+    def solve(self, g: Array, accuracy: float, pool: Any = None) -> Array:
         """A solution for each column of g. `accuracy` is relative, in the residual."""
         (_, dense, rest, _), (root, coupling) = self.layout, self._eliminated
         first = self.inverse * g
@@ -66,22 +68,22 @@ class SparseHessian:
         known = np.einsum("jk,jk->k", g, first) + (along**2).sum(axis=0)
         rests = g[rest] - self.pairs.T @ first - coupling @ along
         if len(rest):
-            rests = self._iterated(rests, known, accuracy)
+            rests = self._iterated(rests, known, accuracy, pool)
         along = root @ (along - coupling.T @ rests)
         v = first - self.inverse * (self.pairs @ rests + self.block @ along)
         v[rest], v[dense] = rests, along
         return v
 
-    def _iterated(self, g: Array, known: Array, accuracy: float) -> Array:
+    def _iterated(self, g: Array, known: Array, accuracy: float, pool: Any) -> Array:
         pairs, rest = self.pairs, self.layout.rest
         squares = scipy.sparse.csr_array((pairs.data**2, pairs.indices, pairs.indptr), pairs.shape)
         left = self.diagonal[rest] - squares.T @ self.inverse[:, 0]
         kept = left > _FLAT * self.diagonal[rest] + 1e-290  # else the diagonal columns span it
         scales = np.divide(1, left, out=np.zeros(len(left)), where=kept)
         tasks = [(own, scales, energy, accuracy) for own, energy in zip(g.T, known, strict=True)]
-        if self.pool is None or pairs.nnz < 50_000:
+        if pool is None or pairs.nnz < 50_000:
             return np.column_stack([self._conjugate_gradients(*task) for task in tasks])
-        return np.column_stack(self.pool.each(self._conjugate_gradients, tasks))
+        return np.column_stack(pool.each(self._conjugate_gradients, tasks))
 
     def _conjugate_gradients(self, g: Array, scales: Array, known: float, accuracy: float) -> Array:
         pairs, rest, coupling = self.pairs, self.layout.rest, self._eliminated[1]

@@ -20,7 +20,7 @@ from sagafit.runs.ledger import Ledger
 
 _LOOSE = 1e6  # about how far the certificate's bound is above the excess, if the levels mix badly
 _FAR = 40.0  # where the coefficient of a level with one outcome starts
-_ECHELONS: weakref.WeakKeyDictionary[Design, Echelon] = weakref.WeakKeyDictionary()
+ECHELONS: weakref.WeakKeyDictionary[Design, Echelon] = weakref.WeakKeyDictionary()
 
 
 def suits(problem: Problem) -> bool:
@@ -37,9 +37,9 @@ def _echelon(problem: Problem) -> Echelon:
     """At the last evaluation. That of least squares serves every step and every target."""
     if not problem.loss.quadratic:
         return echelon_of(problem, _evaluated)
-    if problem.design not in _ECHELONS:
-        _ECHELONS[problem.design] = echelon_of(problem, _evaluated)
-    return _ECHELONS[problem.design]
+    if problem.design not in ECHELONS:
+        ECHELONS[problem.design] = echelon_of(problem, _evaluated)
+    return ECHELONS[problem.design]
 
 
 class SparseCorrector(Corrector):
