@@ -192,3 +192,28 @@ def test_whole_terms_of_a_frame():
     expected = theirs.wald_test_terms(scalar=True).table.loc[list(frame)]
     assert list(found.term_table["name"]) == list(frame)
     close(np.transpose([found.term_table[k] for k in ("statistic", "p_value", "df")]), expected)
+
+
+@pytest.mark.parametrize("ties", ["efron", "breslow"])
+def test_cox_s_model(ties):
+    rng, strata = np.random.default_rng(0), np.arange(200) % 2
+    time, event = np.ceil(rng.exponential(np.exp(-Z)) * 20), rng.random(200) < 0.7
+    model = sagafit.CoxRegressor(ties=ties, tol=1e-14).fit(X, (time, event), strata=strata)
+    found = model.inference(X, (time, event), strata=strata)
+    theirs = sm.PHReg(time, X, event, strata=strata, ties=ties).fit()
+    close(found.covariance, theirs.cov_params())
+    close(model.summary().table["p_value"], theirs.pvalues)
+    close(found.ratios["upper"], np.exp(theirs.conf_int()[:, 1]))
+    close(
+        [found.log_likelihood, found.bic],
+        np.array([1, -2]) * theirs.llf + [0, 6 * np.log(event.sum())],
+    )
+
+    # A cluster's score is how the coefficients answer its weight.
+    groups, changes = GROUPS[:, 0] % 9, []
+    found = model.inference(X, (time, event), cov_type="cluster", groups=groups, strata=strata)
+    for group in range(9):
+        ends = [1 + step * (groups == group) for step in (1e-4, -1e-4)]
+        up, down = (model.fit(X, (time, event), end, strata=strata).coef_ for end in ends)
+        changes.append((up - down) / 2e-4)
+    assert_allclose(found.covariance, np.transpose(changes) @ changes, 1e-4)

@@ -82,6 +82,7 @@ def infer(model: Model, X: Any, columns: Any, request: Request, options: Options
             notes.append(_WEIGHTS["frequency" if asked.frequency else "variance"])
         if min(parts[0].clusters, default=_FEW_CLUSTERS) < _FEW_CLUSTERS:
             notes.append(f"With under {_FEW_CLUSTERS} clusters, intervals tend to be too narrow.")
+    model.information = None
     return Inference(model, parts, rows, cov_type, float(request.level), notes, source)
 
 

@@ -25,15 +25,17 @@ class Absorbed(Information):
 
     partial = True
 
-    def __init__(self, wanted: Array, posed: Posed, x: Array, **how: Any) -> None:
-        self.wanted = wanted
+    def __init__(self, wanted: Array, kept: Any, posed: Posed, x: Array, **how: Any) -> None:
+        """`kept` is the fit's echelon, or None."""
+        self.wanted, self.echelon = wanted, kept
+        self.pool = posed.problem.design.matrix.pool if posed.problem.local else None
         super().__init__(posed, x, **how)
 
     def _add_up(self, problem: Problem) -> None:
         self.pearson, self.rows = 0.0, 0
         if families.is_dispersed(problem.loss) and not problem.loss.quadratic:
             self.pearson, self.rows = problem.total(_spread, self.at)
-        self.echelon = echelon_of(problem, _curvatures, self.at)
+        self.echelon = self.echelon or echelon_of(problem, _curvatures, self.at)
         if not self.echelon.spans:
             raise ValueError(
                 "The rank of X cannot be found: hundreds of its sparse columns are no levels of "
@@ -61,19 +63,19 @@ class Absorbed(Information):
         if self.parameter is not None:
             units = np.column_stack([units, np.zeros(len(units))])
             units[self.free, -1] = self.parameter[0]
-        solved = hessian.solve(units, _ACCURACY)
+        solved = hessian.solve(units, _ACCURACY, self.pool)
         root = np.linalg.cholesky(solved.T @ hessian.times(solved))
         vectors = scipy.linalg.solve_triangular(root, solved.T, lower=True).T[self.free]
         return Basis(vectors, vectors[:, :0], vectors[:, :0])
 
     def covariance(self, middle: Array | float) -> Covariance:
-        null = np.zeros((len(self.at.x), len(self.undetermined)))
-        null[self.undetermined, np.arange(len(self.undetermined))] = 1e12
-        return Covariance(self.directions[0], middle, null, np.ones(len(null)))
+        vectors = self.directions[0]
+        whole = Covariance(vectors, middle, vectors[:, :0], np.ones(len(vectors)))
+        return whole.lacking(self.undetermined)
 
     def newton(self, problem: Problem) -> tuple[Array, float]:
         hessian = self.echelon.hessian
-        gradient = hessian.shifted(problem.total(passes.gradient, self.at)[0])
+        gradient = hessian.shifted(self._gradient(problem)[0])
         step = -hessian.solve(gradient, _ACCURACY)
         return hessian.unshifted(step), float(-np.vdot(step, gradient))
 

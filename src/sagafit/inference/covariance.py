@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
+from sagafit.data import inputs
 from sagafit.inference.passes import moves
 from sagafit.jit import Array
 
@@ -44,7 +45,7 @@ class Covariance:
         directions[:, rows] = both.reshape(len(directions), len(rows), both.shape[1])
         directions[:, -1] *= intercept
         errors = []
-        for some, change in moves(X, directions):
+        for some, change in moves(inputs.as_matrix(X, inputs.ALONE), directions):
             change = change if slopes is None else slopes[some] @ change
             flat = change.reshape(-1, change.shape[2])
             own = Covariance(
@@ -62,6 +63,12 @@ class Covariance:
         """Whatever moves along these rows, which are in the basis, becomes undetermined."""
         changes = 1e7 * self.vectors @ directions.T / np.linalg.norm(directions, axis=1)
         return replace(self, null=np.hstack([self.null, changes]))
+
+    def lacking(self, rows: Array) -> "Covariance":
+        """These rows become undetermined, each on its own."""
+        null = np.zeros((len(self.null), len(rows)))
+        null[rows, np.arange(len(rows))] = 1e12 * self.limits[rows]
+        return replace(self, null=np.hstack([self.null, null]))
 
     def wald(self, values: Array) -> tuple[float, int]:
         """χ² and its degrees of freedom, for all that the data determine of these combinations."""

@@ -36,6 +36,13 @@ def varied(model: Any, X: Any, column: Any) -> tuple[Array, int, Any]:
     else:
         grid, base = _grid(own)
         values = grid
+    k = model.encoding.term_of(column)
+    if k is not None and (term := model.encoding.terms[k]).levels and term.references:
+        level, shown = (
+            term.levels[term.order.tolist().index(-1)],
+            map(frames.level_of, values.tolist()),
+        )
+        base = next((place for place, own in enumerate(shown) if own == level), base)
     rows = {name: _typical(other, len(values)) for name, other in table.items()} | {column: grid}
     return values, base, model.encoding.encode(rows)
 

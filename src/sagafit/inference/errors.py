@@ -1,33 +1,26 @@
 """The covariance and the likelihood of one fitted problem. `summary` and `inference` share them."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sagafit.data.dataset import Data, Posed
 from sagafit.data.objective import Objective
+from sagafit.glm.fixed_effects.echelon import Echelon
+from sagafit.glm.fixed_effects.newton import ECHELONS
 from sagafit.glm.problem import Problem, add_up
-from sagafit.inference import families, passes, sandwich
+from sagafit.inference import families, passes, sandwich, survival
 from sagafit.inference.covariance import Covariance
 from sagafit.inference.information import Information
-from sagafit.inference.passes import Estimate
+from sagafit.inference.passes import Estimate, Sums
 from sagafit.jit import Array
 from sagafit.runs.result import Result
 from sagafit.theory.status import Status
 
 _MOST = 2000  # coefficients whose errors a fit keeps
+_FEW = 10**4  # scores' entries, below which a Gram pass takes longer to set up
 _NEAR = 0.01  # the squared distance from the optimum, in standard errors, that does no harm
-
-
-class Sums(NamedTuple):
-    """Over all the rows."""
-
-    deviance: float
-    pearson: float
-    count: float  # of observations
-    saturated: float  # the log-likelihood of a perfect fit
-    size: float  # Σ weight·z², against which the deviance is rounded
 
 
 @dataclass
@@ -59,8 +52,8 @@ def why_no_errors(objective: Objective) -> str:
         )
     if objective.bounded:
         return (
-            "There are no standard errors or p-values, because under bounds or a monotone order "
-            "the coefficients are not normally distributed. For them, fit without."
+            "There are no standard errors or p-values, because bounds, a monotone order or an "
+            "infinite penalty factor hold coefficients back. For them, fit without these."
         )
     return ""
 
@@ -72,6 +65,7 @@ def class_weights(data: Data) -> Array | None:
 
 def information_at(kind: Any, posed: Posed, x: Array, status: Status, **how: Any) -> Information:
     """Where there is no optimum, that of the limit."""
+    kind = survival.PartialInformation if posed.problem.coupled else kind
     found = kind(posed, x, **how)
     if status is Status.NO_OPTIMUM:
         found = kind(posed, x, step=found.newton(posed.problem)[0], **how)
@@ -98,12 +92,15 @@ def analyse(
             count = at.total_weight if at.frequency else found.rows
             dispersion = _dispersion(found.pearson * at.total_weight, count - found.rank)
         if cov_type != "nonrobust":
-            vectors = found.basis.vectors if found.resolved else None
+            vectors = (
+                found.basis.vectors if found.resolved and problem.n * found.rank > _FEW else None
+            )
             how = sandwich.Recipe(cov_type, found.directions, vectors, found.coupling[1])
+    task = survival.add_up if problem.coupled else _add_up
     if labels is None:
-        parts = problem.each(_add_up, None, at, dispersion, how)
+        parts = problem.each(task, None, at, dispersion, how)
     else:
-        parts = problem.each_with(_add_up, labels, at, dispersion, how)
+        parts = problem.each_with(task, labels, at, dispersion, how)
     totals, *meats = add_up(parts)
     sums = Sums(*totals.tolist())
     analysis = Analysis(sums, dispersion=np.nan if families.is_dispersed(loss) else 1.0)
@@ -121,6 +118,8 @@ def analyse(
     analysis.partial = found.partial
     analysis.parameters = rank = found.rank + loss.estimates
     analysis.clusters = tuple(meat.clusters for meat in meats[:2] if labels is not None)
+    if min(analysis.clusters, default=2) < 2:
+        raise ValueError("Clustered errors need two or more groups with weight.")
     if families.is_dispersed(loss):
         analysis.dispersion = _dispersion(sums.pearson, sums.count - rank)
         analysis.freedom = min(analysis.clusters) - 1 if analysis.clusters else sums.count - rank
@@ -128,7 +127,8 @@ def analyse(
     if not meats:
         analysis.covariance = found.covariance(inverse * analysis.dispersion / at.total_weight)
         return analysis
-    meat = sandwich.corrected(meats, cov_type, sums.count, rank)
+    plain = problem.coupled and cov_type == "cluster"  # as in R, lifelines and statsmodels
+    meat = sandwich.corrected(meats, "HC0" if plain else cov_type, sums.count, rank)
     analysis.covariance = found.covariance(np.dot(np.dot(inverse, meat), inverse))
     if len(meats[0].fitted):
         analysis.covariance = analysis.covariance.without(meats[0].fitted)
@@ -146,12 +146,14 @@ def _add_up(
     counts, saturated = passes.counts(rows, at, own.weights), 0.0
     if families.is_likelihood(loss):
         some: Any = slice(None) if own.weights.all() else own.weights > 0
-        precisions = own.weights[some] / counts[some] * (total / dispersion)
+        precisions = own.weights[some] / counts[some]
+        precisions *= total / dispersion
         saturated = counts[some] @ families.saturated(loss, rows.y[some], precisions)
-    deviance, pearson = 2 * total * (own.weights @ own.values), total * passes.pearson(rows, own)
-    size = total * np.einsum("i,ik,ik", rows.design.weights, own.z, own.z)
-    sums = np.array(Sums(deviance, pearson, counts.sum(), saturated, size))
-    return sums, *(sandwich.meats(rows, labels, at, own, how) if how else ())
+    deviance = 2 * total * (own.weights @ own.values)
+    pearson = deviance if loss.quadratic else total * passes.pearson(rows, own)
+    count, squares = counts.sum(), total * np.vdot(own.z, own.z) / rows.design.n
+    sums = np.array(Sums(deviance, pearson, count, count, saturated, squares))
+    return sums, *(sandwich.meats(rows, labels, own, counts, how) if how else ())
 
 
 @dataclass
@@ -185,6 +187,17 @@ class DefaultErrors:
         return self.information.spectrum()
 
 
+@dataclass
+class KeptEchelon:
+    """What a fit with many fixed effects keeps. Only `inference` gets errors from it."""
+
+    echelon: Echelon
+    freedom = None
+
+    def errors(self) -> None:
+        return None
+
+
 def in_shape(errors: list[Array], x: Array) -> Array:
     """From each problem's, whose point is like x. A multinomial model's first class has none."""
     return (
@@ -192,12 +205,14 @@ def in_shape(errors: list[Array], x: Array) -> Array:
     )
 
 
-def information_of(data: Data, objective: Objective, results: list[Result]) -> DefaultErrors | None:
-    """None if the fit has no standard errors, or if only `inference` gives them."""
+def information_of(data: Data, objective: Objective, results: list[Result]) -> Any:
+    """What a fit keeps for its standard errors, or None."""
     if objective.penalised or objective.bounded:
         return None
     (problem, _), x, factors = data.whole[0], results[0].x, class_weights(data)
     loss, status = problem.loss, results[0].status
+    if x.size > _MOST and (echelon := ECHELONS.get(problem.design)) and not echelon.refined:
+        return KeptEchelon(echelon) if len(results) == 1 or factors is None else None
     if not (
         {result.status for result in results} <= {Status.CERTIFIED, Status.NO_OPTIMUM}
         and families.is_likelihood(loss)

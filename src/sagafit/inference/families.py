@@ -16,7 +16,7 @@ _COUNTS = (losses.Poisson, losses.NegativeBinomial, losses.EstimatedNegativeBino
 
 def is_likelihood(loss: Loss) -> bool:
     """Whether it is half a deviance. A subclass of the user's own may be anything."""
-    return type(loss) in (*_DISPERSED, *_LABELS, *_COUNTS, losses.Binomial)
+    return type(loss) in (*_DISPERSED, *_LABELS, *_COUNTS, losses.Binomial, losses.Cox)
 
 
 def is_dispersed(loss: Loss) -> bool:
@@ -33,13 +33,18 @@ def ratio_name(loss: Loss) -> str | None:
     return "hazard ratio" if loss.name in ("cloglog", "cox") else None
 
 
+def is_canonical(loss: Loss) -> bool:
+    """Whether the expected information is the observed one, or there is no other."""
+    other = isinstance(loss, LogLinked | losses.Probit | losses.CLogLog) and is_likelihood(loss)
+    return type(loss) is losses.Poisson or not other
+
+
 def expected_curvatures(loss: Loss, z: Array, observed: Array) -> Array:
-    """Under the canonical links they are the observed ones. So they stay without a likelihood."""
-    if type(loss) in (losses.Probit, losses.CLogLog):
-        return -loss.terms(z, np.zeros(len(z))).slope * loss.terms(z, np.ones(len(z))).slope
-    if is_likelihood(loss) and isinstance(loss, LogLinked) and type(loss) is not losses.Poisson:
+    if is_canonical(loss):
+        return observed
+    if isinstance(loss, LogLinked):
         return loss.terms(z, loss.mean(z[:, 0])).curvature
-    return observed
+    return -loss.terms(z, np.zeros(len(z))).slope * loss.terms(z, np.ones(len(z))).slope
 
 
 def parameter_terms(loss: Any, z: Array, y: Array, slopes: Array) -> tuple[Array, Array]:

@@ -21,14 +21,19 @@ def cluster_labels(groups: Any, X: Any, n: int) -> Array:
         raise ValueError(f"groups must give one or two ways to cluster, not {len(ways)}.")
     if len(ways) == 2:
         ways.append(_codes(ways[0] * (ways[1].max() + 1) + ways[1], n))
-    return np.array([np.where(np.bincount(codes)[codes] > 1, codes, -1) for codes in ways]).T
+    for codes in ways:
+        if (alone := np.bincount(codes) == 1).any():
+            codes[alone[codes]] = -1
+    return np.array(ways).T
 
 
 def _ways(groups: Any, n: int) -> list[Any]:
     if isinstance(groups, str | Categories):
         return [groups]
     if isinstance(groups, list | tuple):
-        if len(groups) != n and all(isinstance(way, str) or np.ndim(way) for way in groups):
+        if len(groups) != n and all(
+            isinstance(way, str | Categories) or np.ndim(way) for way in groups
+        ):
             return list(groups)
         groups = np.array(groups, object)
     if frames.is_tabular(groups):
@@ -50,6 +55,8 @@ def _codes(labels: Any, n: int) -> Array:
         (labels,) = computed(labels)
     if isinstance(labels, Categories):
         codes = labels.codes
+    elif hasattr(labels, "cat") and hasattr(labels, "iloc") and len(labels.cat.categories) <= n:
+        codes = labels.array.codes
     elif hasattr(labels, "factorize"):
         codes = labels.factorize()[0]
     elif hasattr(labels, "null_count") and hasattr(labels, "rank"):

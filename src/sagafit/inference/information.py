@@ -100,9 +100,12 @@ class Information:
 
     def newton(self, problem: Problem) -> tuple[Array, float]:
         """Newton's step from x, and its squared length in the information."""
-        lengths = self.basis.vectors.T @ self._shifted(problem.total(passes.gradient, self.at))
+        lengths = self.basis.vectors.T @ self._shifted(self._gradient(problem))
         step = (self.directions @ -lengths)[..., 0].T
         return np.pad(step, [(0, 0), (self.at.x.shape[1] - self.classes, 0)]), (lengths**2).sum()
+
+    def _gradient(self, problem: Problem) -> Array:
+        return problem.total(passes.gradient, self.at)  # type: ignore[no-any-return]
 
     def _measure(self, problem: Problem, directions: Array) -> tuple[Array, Array]:
         products, squares = problem.total(passes.products, self.at, self._unshifted(directions))

@@ -1,17 +1,18 @@
 """What inference asks of some rows. A Dask worker runs these on its own."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sagafit.glm.gram import gram_matrix
-from sagafit.glm.matrix.views import as_array
+from sagafit.glm.matrix import Matrix
+from sagafit.glm.matrix.views import predicted
 from sagafit.glm.problem import Problem
 from sagafit.inference import families
-from sagafit.jit import Array
+from sagafit.jit import Array, floats
 
-_AT_ONCE = 2**18  # numbers in the rows' products with some directions
+_AT_ONCE = 2**16  # numbers in the rows' products with some directions
 
 
 class Estimate(NamedTuple):
@@ -23,6 +24,17 @@ class Estimate(NamedTuple):
     frequency: bool = False  # whether a row stands for as many observations as its weight
     factors: Array | None = None  # the class weights
     step: Array | None = None  # Newton's. Rows that it still moves far count as perfectly fitted.
+
+
+class Sums(NamedTuple):
+    """Over all the rows."""
+
+    deviance: float
+    pearson: float
+    count: float  # of observations
+    size: float  # of the sample, for BIC
+    saturated: float  # the log-likelihood of a perfect fit
+    squares: float  # about Σ weight·z², against which the deviance is rounded
 
 
 class Terms(NamedTuple):
@@ -67,6 +79,12 @@ def counts(rows: Problem, at: Estimate, weights: Array) -> Array:
     return at.total_weight * weights
 
 
+def precisions(rows: Problem, at: Estimate) -> Array:
+    """The weight of each of a row's observations."""
+    weights = rows.design.weights
+    return at.total_weight * weights / (counts(rows, at, weights) + (weights == 0))
+
+
 def pearson(rows: Problem, own: Terms) -> float:
     """Over the total weight. A far row may have neither slope nor curvature."""
     if rows.loss.width > 1:
@@ -105,7 +123,7 @@ def products(rows: Problem, at: Estimate, directions: Array) -> tuple[Array, Arr
     """The information times some directions, and their squared lengths under it."""
     own = terms(rows, at)
     curvatures, p = own.curvatures[..., None], own.p[..., None]
-    found, squares, count = [], [], 8 * _AT_ONCE // p.size + 1
+    found, squares, count = [], [], 32 * _AT_ONCE // p.size + 1
     for first in range(0, directions.shape[2], count):
         change = rows.design.predict(np.hstack(list(directions[..., first : first + count])))
         change = change.reshape(*p.shape[:2], -1)
@@ -116,15 +134,15 @@ def products(rows: Problem, at: Estimate, directions: Array) -> tuple[Array, Arr
     return np.concatenate(found, axis=2), np.concatenate(squares)
 
 
-def moves(X: Any, directions: Array) -> Iterator[tuple[slice, Array]]:
+def moves(matrix: Matrix, directions: Array) -> Iterator[tuple[slice, Array]]:
     """Some rows at a time, and their predictions' changes: by row, class and direction."""
-    classes, _, count = directions.shape
-    flat, length = np.hstack(list(directions)), _AT_ONCE // (classes * count + 1) + 1
-    for first in range(0, X.shape[0], length):
-        some = slice(first, first + length)
-        change = (X if length >= X.shape[0] else X[some]) @ flat[:-1]
-        change += flat[-1]
-        yield some, change.reshape(len(change), classes, count)
+    classes, size, count = directions.shape
+    x = floats(directions.swapaxes(0, 1).reshape(size, classes * count))
+    length = _AT_ONCE // (classes * count + 1) + 64
+    for start in range(0, matrix.n, length):
+        stop = min(start + length, matrix.n)
+        change = predicted(matrix, start, stop, x)
+        yield slice(start, stop), change.reshape(stop - start, classes, count)
 
 
 def hat_blocks(own: Terms, some: slice, change: Array) -> Array:
@@ -137,7 +155,7 @@ def hat_blocks(own: Terms, some: slice, change: Array) -> Array:
 
 
 def leverage(rows: Problem, at: Estimate, directions: Array) -> Array:
-    own, parts = terms(rows, at), moves(as_array(rows.design.matrix), directions)
+    own, parts = terms(rows, at), moves(rows.design.matrix, directions)
     return np.concatenate([np.einsum("iaa->i", hat_blocks(own, *part)) for part in parts])
 
 
@@ -147,15 +165,14 @@ def residuals(rows: Problem, at: Estimate, kind: str) -> Array:
     values, slopes, curvatures = loss.terms(z, y)
     if kind == "response":
         return -slopes if loss.width > 1 else y - loss.mean(z[:, 0])
-    weights = rows.design.weights
-    precisions = at.total_weight * weights / (counts(rows, at, weights) + (weights == 0))
+    weights = precisions(rows, at)
     if kind == "deviance":
         signs = 1.0 if loss.width > 1 else -np.sign(slopes[:, 0])
-        return signs * np.sqrt(2 * precisions * np.where(weights > 0, values, 0))
+        return signs * np.sqrt(2 * weights * np.where(weights > 0, values, 0))
     variances = (
         loss.mean(z) if loss.width > 1 else families.expected_curvatures(loss, z, curvatures)
     )
-    found = -slopes * np.sqrt(precisions[:, None] / (variances + 1e-300))
+    found = -slopes * np.sqrt(weights[:, None] / (variances + 1e-300))
     return found if loss.width > 1 else found[:, 0]
 
 

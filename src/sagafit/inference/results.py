@@ -17,6 +17,7 @@ from sagafit.inference.summary import (
     coefficient_table,
     critical_value,
     is_multinomial,
+    with_references,
 )
 from sagafit.inference.terms import rows_of, term_names
 from sagafit.io.text import listed
@@ -69,7 +70,7 @@ class Inference:
     dispersion = _figure(lambda part: part.dispersion, "From Pearson's χ² if it is free, else 1.")
     log_likelihood = _figure(lambda part: part.log_likelihood, "With all of its constants.")
     aic = _figure(lambda part: part.criterion(2.0), "Akaike's information criterion.")
-    bic = _figure(lambda part: part.criterion(np.log(part.sums.count)), "The Bayesian one.")
+    bic = _figure(lambda part: part.criterion(np.log(part.sums.size)), "The Bayesian one.")
 
     def __init__(
         self,
@@ -199,7 +200,7 @@ class Inference:
         """How the linear prediction changes with one column of X, while the others are typical.
 
         The columns are "value", "effect", "lower" and "upper". The effect is measured from the
-        first level, or from the median. A multinomial model's is on each class against the first.
+        reference level, or the median. A multinomial model's is on each class against the first.
 
         Args:
             column: Its name, or its index in an array.
@@ -252,14 +253,20 @@ class Inference:
         label = "prediction" if by is None else by if isinstance(by, str) else "group"
         return plots.actual_expected(self.actual_expected(by, bins), label, axes)
 
-    def summary(self, rows: int | None = None, ratios: bool = False) -> Summary:
+    def summary(
+        self, rows: int | None = None, ratios: bool = False, references: bool = False
+    ) -> Summary:
         """The facts, the table and the notes.
 
         Args:
             rows: Print only so many of the largest coefficients.
             ratios: Show `ratios` in place of the coefficients.
+            references: Add a row for each reference level, as a tariff has.
         """
-        summary = Summary(self._model, rows, self.ratios if ratios else self.table)
+        table = self.ratios if ratios else self.table
+        if references:
+            table = with_references(self._model, self._rows, table)
+        summary = Summary(self._model, rows, table)
         facts, part = summary.facts, self._parts[0]
         del facts["non-zeros"], facts["seconds"]
         for name in ("log_likelihood", "aic", "bic", "dispersion"):

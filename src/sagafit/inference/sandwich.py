@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sagafit.glm.gram import gram_matrix
-from sagafit.glm.matrix.views import as_array
 from sagafit.glm.problem import Problem
 from sagafit.inference import families, passes
-from sagafit.inference.passes import Estimate, Terms
-from sagafit.jit import Array
+from sagafit.inference.passes import Terms
+from sagafit.jit import Array, floats, kernel
 
 _EXACT = 1 - 1e-9  # the leverage of a row that is fitted whatever its target
 
@@ -36,37 +35,32 @@ class Meat:
     def __init__(self, width: int, labels: Array | None = None) -> None:
         self.squares, self.single = np.zeros((width, width)), 0
         self.fitted = np.empty((0, width))  # the directions of rows whose leverage is 1
-        self.labels, self._places = np.empty(0, np.intp), labels
+        self.labels, self._places = np.empty(0, np.intp), None
         if labels is not None:
-            present = np.bincount(labels + 1)[1:] > 0
-            self.labels, self._places = (
-                np.flatnonzero(present),
-                np.append(present.cumsum(), 0)[labels] - 1,
-            )
+            present = np.zeros(labels.max(initial=0) + 2, bool)
+            present[labels], present[-1] = True, False
+            self.labels, self._places = np.flatnonzero(present), present.cumsum() * present - 1
+        self._given = labels
         self.sums, self.sizes = np.zeros((len(self.labels), width)), np.zeros(len(self.labels))
 
     def gather(self, some: slice, scores: Array, counts: Array) -> None:
         """A row's copies are independent, unless there are clusters. Then they share one."""
-        if self._places is None:
+        if self._given is None or self._places is None:
             scores = scores / np.sqrt(counts + (counts == 0))[:, None]
         else:
-            places = self._places[some]
-            alone = places < 0
-            shared: Any = ~alone if alone.any() else slice(None)
-            np.add.at(self.sizes, places[shared], counts[shared])
-            _add_rows(self.sums, places[shared], scores[shared])
+            places = self._places.take(self._given[some])
+            _add_rows()(self.sums, self.sizes, places, floats(scores), floats(counts))
+            alone = np.flatnonzero(places < 0)
             scores, self.single = scores[alone], self.single + np.count_nonzero(counts[alone])
         self.squares += scores.T @ scores
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_places": None}
+        return vars(self) | {"_places": None, "_given": None}
 
     def __add__(self, other: "Meat") -> "Meat":
-        labels = np.append(self.labels, other.labels)
-        both = Meat(len(self.squares), labels)
-        places: Any = both._places
-        np.add.at(both.sizes, places, np.append(self.sizes, other.sizes))
-        _add_rows(both.sums, places, np.vstack([self.sums, other.sums]))
+        both = Meat(len(self.squares), np.append(self.labels, other.labels))
+        sums, sizes = np.vstack([self.sums, other.sums]), np.append(self.sizes, other.sizes)
+        both.gather(slice(None), sums, sizes)
         both.squares, both.single = self.squares + other.squares, self.single + other.single
         both.fitted = np.vstack([self.fitted, other.fitted])
         return both
@@ -80,10 +74,12 @@ class Meat:
         return self.squares + self.sums.T @ self.sums
 
 
-def meats(rows: Problem, labels: Array | None, at: Estimate, own: Terms, how: Recipe) -> list[Meat]:
+def meats(
+    rows: Problem, labels: Array | None, own: Terms, counts: Array, how: Recipe
+) -> list[Meat]:
     """One for each column of `labels`, or one of single rows."""
     found = new_meats(how.directions.shape[2], labels)
-    counts, slopes = passes.counts(rows, at, own.weights), own.weights[:, None] * own.slopes
+    slopes = own.weights[:, None] * own.slopes
     plain = how.cov_type in ("HC0", "HC1") and rows.loss.width == 1 and how.coupling is None
     if plain and how.vectors is not None:  # this costs nothing for a sparse row's zeros
         gram = gram_matrix(rows, slopes[:, 0] ** 2 / (counts + (counts == 0)))
@@ -93,7 +89,7 @@ def meats(rows: Problem, labels: Array | None, at: Estimate, own: Terms, how: Re
         return found
     if how.coupling is not None:
         others, _ = families.parameter_terms(rows.loss, own.z[:, 0], rows.y, own.slopes[:, 0])
-    for some, change in passes.moves(as_array(rows.design.matrix), how.directions):
+    for some, change in passes.moves(rows.design.matrix, how.directions):
         factors, inflation = slopes[some], 1.0
         if how.cov_type == "HC3":
             hats = passes.hat_blocks(own, some, change) / (counts + (counts == 0))[some, None, None]
@@ -121,14 +117,18 @@ def corrected(found: Iterable[Meat], cov_type: str, count: float, rank: int) -> 
     for sign, meat in zip((1, 1, -1), found, strict=False):
         factor = count / spare if cov_type == "HC1" else 1.0
         if cov_type == "cluster":
-            if meat.clusters < 2:
-                raise ValueError("Clustered errors need two or more groups with weight.")
             factor = meat.clusters / (meat.clusters - 1) * (count - 1) / spare
         total += sign * factor * meat.matrix
     return np.asarray(total)
 
 
-def _add_rows(sums: Array, places: Array, rows: Array) -> None:
-    """NumPy's `add.at` is quick only in one dimension."""
-    width = sums.shape[1]
-    np.add.at(sums.reshape(-1), (places[:, None] * width + np.arange(width)).ravel(), rows.ravel())
+@kernel
+def _add_rows() -> Any:
+    def loop(sums: Array, sizes: Array, places: Array, scores: Array, counts: Array) -> None:
+        for i, place in enumerate(places):
+            if place >= 0:
+                sizes[place] += counts[i]
+                for k in range(sums.shape[1]):
+                    sums[place, k] += scores[i, k]
+
+    return loop

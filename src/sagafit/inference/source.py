@@ -1,10 +1,11 @@
 """The data of a fit, which an `Inference` reads again for what it says of single rows."""
 
 import contextlib
+import copy
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,13 +15,23 @@ from sagafit.data.dataset import Data, Posed
 from sagafit.glm.constants import LARGEST_MATRIX
 from sagafit.glm.fixed_effects.layout import layout_of
 from sagafit.glm.problem import Problem
-from sagafit.inference import families, passes
+from sagafit.glm.rows import SHIFT
+from sagafit.inference import families, passes, survival
 from sagafit.inference.absorbed import Absorbed
-from sagafit.inference.errors import Analysis, analyse, class_weights, information_at, is_near
+from sagafit.inference.errors import (
+    Analysis,
+    DefaultErrors,
+    KeptEchelon,
+    analyse,
+    class_weights,
+    information_at,
+    is_near,
+)
 from sagafit.inference.groups import named_column
 from sagafit.inference.information import Information
 from sagafit.inference.passes import Estimate
 from sagafit.jit import Array
+from sagafit.losses.cox import EVENT
 from sagafit.theory.arguments import is_lazy
 from sagafit.theory.status import Status
 
@@ -63,14 +74,7 @@ class Source:
             at, found, kind = Estimate(x, posed.total_weight, **how), None, cov_type or "nonrobust"
             if cov_type:
                 observed = cov_type != "nonrobust"
-                found = information_at(
-                    _kind(posed, rows, cov_type == "HC3"),
-                    posed,
-                    x,
-                    status,
-                    observed=observed,
-                    **how,
-                )
+                found = self._information(posed, x, rows, cov_type == "HC3", observed, how)
             parts.append(part := analyse(posed.problem, at, found, kind, labels))
             part.settled = found is None or status is Status.CERTIFIED
             if found is not None and not part.settled:
@@ -78,9 +82,11 @@ class Source:
                     part.dispersion if part.dispersion > 0 else part.sums.pearson / part.sums.count
                 )
                 part.settled = is_near(posed.problem, found, scale / posed.total_weight)
-        deviance, size = np.sum([(part.sums.deviance, part.sums.size) for part in parts], axis=0)
+        deviance, squares = np.sum(
+            [(part.sums.deviance, part.sums.squares) for part in parts], axis=0
+        )
         given = self.model.facts.deviance
-        slack = 1e-5 * given**0.5 + (1e-1 if status is Status.NO_OPTIMUM else 1e-7) * size**0.5
+        slack = 1e-5 * given**0.5 + (1e-1 if status is Status.NO_OPTIMUM else 1e-7) * squares**0.5
         _check_same(not abs(deviance**0.5 - given**0.5) > slack)
         return parts
 
@@ -90,15 +96,15 @@ class Source:
         if kind != "response" and not families.is_likelihood(loss := self.model.objective.loss):
             raise ValueError(f"The {loss.name} loss is no likelihood: it has response residuals.")
         with self.opened() as data:
+            task = survival.residuals if data.whole[0].problem.coupled else passes.residuals
             return _columns(
-                posed.problem.each(passes.residuals, Estimate(x, posed.total_weight, **how), kind)
+                posed.problem.each(task, Estimate(x, posed.total_weight, **how), kind)
                 for posed, x, how in self.problems(data)
             )
 
     def leverage(self) -> Array:
         def of(posed: Posed, x: Array, how: dict[str, Any]) -> Iterator[Array]:
-            status = self.model.result.status
-            found = information_at(_kind(posed, None, True), posed, x, status, observed=True, **how)
+            found = self._information(posed, x, None, True, True, how)
             return posed.problem.each(passes.leverage, found.at, found.directions)
 
         with self.opened() as data:
@@ -111,14 +117,20 @@ class Source:
         with self.opened() as data:
             rows, ((posed, x, _),) = data.rows, self.problems(data)
             z = _columns([posed.problem.each(Problem.predictions, x)])
-            (actual,) = data.targets.values(rows.y)
+            actual, expected = (
+                data.targets.values(rows.y)[0],
+                self.model.objective.loss.mean(z[:, 0]),
+            )
+            if (cox := cast(Any, posed.problem)).coupled:  # the events, and how many were expected
+                actual, by = cox.y[:, EVENT], z[:, 0] if by is None else by
+                expected = actual - cox.residuals(x)[0]
         by = named_column(self.X, by, "by") if isinstance(by, str) else by
         by = by.compute() if is_lazy(by) else by
         if hasattr(by, "to_frame"):
             (by,) = frames.as_table(by.to_frame()).values()
         if by is not None and row_count(by) != len(z):
             raise ValueError(f"by must have a value for each of {len(z)} rows.")
-        return actual, self.model.objective.loss.mean(z[:, 0]), rows.weights, by
+        return actual, expected, rows.weights, by
 
     def predictions(self, X: Any, offset: Any) -> Array:
         """Linear ones, from an encoded X."""
@@ -133,20 +145,34 @@ class Source:
             return X.sample(frac=share, random_state=0).compute()
         return X.map_blocks(lambda block: block[:: round(1 / share)]).compute()
 
+    def _information(
+        self, posed: Posed, x: Array, rows: Array | None, leverage: bool, observed: bool, how: Any
+    ) -> Information:
+        """For these rows of x, or for all. What the fit kept saves a pass, if it is the same."""
+        problem, kept, (size, outputs) = posed.problem, self.model.information, x.shape
+        if leverage and problem.coupled:
+            raise ValueError("Cox's risk sets couple the rows, so there is no leverage, or HC3.")
+        shift, count = problem.design.table[SHIFT], size * max(outputs - 1, 1)
+        if isinstance(kept, DefaultErrors) and np.array_equal(kept.information.shift, shift[:-1]):
+            found = copy.copy(kept.information)
+            if found.at.observed or not observed or families.is_canonical(problem.loss):
+                found.at = found.at._replace(x=x, **how)
+                return found
+        kind: Any = Information
+        same = isinstance(kept, KeptEchelon) and np.array_equal(kept.echelon.hessian.shift, shift)
+        few = rows is not None and 4 * len(rows) <= min(size, LARGEST_MATRIX) and not leverage
+        if few and (same or layout_of(problem)):
+            kind = functools.partial(Absorbed, rows, kept.echelon if same else None)
+        elif count > LARGEST_MATRIX:
+            raise ValueError(_too_many(count, leverage))
+        return information_at(kind, posed, x, self.model.result.status, observed=observed, **how)
 
-def _kind(posed: Posed, rows: Array | None, leverage: bool) -> Any:
-    """The class of information for these rows of x, or for all of them."""
-    size, outputs = posed.problem.shape
-    count = size * max(outputs - 1, 1)
-    few = rows is not None and 4 * len(rows) <= min(size, LARGEST_MATRIX)
-    if few and not leverage and layout_of(posed.problem):
-        return functools.partial(Absorbed, rows)
-    if count <= LARGEST_MATRIX:
-        return Information
+
+def _too_many(count: int, leverage: bool) -> str:
     limit = f"{count:,} coefficients are more than the {LARGEST_MATRIX:,} that a matrix may have."
     if leverage:
-        raise ValueError(f"Leverage and HC3 need the whole information matrix, and {limit}")
-    raise ValueError(
+        return f"Leverage and HC3 need the whole information matrix, and {limit}"
+    return (
         f"{limit} Name up to {LARGEST_MATRIX // 4:,} of them with terms=. The others must then be "
         "fixed effects, in a data frame or a sparse matrix, of a model with one linear prediction."
     )

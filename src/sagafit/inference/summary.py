@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sagafit.inference.terms import names_of, reported
+from sagafit.inference.terms import names_of, references, reported
 from sagafit.io.text import printable
 from sagafit.jit import Array
 from sagafit.losses import Logistic
@@ -85,16 +85,7 @@ class Summary:
             sizes = abs(np.log(table["ratio"]) if "ratio" in table else table["coefficient"])
         shown = np.flatnonzero(sizes) if self._penalised else np.arange(len(sizes))
         shown = np.sort(shown[np.argsort(-sizes[shown], kind="stable")[: self._rows]])
-        columns = [
-            [
-                name,
-                *(
-                    printable(str(value)) if name not in _DIGITS else f"{value:.{_DIGITS[name]}g}"
-                    for value in values[shown]
-                ),
-            ]
-            for name, values in table.items()
-        ]
+        columns = [[name, *(_cell(name, v) for v in own[shown])] for name, own in table.items()]
         zeros = np.count_nonzero(np.delete(sizes, shown) == 0)
         counts = {"smaller": len(sizes) - len(shown) - zeros, "zero": zeros}
         hidden = " and ".join(f"{count} {kind}" for kind, count in counts.items() if count)
@@ -104,6 +95,12 @@ class Summary:
 
 _DIGITS = {"coefficient": 6, "statistic": 3, "p_value": 2}
 _DIGITS |= dict.fromkeys(["std_error", "ratio", "lower", "upper"], 4)
+
+
+def _cell(column: str, value: Any) -> str:
+    if column not in _DIGITS:
+        return printable(str(value))
+    return "-" if np.isnan(value) else f"{value:.{_DIGITS[column]}g}"
 
 
 def is_multinomial(model: Any) -> bool:
@@ -137,6 +134,22 @@ def coefficient_table(
         reach = critical_value(level, freedom) * errors
         table |= {"lower": coefficients - reach, "upper": coefficients + reach}
     return table
+
+
+def with_references(model: Any, order: Array, table: Table) -> Table:
+    """A reference level has a coefficient of 0 or a ratio of 1, and no other figures."""
+    positions, names = references(model, order)
+    found = {}
+    for key, values in table.items():
+        blocks = values.reshape(-1, len(order))
+        fill = {"name": names, "coefficient": 0.0, "ratio": 1.0}.get(key, np.nan)
+        fill = blocks[:, :1] if key in ("class", "target") else fill
+        added = np.broadcast_to(np.array(fill, values.dtype), (len(blocks), len(names)))
+        found[key] = np.hstack([blocks, added])
+    places = np.argsort(
+        np.append(np.arange(len(order)), np.subtract(positions, 0.5)), kind="stable"
+    )
+    return {key: blocks[:, places].ravel() for key, blocks in found.items()}
 
 
 def critical_value(level: float, freedom: float | None) -> float:

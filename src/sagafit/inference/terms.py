@@ -14,11 +14,11 @@ INTERCEPT = "(intercept)"
 def reported(model: Any) -> Array:
     """All the coefficients, with the intercept first."""
     width = len(model.coef)
-    return np.arange(-bool(model.objective.fit_intercept), width) % (width + 1)
+    return np.arange(-_has_intercept(model), width) % (width + 1)
 
 
 def term_names(model: Any) -> list[str]:
-    return model.encoding.column_names if model.encoding else model.names
+    return model.encoding.term_names if model.encoding else model.names
 
 
 def rows_of(model: Any, terms: Any) -> Array:
@@ -31,17 +31,35 @@ def rows_of(model: Any, terms: Any) -> Array:
 
 
 def names_of(model: Any, rows: Array) -> list[str]:
-    names, width = model.names, len(model.coef)
-    return [INTERCEPT if row == width else names[row] for row in rows.tolist()]
+    width = len(model.coef)
+    own = rows[rows < width].tolist()
+    names = iter(model.encoding.names_of(own) if model.encoding else map("x{}".format, own))
+    return [INTERCEPT if row == width else next(names) for row in rows.tolist()]
+
+
+def references(model: Any, rows: Array) -> tuple[list[int], list[str]]:
+    """Where the reference levels belong among these rows of x, and their names."""
+    positions, names, encoding = [], [], model.encoding
+    where = {row: k for k, row in enumerate(rows.tolist())}
+    for term, start in zip(encoding.terms, encoding.starts, strict=False) if encoding else ():
+        if term.levels is not None and term.references and term.width and start in where:
+            positions.append(where[start] + term.order.tolist().index(-1))
+            names.append(term.references[0])
+    return positions, names
+
+
+def _has_intercept(model: Any) -> bool:
+    """Cox's baseline hazard takes its place."""
+    return bool(model.objective.fit_intercept) and model.objective.loss.name != "cox"
 
 
 def _rows(model: Any, term: Any) -> list[int]:
     width, encoding = len(model.coef), model.encoding
     if isinstance(term, Integral) and not isinstance(term, bool) and 0 <= int(term) < width:
         return [int(term)]
-    if encoding and term in term_names(model):
-        return np.flatnonzero(encoding.owners == term_names(model).index(term)).tolist()
-    if term == INTERCEPT and model.objective.fit_intercept:
+    if encoding and isinstance(term, str) and (k := encoding.term_of(term)) is not None:
+        return list(range(encoding.starts[k], encoding.starts[k + 1]))
+    if term == INTERCEPT and _has_intercept(model):
         return [width]
     if term in (names := model.names):
         return [names.index(term)]
