@@ -67,15 +67,17 @@ class RidgeSearch(Search):
         if self.rule == "1se" and self.scoring is not None:
             raise ValueError("Leave-one-out has a standard error only for the default scoring.")
         alphas, rows = np.array(floats(self.alphas)), as_regression(data)
-        z = leave_one_out(data, alphas)
-        results = z if self.scoring else rows.weights[:, None, None] * (z - rows.y[:, None]) ** 2
+        errors = leave_one_out(data, rows, alphas)
+        z = rows.y[:, None] - errors if self.scoring else errors
         if self.store_cv_results:
+            results = z if self.scoring else rows.weights[:, None, None] * errors**2
             shape = z.shape[2:] if data.objective.classifies else data.targets.shape
             self.cv_results_ = results.swapaxes(1, 2).reshape(len(z), *shape, -1)
 
         def validation(targets: Any) -> Validation:
             if self.scoring is None:
-                scores = -results[:, :, targets].mean(axis=2).T
+                some = errors[:, :, targets]
+                scores = np.einsum("iat,iat->ai", some, some) * (rows.weights / -some.shape[2])
             else:
                 own = data.rows._replace(y=data.rows.y[..., targets])
                 held = _left_out(data, own, z[:, :, targets])
@@ -83,7 +85,9 @@ class RidgeSearch(Search):
             exact = np.ones(scores[None].shape, bool)
             return Validation("alpha", [0.0], alphas[None], scores[None], exact, 0 * exact)
 
-        choices = [[t] for t in range(z.shape[2])] if self._per_target else [slice(None)]
+        choices = (
+            [slice(t, t + 1) for t in range(z.shape[2])] if self._per_target else [slice(None)]
+        )
         return [validation(targets).choose(self.rule) for targets in choices]
 
     def _record(self, validation: Validation) -> None:

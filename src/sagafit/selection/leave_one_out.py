@@ -30,11 +30,10 @@ _CHEAP, _DEAR = 1e8, 1e10  # operations of an elimination that helps, and of one
 _REFILLED = 1e8  # rows times entries, up to which each row left out refills the missing numbers
 
 
-def leave_one_out(data: Data, alphas: Array) -> Array:
-    """By row, strength and target. `alphas` weigh the penalty against the summed loss."""
-    rows, _ = as_regression(data), data.whole
-    data = copy.copy(data)
-    vars(data)["rows"] = rows
+def leave_one_out(data: Data, rows: Rows, alphas: Array) -> Array:
+    """The errors by row, strength and target. `alphas` weigh the penalty against the summed loss."""
+    whole, data = data.whole, copy.copy(data)
+    vars(data).update(rows=rows, whole=whole)
     n, d = data.whole[0].problem.n, data.whole[0].problem.shape[0] - 1
     if replace(data.objective, penalty_factor=None).bounded or data.objective.standardize:
         raise ValueError(
@@ -55,7 +54,7 @@ def leave_one_out(data: Data, alphas: Array) -> Array:
         for row in range(n):
             with data.filled_from(np.delete(np.arange(n), row)) as own:
                 errors[row] = _errors(own, alphas)[row]
-    return data.rows.y[:, None] - errors
+    return errors
 
 
 def as_regression(data: Data) -> Rows:
@@ -63,7 +62,7 @@ def as_regression(data: Data) -> Rows:
     (y, weights, offset), targets = data.rows, data.targets
     if targets.factors is not None:
         weights = weights * targets.factors[0, y.astype(np.intp)]
-    return Rows(np.column_stack(targets.values(y)), weights, offset)
+    return Rows(targets.table(y), weights, offset)
 
 
 def _errors(data: Data, alphas: Array) -> Array:
@@ -134,18 +133,26 @@ class _ByColumns:
         self.diagonal = 1 - np.concatenate([*self.problem.each(_leverages, self.basis, self.gains)])
 
     def errors(self, targets: Array) -> Array:
-        each = zip(self.residuals(targets), self.diagonal.T, strict=True)
-        return np.stack([own / diagonal[:, None] for own, diagonal in each], axis=1)
+        residuals = self._residuals(targets, self._sums(targets), self.gains.T)
+        return np.divide(residuals, self.diagonal[:, :, None], out=residuals)
 
     def residuals(self, targets: Array) -> Iterator[Array]:
         """P·targets at each strength."""
-        weighted = targets * (self.data.rows.weights / self.data.whole[0].total_weight)[:, None]
-        sums = self.basis.T @ np.vstack([self.data.transposed_product(weighted), weighted.sum(0)])
-        count = _AT_ONCE // targets.shape[1] + 1
+        sums, count = self._sums(targets), _AT_ONCE // targets.shape[1] + 1
         for gains in np.split(self.gains.T, range(count, self.gains.shape[1], count)):
-            xs = self.basis @ np.hstack(list(gains[:, :, None] * sums))
-            fits = np.concatenate([*self.problem.each(_fits, xs)])
-            yield from (targets - own for own in np.hsplit(fits, len(gains)))
+            yield from self._residuals(targets, sums, gains).swapaxes(0, 1)
+
+    def _sums(self, targets: Array) -> Array:
+        weights = self.data.rows.weights / self.data.whole[0].total_weight
+        products = self.data.transposed_product(targets * weights[:, None])
+        return self.basis.T @ np.vstack([products, weights @ targets])
+
+    def _residuals(self, targets: Array, sums: Array, gains: Array) -> Array:
+        first, *rest = self.problem.each(_fits, self.basis @ np.hstack(gains[:, :, None] * sums))
+        fits = (np.concatenate([first, *rest]) if rest else first).reshape(
+            len(targets), len(gains), -1
+        )
+        return np.subtract(targets[:, None], fits, out=fits)
 
 
 def _fits(rows: Problem, xs: Array) -> Array:

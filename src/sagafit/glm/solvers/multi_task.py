@@ -22,6 +22,8 @@ from sagafit.jit.intrinsics import at, flat, keep
 from sagafit.jit.struct import Pointer
 from sagafit.penalties.terms import L1, L2, METRIC, Terms, column
 
+_LEFT = 1e-3  # the share of a sweep's gain that a Newton step leaves
+
 
 def suits(problem: Problem) -> bool:
     """Whether there are tasks, and a column costs no more than its norm and an l2 term."""
@@ -63,15 +65,17 @@ def minimise() -> Any:
         floor = _prepare(H, rows, penalty, gradient, slopes)
         until, target, enough, before = rows.work + 4 * rows.cost, 0.0, 0.0, math.inf
         for turn in range(100):
+            began = rows.work
             gain, of_switches = _sweep(H, rows, end, slopes, state, spare)
             if turn == 0:
                 target = min(max(floor, accuracy * accuracy * gain), gain / 4)
                 enough = max(target, limits.FORCING**4 * gain)
             if not gain > (enough if rows.work > until else target):
                 break
-            steps = (of_switches < gain / 2 or turn > 3) and gain > before / 100
+            sweeps = 4 + 3000 / (rows.work - began)  # as dear as a step
+            steps = (of_switches < gain / 2 or turn > 3) and (gain / before) ** sweeps > _LEFT
             while steps:
-                steps = _newton_step(H, rows, end, slopes, state, spare, 1e-3 * gain)
+                steps = _newton_step(H, rows, end, slopes, state, spare, _LEFT * gain)
             before = gain
         for k in range(K if H.intercept else 0):
             end[last + k] -= gradient[last + k] / H.diagonal[d]
