@@ -118,7 +118,15 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
         """X and y with the strata joined to y. If `fitted`, those that the fit named count."""
         if strata is not None:
             raise ValueError(f"strata are for CoxRegressor, not for {type(self).__name__}.")
-        return X, y
+        return X, self._target(X, y)
+
+    def _target(self, X: Any, y: Any) -> Any:
+        """y, or the left-hand side of the formula."""
+        if not isinstance(self.formula, str):
+            return y
+        from sagafit.data.formula.sides import target
+
+        return target(self.formula, X, y)
 
     def _given(self, y: Any) -> Any:
         """y for a fit, if its shape suits the class."""
@@ -130,7 +138,7 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         offset: Any = None,
         checkpoint: Any = None,
@@ -140,7 +148,7 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
 
         Args:
             X: An array, a sparse matrix, a data frame or a Dask collection.
-            y: The targets.
+            y: The targets, unless the formula has a left-hand side.
             sample_weight: How many times each row counts, or the name of that column of X.
             offset: What is added to each row's linear prediction, or the name of that column of X.
                 A named column is no feature, and `predict` and `score` read it too.
@@ -151,7 +159,7 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
 
     def _fit(self, X: Any, columns: Any, start: Any, checkpoint: Any, callback: Any) -> Self:
         """`start(data)`, unless it is None, gives the point to start from."""
-        y, sample_weight, offset = columns = self._given(columns[0]), *columns[1:]
+        y, sample_weight, offset = columns = self._given(self._target(X, columns[0])), *columns[1:]
         objective, options = self._checked()
         x = self._model().x if self.warm_start and hasattr(self, "coef_") else None
         usual = x is start is sample_weight is offset is checkpoint is callback is None
@@ -181,7 +189,7 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
     def inference(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         offset: Any = None,
         cov_type: str = "nonrobust",
@@ -209,7 +217,8 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
         kept = vars(self).get("_information")
         model = replace(self._model(), result=self.result_, information=kept)
         request = Request(cov_type, groups, level, terms, weight_type)
-        return infer(model, X, (y, sample_weight, offset), request, self._checked()[1])
+        columns = self._target(X, y), sample_weight, offset
+        return infer(model, X, columns, request, self._checked()[1])
 
     def to_sklearn(self) -> Any:
         """A scikit-learn model that predicts the same, and that needs no sagafit to be unpickled.
@@ -251,12 +260,18 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
 
     def _problems(self, X: Any, y: Any, sample_weight: Any, offset: Any, pool: ThreadPool) -> Any:
         check_parameters(self, self._rules)
+        y = self._target(X, y)
         X, sample_weight, offset = taken_out(X, sample_weight, offset)
         data = LocalData(self._objective(), X, (y, sample_weight, offset), None, pool, {})
         return data.problems(data.objective), data
 
     def _objective(self) -> Objective:
-        return Objective(**{name: getattr(self, name) for name in SETTINGS} | self._terms())
+        objective = Objective(**{name: getattr(self, name) for name in SETTINGS} | self._terms())
+        if self.formula is None:
+            return objective
+        from sagafit.data.formula.sides import with_intercept
+
+        return with_intercept(objective)
 
     def _checked(self) -> tuple[Objective, Options]:
         check_parameters(self, self._rules)
@@ -321,11 +336,8 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
     def feature_importances_(self) -> Array:
         """For each input column, its largest |coefficient|, added up over classes or targets."""
         model = self._model()
-        sizes, largest = abs(model.coef).sum(axis=1), np.zeros(self.n_features_in_)
-        if not model.encoding:
-            return sizes
-        np.maximum.at(largest, model.encoding.owners, sizes)
-        return largest
+        sizes = abs(model.coef).sum(axis=1)
+        return model.encoding.by_column(sizes) if model.encoding else sizes
 
     @property
     def coef_names_(self) -> list[str]:
@@ -366,7 +378,7 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
         else:
             _, sample_weight, offset = model.split(X, sample_weight, offset, scored=True)
             z = self._apply(Model.decisions, X, offset)
-        y, z, weights, offset = computed(y, z, sample_weight, offset)
+        y, z, weights, offset = computed(self._target(X, y), z, sample_weight, offset)
         z = z.reshape(len(z), -1)
         weights = None if weights is None else inputs.check_weights(weights, len(z))
         return y, z, weights, inputs.check_offset(offset, *z.shape, shared=model.classes is None)
@@ -422,7 +434,7 @@ class Regressor(RegressorMixin, LinearModel):
         column = means.ndim < self.coef_.ndim and not scipy.sparse.issparse(self.coef_)
         return means[:, None] if column else means
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """R², the share of the variance that is explained. The null model keeps the offset."""
         y, z, weights, offset = self._scored(X, y, sample_weight, offset)
         means = self._model().objective.loss.mean(z)

@@ -53,7 +53,7 @@ _OBJECTIVE = (
 def certify(
     model: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     sample_weight: Any = None,
     offset: Any = None,
     tol: float = 1e-6,
@@ -74,9 +74,9 @@ def certify(
     kind = _kind(model)
     check_is_fitted(model, "coef_")
     ours = copy.copy(model) if isinstance(model, LinearModel) else _twin(kind, model)
-    y = ours._given(y)
     objective, options = ours._checked()
     X, y = ours._outcome(X, y, strata, fitted=True)
+    y = ours._given(y)
     fitted = model_of(model, objective)
     return fitting.certify(fitted, X, y, sample_weight, offset, replace(options, tol=tol))
 

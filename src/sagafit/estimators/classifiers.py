@@ -42,7 +42,7 @@ class Classifier(ClassifierMixin, Sparsifiable):
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         return self._apply(Model.log_probabilities, X, offset)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """The accuracy."""
         y, z, weights, _ = self._scored(X, y, sample_weight, offset)
         return accuracy_score(y, self._model().predictions(z), sample_weight=weights)

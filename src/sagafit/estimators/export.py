@@ -132,7 +132,6 @@ def _parameters(model: Model, twin: Any) -> dict[str, Any]:
 def _encoder(encoding: Encoding) -> tuple[Any, list[int]]:
     """A fitted transformer, and the coefficient of each column that it gives, or −1 for none."""
     library = importlib.import_module("pandas" if importlib.util.find_spec("pandas") else "polars")
-    strict = not encoding.fills and any(column.reference for column in encoding.columns)
     starts = np.searchsorted(encoding.owners, range(len(encoding.columns))).tolist()
     placed = list(zip(encoding.columns, starts, strict=True))
     row: dict[str, Any] = {c.name: [c.fill or 0.0] for c, _ in placed if c.levels is None}
@@ -150,7 +149,7 @@ def _encoder(encoding: Encoding) -> tuple[Any, list[int]]:
         elif column.levels:
             categories, places = _categories(column)
             one_hot = OneHotEncoder(
-                categories=[categories], handle_unknown="error" if strict else "warn"
+                categories=[categories], handle_unknown="error" if encoding.strict else "warn"
             )
             reader = make_pipeline(*_reading(categories), one_hot)
             parts.append((f"levels{number}", reader, [column.name]))

@@ -115,7 +115,8 @@ def prepared(
 ) -> Iterator[Data]:
     """X with its y, weights and offset, and with their threads or their cluster at hand."""
     if named := remembered(*columns[1:]):
-        X, sample_weight, offset = taken_out(X, *columns[1:])
+        features, sample_weight, offset = taken_out(X, *columns[1:])
+        X = features if objective.formula is None else X  # a formula picks its own columns
         columns = columns[0], sample_weight, offset
     if hasattr(X, "iloc") and hasattr(X, "columns"):
         for name in BY_COLUMN:

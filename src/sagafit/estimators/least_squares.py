@@ -112,7 +112,7 @@ class ElasticNet(_LeastSquares):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         offset: Any = None,
         checkpoint: Any = None,

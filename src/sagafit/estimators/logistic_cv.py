@@ -35,7 +35,7 @@ class LogisticRegressionCV(Search, Classifier):
     dual: bool = False
     intercept_scaling: float = 1.0
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """By `scoring`."""
         scoring = self._scoring()
         if scoring == "accuracy":

@@ -23,7 +23,7 @@ class _OnSigns(Classifier):
         """The label with the highest score, or 0 or 1 for each label if y had a column for each."""
         return self._apply(_present if self._multilabel else Model.predictions, X, offset)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """The accuracy."""
         if not self._multilabel:
             return super().score(X, y, sample_weight, offset)

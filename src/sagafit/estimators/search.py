@@ -71,7 +71,7 @@ class Search(LinearModel):
     def fit(  # type: ignore[override]
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         offset: Any = None,
         groups: Any = None,
@@ -84,7 +84,7 @@ class Search(LinearModel):
         splitter, as do routed `params`. `validation_` holds the scores, and draws their curve.
         A `checkpoint` keeps the fits in the folds.
         """
-        y = self._given(y)
+        y = self._given(self._target(X, y))
         objective, options = self._checked()
         gammas = gammas_of(self.relax, self._candidates()[0])
         metadata = {} if groups is None else {"groups": groups}

@@ -50,9 +50,9 @@ def leave_one_out(data: Data, rows: Rows, alphas: Array) -> Array:
             f"Leave-one-out on {n} rows and {d} columns needs too large a matrix. Pass cv=5."
         )
     errors = _errors(data, alphas)
-    if data.gaps and isinstance(data, LocalData) and n * n * d <= _REFILLED:
+    if data.by_fold and isinstance(data, LocalData) and n * n * d <= _REFILLED:
         for row in range(n):
-            with data.filled_from(np.delete(np.arange(n), row)) as own:
+            with data.learnt_from(np.delete(np.arange(n), row)) as own:
                 errors[row] = _errors(own, alphas)[row]
     return errors
 
