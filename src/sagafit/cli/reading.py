@@ -19,7 +19,7 @@ from sagafit.io.batch import Batch, is_missing, stacked
 from sagafit.io.layout import ReadOptions
 from sagafit.io.levels import Renames
 from sagafit.io.ranges import first_fault
-from sagafit.io.schema import ColumnOptions, Schema
+from sagafit.io.schema import UNMENTIONED, ColumnOptions, Schema
 from sagafit.io.source import named
 from sagafit.io.spelling import level
 from sagafit.jit import ThreadPool
@@ -52,7 +52,19 @@ class Data:
         )
 
     def missing(self) -> Counter[str]:
-        return sum(self.each(Batch.missing), Counter())
+        unused = getattr(self.spec, "unused", ())
+        counts = sum(self.each(Batch.missing), Counter[str]())
+        return Counter({name: count for name, count in counts.items() if name not in unused})
+
+    def as_read_by(self, model: Model) -> "Data":
+        """Without the columns that a formula took out."""
+        if not (isinstance(self.spec, Schema) and model.encoding):
+            return self
+        unread = set(self.spec.features) - set(model.encoding.column_names)
+        shared = [name for name in self.spec.shared if name not in unread]
+        spec = replace(self.spec, shared=shared)
+        unread = dict.fromkeys(sorted(unread - set(spec.roles.values())), UNMENTIONED)
+        return replace(self, spec=spec.without(unread))
 
 
 @contextmanager
@@ -120,13 +132,15 @@ def spec_of(model: Model, target: str | None) -> FormatSpec:
     roles = {role: name for role, name in roles.items() if isinstance(name, str)}
     kinds |= dict.fromkeys(roles.values(), "numbers")
     names = list(dict.fromkeys([*model.encoding.column_names, *roles.values()]))
+    shared = [name for name in roles.values() if name in model.encoding.column_names]
+    schema = Schema(names, kinds, roles, units=units, shared=shared)
     if target is None:
-        return Schema(names, kinds, roles, units=units)
+        return schema
     if target in names:
         raise ValueError(f"The model has another use for {target!r}, so it is no --target.")
     is_text = model.classes is not None and model.classes.dtype.kind in "OU"
     kinds[target] = "categories" if is_text else "numbers"
-    return Schema([*names, target], kinds, roles | {"target": target}, units=units)
+    return replace(schema, names=[*names, target], kinds=kinds, roles=roles | {"target": target})
 
 
 def _hints(options: Namespace, known: Schema | ColumnOptions, model: Model | None) -> ReadOptions:

@@ -8,6 +8,7 @@ from sagafit.io.spelling import notations_for
 
 SURVIVAL = ("event", "start", "strata")  # with the target, they are the outcome of Cox's model
 ROLES = ("target", "weight", "offset", "exposure", *SURVIVAL)
+UNMENTIONED = "not in the formula"
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Schema:
         kinds: "numbers" or "categories", for each column that is used.
         roles: The column that is the target, and any that has another of the `ROLES`.
         unused: Why each of the other columns is left out.
+        shared: The columns with a role that a formula reads as well.
         letter_case: "ignore" or "keep", if the user chose.
         units: Of the columns of amounts, dates and durations.
         notations: Each column's decimal mark or date order, if training showed one.
@@ -36,6 +38,7 @@ class Schema:
     notations: dict[str, str] = field(default_factory=dict)
     has_nulls: bool = False
     version: int = 1
+    shared: list[str] = field(default_factory=list)
 
     @staticmethod
     def checked(stored: Any, features: list[str]) -> "Schema":
@@ -63,7 +66,8 @@ class Schema:
 
     @property
     def features(self) -> list[str]:
-        return [name for name in self.kinds if name not in self.roles.values()]
+        others = set(self.roles.values()) - set(self.shared)
+        return [name for name in self.kinds if name not in others]
 
     def without(self, unused: dict[str, str]) -> "Schema":
         """With further columns left out, each for its reason."""
@@ -89,3 +93,5 @@ class ColumnOptions:
     categorical: list[str]
     numeric: list[str]
     letter_case: str | None
+    mentioned: tuple[str, ...] = ()  # by a formula
+    has_dot: bool = True  # whether the columns that no formula mentions are features

@@ -82,7 +82,8 @@ def batches(
         table: dict[str, Any] = {name: numbers.get(k) for name, k in places.items()}
         for name, (reader, match) in texts.items():
             table[name] = match(columns.categories(places[name], *span, reader))
-        roles = {role: table.pop(name) for role, name in schema.roles.items() if name in table}
+        roles = {role: table[name] for role, name in schema.roles.items() if name in table}
+        table = {name: table[name] for name in schema.features}
         times = {name: TIMES.get(schema.units.get(name, "")) for name in table}
         table |= {name: as_times(table[name], time) for name, time in times.items() if time}
         has_target = "target" in roles and ~is_missing(roles["target"])
@@ -138,6 +139,7 @@ def _locate(sheet: Sheet, schema: Schema, fitting: bool) -> dict[str, int]:
             raise ValueError(f"The model has another use for {word!r}, so it is no --target.")
         places[target] = sheet.find(word)
     spared = () if fitting else (target, *map(schema.roles.get, ("weight", *SURVIVAL)))
+    spared = tuple(name for name in spared if name not in schema.shared)
     if absent := [name for name, k in places.items() if k is None and name not in spared]:
         raise sheet.lacks(f"lacks columns that the model needs: {listed(absent)}")
     return {name: k for name, k in places.items() if k is not None}

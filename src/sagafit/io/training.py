@@ -12,7 +12,7 @@ from sagafit.io.batch import Batch
 from sagafit.io.columns import Columns
 from sagafit.io.layout import ReadOptions
 from sagafit.io.levels import Renames, level_counts, merged, merges
-from sagafit.io.schema import ColumnOptions, Schema
+from sagafit.io.schema import UNMENTIONED, ColumnOptions, Schema
 from sagafit.io.sheet import Sheet
 from sagafit.io.source import named
 from sagafit.io.tabular import batches, opened
@@ -57,7 +57,8 @@ def read_parts(
     for part in gather(start(lambda batch: level_counts(batch, learnt.roles["target"]), parts)):
         for name, rows in part.items():
             counts[name] += rows
-    free = [n for n in learnt.features if n in counts and n not in profiles[0].schema.kinds]
+    chosen = {*profiles[0].schema.kinds, *known.mentioned}
+    free = [name for name in learnt.features if name in counts and name not in chosen]
     identifiers = [name for name in free if is_identifier(len(counts[name]), counts[name].total())]
     schema = learnt.without(dict.fromkeys(identifiers, "an identifier, different in every row"))
     renames = merges({name: counts[name] for name in counts if name in schema.kinds}, schema)
@@ -78,6 +79,14 @@ def _profile(columns: Columns, chosen: ColumnOptions) -> Profile:
     labels = [name for name in sheet.names if name.startswith("__index_level_")]  # by pandas
     labels += sheet.names[:1] * (sheet.has_header and not sheet.header[0])  # by pandas or R
     unused = {name: "row names" for name in labels if name not in roles.values()}
+    unused = {name: why for name, why in unused.items() if name not in chosen.mentioned}
+    if chosen.mentioned:
+        from sagafit.data.formula.parsing import check_columns
+
+        check_columns(chosen.mentioned, [name for name in sheet.names if name not in dropped])
+    if not chosen.has_dot:
+        wanted = {*chosen.mentioned, *roles.values()}
+        unused |= {name: UNMENTIONED for name in sheet.names if name not in wanted}
     unused |= dict.fromkeys(dropped, "dropped")
     kinds = dict.fromkeys(_find_all(sheet, chosen.categorical), "categories")
     kinds |= dict.fromkeys(_find_all(sheet, chosen.numeric), "numbers")
@@ -87,7 +96,9 @@ def _profile(columns: Columns, chosen: ColumnOptions) -> Profile:
     columns.survey(used.values(), {used[n] for n in used if kinds.get(n) == "numbers"})
     schema = Schema(sheet.names, kinds, roles, unused, sheet.has_header, chosen.letter_case)
     forms = {name: columns.forms[k] for name, k in used.items()}
-    return Profile(replace(schema, has_nulls=not sheet.separator), forms, sheet.path, sheet.rows)
+    shared = [name for role, name in roles.items() if role != "target" and name in chosen.mentioned]
+    schema = replace(schema, has_nulls=not sheet.separator, shared=shared)
+    return Profile(schema, forms, sheet.path, sheet.rows)
 
 
 def _find_all(sheet: Sheet, words: list[str]) -> set[str]:
