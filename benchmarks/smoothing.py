@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import scipy.linalg
 import scipy.sparse
-from glum import GeneralizedLinearRegressor
+from glum import GeneralizedLinearRegressor, GeneralizedLinearRegressorCV
 from sklearn.preprocessing import SplineTransformer
 
 import sagafit
@@ -53,6 +53,12 @@ def smoothed_levels(loss, n, levels, l1_ratio=0.0):
     return X, y, {"alpha": 0.01, "l1_ratio": l1_ratio}, {"l2_matrix": Q}, theirs
 
 
+def searched(loss, n, levels):
+    """Five folds of 30 strengths."""
+    X, y, _, ours, theirs = smoothed_levels(loss, n, levels)
+    return X, y, {"alphas": np.geomspace(100, 1e-3, 30), "l1_ratio": 0.0, "cv": 5}, ours, theirs
+
+
 def splines(loss, n, columns):
     rng = np.random.default_rng(1)
     x = rng.random((n, columns))
@@ -84,6 +90,9 @@ JOBS = [
     (smoothed_levels, "poisson", 500_000, 80),
     (smoothed_levels, "gamma", 100_000, 1000),
     (smoothed_levels, "poisson", 100_000, 80, 0.1),
+    (searched, "poisson", 1000, 30),
+    (searched, "squared", 1000, 30),
+    (searched, "poisson", 30_000, 80),
     (splines, "squared", 500, 2),
     (splines, "logistic", 500, 2),
     (splines, "logistic", 100_000, 8),
@@ -100,8 +109,11 @@ JOBS = [
 def race(make, loss, *sizes):
     X, y, both, ours, theirs = make(loss, *sizes)
     kind = sagafit.GLMClassifier if loss == "logistic" else sagafit.GLMRegressor
-    mine = kind(loss, **both, **ours)
-    peer = GeneralizedLinearRegressor(family=FAMILIES[loss], **both, **theirs)
+    kinds = kind, GeneralizedLinearRegressor
+    if "cv" in both:
+        kinds = sagafit.GLMRegressorCV, GeneralizedLinearRegressorCV
+    mine = kinds[0](loss=loss, **both, **ours)
+    peer = kinds[1](family=FAMILIES[loss], **both, **theirs)
     times = quickest(lambda: mine.fit(X, y), lambda: peer.fit(X, y), rounds=3)
     means = mine.predict_proba(X)[:, 1] if loss == "logistic" else mine.predict(X)
     apart = abs(means - peer.predict(X)).max()

@@ -70,6 +70,18 @@ class PenaltyMatrix:
         """The diagonal of S·Q·S, among `size` coefficients."""
         return np.bincount(self.columns + 1, (self.scales * self.roots) ** 2, size + 1)[1:]
 
+    def least_share(self) -> float:
+        """A share of Q's diagonal that leaves it definite in the coefficients used, or else 0."""
+        inside = self.columns >= 0
+        Q = scipy.sparse.csr_array(self.parts[:3], inside.shape * 2)[inside][:, inside]
+        diagonal, v = Q.diagonal(), np.random.default_rng(0).random(Q.shape[0])
+        if (factor := _factored(Q, 0 * diagonal)) is None:
+            return 0.0
+        for _ in range(5):  # inverse iteration, towards the least eigenvalue
+            v = factor.solve(diagonal * v / abs(v).max())
+        share = float(v @ (Q @ v) / (diagonal @ v**2)) / 4
+        return share if share > 1e4 * EPSILON and _factored(Q, -2 * share * diagonal) else 0.0
+
     def add_to(self, hessian: Array, K: int) -> None:
         """To each of the K classes of a Hessian."""
         _addition()(*self.parts, K, hessian)
@@ -132,14 +144,21 @@ def _semi_definite(Q: Any, diagonal: Array, sums: Array) -> bool:
     shift = np.where(diagonal > 0, slack * diagonal, 1.0)
     if not scipy.sparse.issparse(Q):
         return lapack.dpotrf((Q + np.diag(shift)).T, overwrite_a=True, clean=False)[1] == 0
+    return _factored(Q, shift) is not None
+
+
+def _factored(Q: Any, shift: Array) -> Any:
+    """Sparse Q + diag(shift), eliminated along its diagonal. None unless it is definite."""
     from scipy.sparse.linalg import splu
 
+    shifted = (Q + scipy.sparse.diags_array(shift)).tocsc()
     try:
-        shifted = (Q + scipy.sparse.diags_array(shift)).tocsc()
         found = splu(shifted, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
     except RuntimeError:  # it is singular
-        return False
-    return bool((found.U.diagonal() > 0).all() and (found.perm_r == found.perm_c).all())
+        return None
+    return (
+        found if (found.U.diagonal() > 0).all() and (found.perm_r == found.perm_c).all() else None
+    )
 
 
 @kernel

@@ -65,7 +65,8 @@ def _showing(job: Job, lift: Lift) -> Job:
 def _in_given_terms(fits: Fits, inner: Reformulated, lift: Lift, strengths: Array) -> Fits:
     size, penalty, objectives = inner.given.shape[0], inner.given.penalty, fits.objectives
     x = np.array([lift(fits.whole(k)) for k in range(len(fits))])
-    losses = np.maximum(fits.losses - quadratic(inner.matrices, 1.0, x[0])[0], 0.0)
+    further = quadratic(inner.matrices, 1.0, inner.lifted(fits.whole(0)))[0]
+    losses = np.maximum(fits.losses - further, 0.0)
     if inner.shape[0] > size:  # where two runs overlap, they cost more than their sum does
         priced = (penalty.at(penalty.strength * strength) for strength in strengths)
         objectives = losses + [own.value(one) for own, one in zip(priced, x, strict=True)]

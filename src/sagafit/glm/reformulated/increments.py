@@ -9,12 +9,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from sagafit.glm.constants import LARGEST_MATRIX
 from sagafit.jit import Array
 from sagafit.penalties import Regulariser
 from sagafit.penalties.matrix import PenaltyMatrix
 from sagafit.penalties.terms import L1, L2, LOWER, METRIC, MINUS_L1, UPPER
 
 _SLACK = [0.0, 0.0, 0.0, 0.0, np.inf, 0.0]
+_NEIGHBOURS = 100  # entries a row, beyond which a sparse factor is out of reach
 _FAR = 1e300  # a bound that never binds
 
 
@@ -81,8 +83,15 @@ class Increments:
         if not penalty.strength:
             given[:, [L2, MINUS_L1, L1, METRIC]] = 0.0
         self.matrices = list(penalty.matrices) if penalty.strength else []
+        if np.count_nonzero((penalty.costs == 0) & (penalty.squares > 0)) > LARGEST_MATRIX:
+            self.matrices = [own for one in self.matrices for own in _less_diagonal(one, given)]
         self._sides: list[tuple[Run, float, float]] = []  # with the values that each may take
         tables, starts, links = [given.copy()], [np.arange(d)], [np.empty((2, 0), int)]
+        if (ordered := sum(map(len, penalty.chains))) > LARGEST_MATRIX:
+            raise ValueError(
+                f"monotone can order {LARGEST_MATRIX:,} coefficients, but there are {ordered:,}. "
+                "Merge neighbouring levels, or use a spline."
+            )
         for chain in penalty.chains:
             sides = _sides(given[chain], penalty.shape is not None)
             if not sides:
@@ -122,6 +131,19 @@ class Increments:
         for run, low, high in self._sides:
             v[run.places] = np.diff(np.clip(x[run.columns], low, high), axis=0, prepend=0.0)
         return v
+
+
+def _less_diagonal(matrix: PenaltyMatrix, table: Array) -> list[PenaltyMatrix]:
+    """Move what it can spare into the table's l2 term, which the gap needs no Hessian for."""
+    held = (table[:, LOWER] == 0) & (table[:, UPPER] == 0)
+    matrix = matrix.moved(np.where(held, -1, np.arange(len(table))))
+    sparse = len(matrix.values) < _NEIGHBOURS * len(matrix.used)
+    if not (sparse and (share := matrix.least_share())):
+        return [matrix]
+    spared = share * matrix.squares(len(table))
+    table[:, L2] += spared
+    diagonal = PenaltyMatrix.diagonal(spared[matrix.used], matrix.used)
+    return [matrix, replace(diagonal, values=-diagonal.values)]
 
 
 def _sides(terms: Array, shaped: bool) -> list[tuple[float, float]]:
