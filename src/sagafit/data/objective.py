@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from sagafit.data import ties
-from sagafit.data.encoding import Encoding, Survey
+from sagafit.data.encoding import Encoding
 from sagafit.data.per_column import Layout, values_of
 from sagafit.glm.constants import MAX_ITER
 from sagafit.glm.design import Design
@@ -118,18 +118,6 @@ class Objective:
     def _listed(self) -> list[float]:
         given = self.strength
         return [given] if type(given) is float else np.asarray(given, float).ravel().tolist()
-
-    def encoding(self, parts: list[dict[str, Survey]]) -> Encoding:
-        encoding = Encoding.learn(
-            parts,
-            fills=self.missing == "fill",
-            penalised=self.penalised,
-            intercept=bool(self.fit_intercept),
-        )
-        if self.monotone is not None:
-            texts = {name for part in parts for name, own in part.items() if own.texts}
-            ties.warn_of_sorting(encoding, self.monotone, texts)
-        return encoding
 
     def imposed(self, problem: Problem, alpha: float, encoding: Encoding | None) -> Problem:
         """The problem under this penalty, at a strength in the units of the mean loss."""

@@ -27,7 +27,7 @@ from sagafit.theory.status import Status
 def path(
     model: LinearModel,
     X: Any,
-    y: Any,
+    y: Any = None,
     alphas: Any = 100,
     eps: float | None = None,
     sample_weight: Any = None,
