@@ -56,7 +56,8 @@ def smoothed_levels(loss, n, levels, l1_ratio=0.0):
 def searched(loss, n, levels):
     """Five folds of 30 strengths."""
     X, y, _, ours, theirs = smoothed_levels(loss, n, levels)
-    return X, y, {"alphas": np.geomspace(100, 1e-3, 30), "l1_ratio": 0.0, "cv": 5}, ours, theirs
+    theirs["check_input"] = False  # its test of the eigenvalues fails by rounding
+    return X, y, {"alphas": np.geomspace(1, 1e-4, 30), "l1_ratio": 0.0, "cv": 5}, ours, theirs
 
 
 def splines(loss, n, columns):

@@ -128,6 +128,10 @@ class Reformulated(Problem):
     def largest_curvature(self) -> float:
         return max(self.given.largest_curvature(), 1.0 * bool(self.matrices))
 
+    def near_null(self, direction: Array) -> Iterator[Array]:
+        plain = direction.shape == self.given.shape and not self.sums.runs
+        return self.given.near_null(direction) if plain else iter(())
+
     def no_optimum(self, directions: list[Array]) -> str:
         return self.given.no_optimum([self.lifted(self.penalty.unresisted(v)) for v in directions])
 
