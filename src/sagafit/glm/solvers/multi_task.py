@@ -23,6 +23,7 @@ from sagafit.jit.struct import Pointer
 from sagafit.penalties.terms import L1, L2, METRIC, Terms, column
 
 _LEFT = 1e-3  # the share of a sweep's gain that a Newton step leaves
+_STRAIGHT = 3  # trials along that step
 
 
 def suits(problem: Problem) -> bool:
@@ -69,7 +70,7 @@ def minimise() -> Any:
             gain, of_switches = _sweep(H, rows, end, slopes, state, spare)
             if turn == 0:
                 target = min(max(floor, accuracy * accuracy * gain), gain / 4)
-                enough = max(target, limits.FORCING**4 * gain)
+                enough = max(target, limits.FORCING**3 * gain)
             if not gain > (enough if rows.work > until else target):
                 break
             sweeps = 4 + 3000 / (rows.work - began)  # as dear as a step
@@ -194,37 +195,43 @@ def _newton_step(
         for other in range(count):
             H.factor[m * count + other] = H.matrix[H.order[m] * H.size + H.order[other]]
     length, nearest = 1.0, math.inf
-    for attempt in range(8 if count else 0):
-        for m in range(count):
+    for attempt in range(_STRAIGHT + 7 if count else 0):
+        straight, change = attempt < _STRAIGHT, remaining
+        solves = attempt == 0 or not straight
+        for m in range(count * solves):
             j, norm = H.order[m], H.w[m] + length * H.move[m]
             pinned = 1e12 * (H.diagonal[j] + H.ridge[j]) * (H.right[j] > 0)
             H.radial[m] = H.right[j] / norm if norm > 0 else pinned
             for k in range(K):
                 remaining[m * K + k] = -slope[m * K + k] - (H.ridge[j] + H.radial[m]) * w[j * K + k]
-        _solve(H, rows, count, units, remaining, step, image, more, target)
+        if solves:
+            _solve(H, rows, count, units, remaining, step, image, more, target)
         rise, removes = 0.0, False
         for m in range(count):
-            j, own, norm = H.order[m], at(step, m * K), H.w[m]
+            j, own, norm = H.order[m], at(change, m * K), H.w[m]
             if attempt == 0 and H.right[j] > 0:
-                H.move[m] = dot(K, at(units, m * K), own)
+                H.move[m] = dot(K, at(units, m * K), at(step, m * K))
                 nearest = (
                     min(nearest, -(1 + 1e-12) * norm / H.move[m]) if H.move[m] < 0 else nearest
                 )
             leaves = norm + length * H.move[m] <= 0
-            for k in range(K if leaves else 0):
-                own[k], removes = -w[j * K + k], True
+            share, removes = length if straight else 1.0, removes or leaves
+            for k in range(K):
+                own[k] = -w[j * K + k] if leaves else share * step[m * K + k]
             growth = 2 * dot(K, own, at(w, j * K)) + dot(K, own, own)  # of the squared norm
             both = norm + math.sqrt(max(norm * norm + growth, 0.0) * (not leaves))
             rise += growth * (H.ridge[j] / 2 + H.right[j] / both)
-        _times(H, rows, count, step, image, at(more, 2 * size))
-        if rise + dot(count * K, step, slope) + dot(count * K, step, image) / 2 < 0:
+        _times(H, rows, count, change, image, at(more, 2 * size))
+        if rise + dot(count * K, change, slope) + dot(count * K, change, image) / 2 < 0:
             for m in range(count):
-                axpy(K, 1.0, at(step, m * K), at(w, H.order[m] * K))
-                spend(rows, _move(H, rows, H.order[m], at(step, m * K), state))
-            return removes and length < 1
+                axpy(K, 1.0, at(change, m * K), at(w, H.order[m] * K))
+                spend(rows, _move(H, rows, H.order[m], at(change, m * K), state))
+            return removes and length < 1 and not straight
         fill(count * K, 0.0, units)
-        if attempt:
-            first_kink = nearest < length and (attempt > 2 or length < 4 * nearest)
+        if straight:
+            length = length / 2 if attempt + 1 < _STRAIGHT else 1.0
+        else:
+            first_kink = nearest < length and (attempt > _STRAIGHT + 1 or length < 4 * nearest)
             length = nearest if first_kink else length / 4
     return False
 
@@ -262,11 +269,18 @@ def _solve(
     spare: Pointer,
     target: float,
 ) -> None:
-    """Conjugate gradients, preconditioned by each column's own block."""
+    """Conjugate gradients, preconditioned by each column's own block.
+
+    They stop once their gains tail off (Nash and Sofer 1990), or when columns have passed zero.
+    """
     K, size, before = rows.K, count * rows.K, math.inf
     solved, direction, state = spare, at(spare, size), at(spare, 2 * rows.d * K)
-    saved = 4 * factor_cost(count) - 3 * _product_cost(count, K)  # it takes at least so many
-    until = rows.work + (saved if H.form == MATRIX else math.inf)
+    gained, cost = 0.0, _product_cost(count, K)
+    if H.form == MATRIX and H.regret + 3 * cost > 8 * factor_cost(count):
+        damping = limits.FLAT
+        while damping < 1 and not _solve_directly(H, rows, count, units, remaining, step, damping):
+            damping *= 1e3
+        return
     fill(size, 0.0, step)
     fill(size, 0.0, direction)
     for turn in range(limits.MOST_PRODUCTS):
@@ -280,14 +294,6 @@ def _solve(
         gain = dot(size, remaining, solved)
         if not gain > target * (turn > 0):
             return
-        if rows.work > until:
-            damping = limits.FLAT
-            while damping < 1 and not _solve_directly(
-                H, rows, count, units, remaining, solved, damping
-            ):
-                damping *= 1e3
-            axpy(size, 1.0, solved, step)
-            return
         for a in range(size):
             direction[a] = solved[a] + gain / before * direction[a]
         _times(H, rows, count, direction, image, state)
@@ -298,6 +304,12 @@ def _solve(
         length, before = gain / max(dot(size, direction, image), 1e-15 * gain), gain
         axpy(size, length, direction, step)
         axpy(size, -length, image, remaining)
+        gained, beyond, H.regret = gained + length * gain, 0.0, H.regret + cost
+        for m in range(count):
+            excess = min(H.w[m] + dot(K, at(units, m * K), at(step, m * K)), 0.0)
+            beyond += H.diagonal[H.order[m]] * excess * excess * (H.radial[m] > 0)
+        if 6 * (turn + 1) * length * gain < gained or 10 * beyond > gained:
+            return
 
 
 @inline
