@@ -162,3 +162,13 @@ def test_a_column_that_only_rounding_sets_apart_ends_quickly():
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model = wider.fit()
     assert model.n_iter_ < 50 and model.result_.objective <= 1.001 * case.optimum()
+
+
+@pytest.mark.parametrize("factor", [1e-3, 1e3, 1e5])
+@pytest.mark.parametrize("model", [sagafit.LinearRegression(), sagafit.PoissonRegressor(alpha=0)])
+def test_a_column_derived_from_two_others_changes_nothing(model, factor):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 3)) * (rng.random((200, 3)) < 0.7), rng.poisson(2, 200)
+    expected, wider = model.fit(X, y).predict(X), np.c_[X, X[:, 0] - factor * X[:, 1]]
+    assert model.fit(wider, y).predict(wider) == pytest.approx(expected, rel=1e-6)
+    assert model.result_.gap < 1e-6

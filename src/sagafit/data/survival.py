@@ -35,7 +35,7 @@ def outcome(X: Any, y: Any, strata: Any) -> tuple[Any, Survival]:
     table[:, EVENT] = event
     for column in times:
         _require(np.isfinite(column), "A time must be a finite number, but y has", column)
-    _require((event == 0) | (event == 1), "An event must be 1, or 0 if censored, but y has", event)
+    _require(event == event.astype(bool), "An event must be 1, or 0 if censored, but y has", event)
     if len(times) > 1 and not (ordered := times[0] < times[1]).all():
         row = int(ordered.argmin())
         raise ValueError(
@@ -130,7 +130,7 @@ def _columns(y: Any) -> list[Array]:
     if len(y) not in (2, 3):
         raise ValueError(f"{_FORMS}, but it has {len(y)}.")
     try:
-        columns = [np.asarray(as_days(np.asarray(column)), np.float64) for column in y]
+        columns = [as_days(np.asarray(column)).astype(np.float64, copy=False) for column in y]
     except (TypeError, ValueError):
         raise ValueError(f"{_FORMS}, as numbers, dates or durations, but it holds text.") from None
     if any(column.shape != (len(columns[0]),) for column in columns):
@@ -139,6 +139,5 @@ def _columns(y: Any) -> list[Array]:
 
 
 def _require(legal: Array, rule: str, values: Array) -> None:
-    if not legal.all():
-        row = int(legal.argmin())
+    if len(legal) and not legal[row := int(legal.argmin())]:
         raise ValueError(f"{rule} {values[row]:g} in row {row}.")

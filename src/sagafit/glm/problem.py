@@ -196,6 +196,12 @@ class Problem:
 
         return no_optimum(self, directions)
 
+    def near_null(self, direction: Array) -> Iterator[Array]:
+        """Directions near this one that may move no row by more than its rounding."""
+        from sagafit.glm.separation import adjusted
+
+        return adjusted(self, direction)
+
     def evaluate(self, x: Array) -> Point:
         return self.point(x, self.rows.run(EVALUATE, x)[0])
 

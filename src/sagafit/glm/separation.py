@@ -4,6 +4,8 @@ It is a proof only if no row's loss rises. A row's change counts as zero only wi
 that row's own terms, so a huge cell in one row cannot hide what happens in the others.
 """
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -88,19 +90,24 @@ def _recedes_but_for_noise(problem: Problem, direction: Array) -> bool:
     snapped = direction * (effects > _NOISE * effects.max())
     if not _recedes(problem, snapped, _NOISE):
         return False
+    nearby = itertools.chain([snapped], adjusted(problem, snapped))
+    return any(_recedes(problem, _unresisted(problem, v)) for v in nearby)
+
+
+def adjusted(problem: Problem, direction: Array) -> Iterator[Array]:
+    """Directions that come ever closer to leaving still the rows that this one hardly moves.
+
+    It is least squares for a relative change of each entry, with each row scaled by its own size.
+    """
 
     def normal_product(factors: Array) -> Array:
-        by = snapped * factors.reshape(snapped.shape)
-        return (snapped * problem.total(_normal_product, snapped, by)).ravel()
+        by = direction * factors.reshape(direction.shape)
+        return (direction * problem.total(_normal_product, direction, by)).ravel()
 
-    # Least squares on those rows, for a relative change of each entry.
-    operator = LinearOperator((snapped.size, snapped.size), normal_product, dtype=np.float64)
-    for _ in range(3):
-        if _recedes(problem, _unresisted(problem, snapped)):
-            return True
-        errors = cg(operator, normal_product(np.ones(snapped.size)), rtol=1e-6, maxiter=50)[0]
-        snapped -= snapped * errors.reshape(snapped.shape)
-    return False
+    operator = LinearOperator((direction.size,) * 2, normal_product, dtype=np.float64)
+    for _ in range(2):
+        errors = cg(operator, normal_product(np.ones(direction.size)), rtol=1e-6, maxiter=50)[0]
+        yield (direction := direction - direction * errors.reshape(direction.shape))
 
 
 def _changes(rows: Problem, direction: Array) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from sagafit.glm.constants import RESOLVED
+from sagafit.glm.problem import Problem
 from sagafit.glm.rows import ENERGY, FAILURES, MULTIPLY, SLOPES, Rows
 from sagafit.jit import Array
 
@@ -26,9 +27,20 @@ class Basis:
     """
 
     def __init__(
-        self, entries: Array, rows: Rows, matrix: Array, raw: Array, centre: Array, ridge: Array
+        self,
+        entries: Array,
+        rows: Rows,
+        matrix: Array,
+        raw: Array,
+        centre: Array,
+        ridge: Array,
+        problem: Problem | None = None,
     ) -> None:
-        """`matrix` is for columns less their `centre`. `raw` is the scale of its rounding."""
+        """`matrix` is for columns less their `centre`. `raw` is the scale of its rounding.
+
+        With the `problem`, it searches harder for null directions.
+        """
+        self._problem = problem
         self.entries, self.ridge, self.K, self._centre = entries, ridge, rows.K, centre
         self.sizes = np.sqrt(raw + centre**2 * raw[-1])
         implied = _implied(entries, 1 if rows.quadratic else rows.K, raw)
@@ -97,11 +109,17 @@ class Basis:
         for turn in range(8):
             overlap, energy = self._overlap(rows, direction)
             parts = abs(direction) * self.sizes
+            done = overlap @ overlap < energy * (1e-8 if turn < 4 else 0.05)
             if energy < (1e-12 * parts.max()) ** 2:  # entries that should be zero keep some noise
                 snapped = direction * ((parts > 1e-14 * parts.max()) | (self.sizes == 0))
                 if (snapped != direction).any() and self._overlap(rows, snapped)[1] == 0:
                     return snapped, 0.0
-            if energy == 0 or overlap @ overlap < energy * (1e-8 if turn < 4 else 0.05):
+                # Least squares has fitted the large rows' rounding, at the cost of the small rows.
+                problem = self._problem if energy and (done or turn == 7) else None
+                for whole in problem.near_null(self._whole(rows, snapped)) if problem else ():
+                    if self._overlap(rows, whole.flat[self.entries])[1] == 0:
+                        return whole.flat[self.entries], 0.0
+            if energy == 0 or done:
                 return direction, energy
             direction = direction - self.vectors @ overlap
         return direction, math.inf
@@ -110,10 +128,13 @@ class Basis:
         """Σ weight·|slope·change| along a null direction, if the loss has straight parts."""
         return self._multiply(rows, direction)[1][SLOPES] if rows.straightens else 0.0
 
+    def _whole(self, rows: Rows, direction: Array) -> Array:
+        whole = np.zeros((rows.d + 1, rows.K))
+        whole.flat[self.entries] = direction
+        return whole
+
     def _multiply(self, rows: Rows, direction: Array) -> tuple[Array, Array]:
-        whole = np.zeros((rows.d + 1) * rows.K)
-        whole[self.entries] = direction
-        return rows.run(MULTIPLY, whole)
+        return rows.run(MULTIPLY, self._whole(rows, direction).ravel())
 
     def _overlap(self, rows: Rows, direction: Array) -> tuple[Array, float]:
         product, sums = self._multiply(rows, direction)

@@ -72,16 +72,17 @@ class Corrector:
         free = np.append(self.problem.penalty.unpenalised, rows.d)
         columns = np.arange(rows.d + 1) if wide else free
         entries = (K * columns[:, None] + np.arange(K)).ravel()
+        left, right, zeros = point.left[entries], point.right[entries], np.zeros(len(entries))
+        if not wide and left.tobytes() == right.tobytes():  # none is at a bound
+            return _Binding(entries, zeros, zeros, zeros == 0)
         gradient = point.gradient.reshape(-1, K)
         force = rows.columns[CENTRE, columns, None] * gradient[-1] - gradient[columns]
         force[-1] = 0.0
-        force, left, right = force.ravel(), point.left[entries], point.right[entries]
-        margin = 100 * _errors(rows, rows.sums, entries)
+        force, margin = force.ravel(), 100 * _errors(rows, rows.sums, entries)
         moves = ~((left + margin < force) & (force < right - margin))
         entries = entries[moves]
         if not wide:
-            zeros = np.zeros(len(entries))
-            return _Binding(entries, zeros, zeros, zeros == 0)
+            return _Binding(entries, zeros[moves], zeros[moves], moves[moves])
         unpenalised = np.isin(entries // K, free)
         ridge = np.append(point.penalty.term(L2), 0.0)[entries // K]
         return _Binding(
@@ -102,7 +103,7 @@ class Corrector:
         if len(places) < len(matrix):
             matrix, raw = matrix[np.ix_(places, places)], raw[places]
         raw = self.problem.rounding_scale(raw, entries // K)
-        return Basis(entries, rows, matrix, raw, centre, ridge)
+        return Basis(entries, rows, matrix, raw, centre, ridge, self.problem)
 
     def _step(self, proof: Any, binding: _Binding) -> None:
         """Rows that cannot answer a step lose their curvature, and so are left out of the next."""

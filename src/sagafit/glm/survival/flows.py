@@ -63,7 +63,7 @@ class Flows(Struct):
     terms: int
     slots: int  # one more than the last of the places
     couple: Code
-    information: Code
+    share_of_gram: Code
     scaled: bool  # otherwise every scale is zero, and none is stored
 
     def __init__(self, sets: RiskSets, d: int, *more: int) -> None:

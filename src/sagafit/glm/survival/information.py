@@ -25,18 +25,30 @@ _AHEAD = 16  # children between a row's prefetch and its use
 @kernel
 def information() -> Any:
     def loop(
-        flows: Flows, rows: Rows, start: int, stop: int, places: Vector, means: Vector, out: Vector
+        flows: Flows,
+        rows: Rows,
+        first: int,
+        start: int,
+        stop: int,
+        places: Vector,
+        means: Vector,
+        out: Vector,
     ) -> float:
-        """Add some unions, like `gram`. `means` are as the call for those before them left them.
+        """Find the means of the unions from `first`, and add those from `start`, like `gram`.
 
-        With an empty `out`, it only brings the means up to date.
+        `means` hold those of earlier unions. They may be empty if there are none.
         """
         n, width, children, size = rows.n, rows.width, flows.children, rows.width + 1
-        block, leaves = np.zeros((min(_BLOCK, stop - start), size)), np.empty(2 * width)
+        block, leaves = np.zeros((min(_BLOCK, stop - first), size)), np.empty(2 * width)
         (columns, values), count, weight = room_for_a_row(rows.matrix), 0, 0.0
+        means = means if len(means) else np.empty(flows.slots * width)
         room, kept, last = (flat(leaves), at(leaves, width)), flat(means), 2 * stop - 1
-        for j in range(start, stop):
-            a, b, weight = children[2 * j], children[2 * j + 1], weight + curvature(flows, j)
+        for j in range(first, stop):
+            a, b, weight = (
+                children[2 * j],
+                children[2 * j + 1],
+                weight + curvature(flows, j) * (j >= start),
+            )
             repeats = not flows.places[j] and j + 1 < stop
             if repeats and children[2 * j + 2] == a and children[2 * j + 3] == b:
                 continue  # Efron's terms of one time share a difference
@@ -53,13 +65,14 @@ def information() -> Any:
             for m in range(uint64(width)):
                 difference = left[m] - right[m]
                 v[m], joint[m] = root * difference, fma(share, difference, heavier[m])
-            count, weight = count + (weight > 0 and len(out) > 0), 0.0
+            count, weight = count + (weight > 0), 0.0
             if count == len(block) or (count and j == stop - 1):
                 dsyrk(LOWER, N, size, count, 1.0, flat(block), size, 1.0, flat(out), size)
                 count = 0
-        if len(out) and not start:  # the intercept has no curvature, but no slope to move it
+        if start == first == 0:  # the intercept has no curvature, but no slope to move it
             out[-1] = rows.sums[CURVATURE]
         keep(leaves)
+        keep(means)
         return 0.0
 
     return loop

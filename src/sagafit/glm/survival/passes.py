@@ -24,8 +24,8 @@ from sagafit.glm.rows import (
 from sagafit.glm.survival.flows import Flows, couple
 from sagafit.glm.survival.information import information
 from sagafit.jit import EPSILON, Array, fork_join, inline, kernel
-from sagafit.jit.blas import copy, fill
-from sagafit.jit.intrinsics import flat, keep
+from sagafit.jit.blas import copy
+from sagafit.jit.intrinsics import flat
 from sagafit.jit.struct import Vector, invoke
 from sagafit.jit.threads import cut
 
@@ -66,15 +66,14 @@ class RiskRows(LocalRows):
         """Each thread adds a run of the unions, once it has found the means of those before."""
         flows, pool = self.coupling, self.matrix.pool
         count, cost = flows.unions, exact_cost(self, self.width)
-        parts = max(min(pool.size, self.width // 20, int(2 * cost / DIRECT)), 1)
+        parts = max(min(pool.size, int(2 * cost / DIRECT)), 1)
 
         def add(part: int) -> Array:
             start, stop = count * part // parts, count * (part + 1) // parts
             means, own = np.empty(flows.slots * self.width), np.zeros(len(out))
-            for first, last, sums in ((0, start, own[:0]), (start, stop, own)):
-                for a, b in cut(last - first, cost / parts):
-                    pool.check()
-                    information()(flows, self, first + a, first + b, places, means, sums)
+            for first, last in cut(stop, cost * stop / count):
+                pool.check()
+                information()(flows, self, first, start, last, places, means, own)
             return own
 
         out[:] = sum(pool.each(add, [(part,) for part in range(parts)]))
@@ -86,10 +85,9 @@ def coupled_pass() -> Any:
         """`RiskRows.added_up`, for a pass that is too short for Python."""
         task = rows.task
         if task == GRAM:
-            fill(len(out), 0.0, flat(out))
-            means = np.empty(flows.slots * rows.width)
-            invoke(flows.information, flows, rows, 0, flows.unions, by, means, out)
-            keep(means)
+            fork_join.run(
+                rows.threads, rows, flows.share_of_gram, flows.unions, parts, by, out, sums
+            )
             return 0.0
         _centre(rows, by, flows.point)
         for stage in (PREDICT, COMBINE):
@@ -100,6 +98,15 @@ def coupled_pass() -> Any:
                 invoke(flows.couple, flows, rows)
         _finish(flows, rows, by, out, sums)
         return 0.0
+
+    return loop
+
+
+@kernel
+def share_of_gram() -> Any:
+    def loop(rows: Rows, start: int, stop: int, places: Vector, out: Vector, sums: Vector) -> float:
+        """Threads are given only the rows, whose `loss` is the kernel of the `information`."""
+        return invoke(rows.loss, rows.coupling, rows, 0, start, stop, places, out[:0], out)
 
     return loop
 

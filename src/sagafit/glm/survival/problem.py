@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from sagafit.glm.constants import EXACT_HESSIAN, FEW_COLUMNS, SMALL
-from sagafit.glm.design import Design
+from sagafit.glm.design import VARIANCE, Design
 from sagafit.glm.gram import exact_cost, gram_cost, hessian
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import EVALUATE, LOSS, SHIFT, Rows
 from sagafit.glm.survival import estimates
 from sagafit.glm.survival.flows import Flows
 from sagafit.glm.survival.information import information
-from sagafit.glm.survival.passes import RiskRows, coupled, coupled_pass
+from sagafit.glm.survival.passes import RiskRows, coupled, coupled_pass, share_of_gram
 from sagafit.glm.survival.risk_sets import risk_sets
 from sagafit.jit import Array
 from sagafit.jit.struct import address
@@ -54,7 +54,7 @@ class CoxProblem(Problem):
 
     def rounding_scale(self, diagonal: Array, columns: Array) -> Array:
         """A difference within a risk set has the rounding of the column's whole spread."""
-        return diagonal + 1e-12 * np.append(self.design.deviations, 0.0)[columns] ** 2
+        return diagonal + 1e-12 * self.design.table[VARIANCE, columns]
 
     def only(self, columns: Array) -> "CoxProblem":
         """The loss in these columns, whatever ties the penalty makes among them."""
@@ -115,9 +115,10 @@ class CoxProblem(Problem):
     def _new_rows(self) -> Rows:
         rows, d = self._local_rows(RiskRows), self.shape[0] - 1
         rows.coupling = flows = Flows(
-            self.sets, d, self.slots, address(coupled()), address(information())
+            self.sets, d, self.slots, address(coupled()), address(share_of_gram())
         )
         rows.coupled, rows.y = address(coupled_pass()), self.sets.events
+        rows.loss = address(information())
         rows.z, rows.staged = np.empty((self.n, 1)), np.empty((2, self.n + 1 + flows.unions))
         rows.differences = flows.unions - flows.terms + int(self.sets.times[0]) + 1
         return rows
@@ -125,7 +126,5 @@ class CoxProblem(Problem):
     def _describe(self, rows: Rows) -> None:
         super()._describe(rows)
         rows.rounding *= 3  # of the flows, of their product with X, and of their sum
-        rows.loose = True
-        rows.loose = (
-            exact_cost(rows, rows.d) > EXACT_HESSIAN * gram_cost(rows, rows.d, -1, 1) + SMALL
-        )
+        rows.loose = (extra := exact_cost(rows, rows.d) - SMALL) > 0  # which prices the bound
+        rows.loose = rows.loose and extra > EXACT_HESSIAN * gram_cost(rows, rows.d, -1, 1.0)
