@@ -71,15 +71,22 @@ class _ProportionalHazards(LinearModel):
         return curves[0] if levels is None else curves
 
     def score(
-        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, strata: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        strata: Any = None,
     ) -> float:
         """Harrell's concordance, within strata: 1 is a perfect ranking, and 0.5 is chance."""
-        _, given = survival.outcome(X, y, self._strata(strata))
-        _, z, weights, _ = self._scored(X, None, sample_weight, offset)
+        _, given = survival.outcome(X, self._target(X, y), self._strata(strata))
+        _, z, weights, _ = self._scored(X, given, sample_weight, offset)
         inputs.check_numbers(given.table[:, -1], "y", len(z))
         return concordance(given.table, np.ones(len(z)) if weights is None else weights)(z[:, 0])
 
-    def inference(self, X: Any, y: Any, *arguments: Any, strata: Any = None, **named: Any) -> Any:
+    def inference(
+        self, X: Any, y: Any = None, *arguments: Any, strata: Any = None, **named: Any
+    ) -> Any:
         """As for every estimator, with `strata` as in `fit`. There is no HC3."""
         _, y = self._outcome(X, y, strata, fitted=True)
         return super().inference(X, y, *arguments, **named)
@@ -145,7 +152,7 @@ class _ProportionalHazards(LinearModel):
     def _outcome(self, X: Any, y: Any, strata: Any, fitted: bool = False) -> tuple[Any, Any]:
         if is_lazy(X) or hasattr(self.backend, "client"):
             raise ValueError(survival.ON_DASK)
-        return survival.outcome(X, y, self._strata(strata) if fitted else strata)
+        return survival.outcome(X, self._target(X, y), self._strata(strata) if fitted else strata)
 
     def _shape(self, model: Model) -> None:
         self.coef_, self.intercept_ = model.coef[:, 0], 0.0
@@ -178,7 +185,7 @@ class CoxRegressor(_ProportionalHazards):
     def fit(  # type: ignore[override]
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         offset: Any = None,
         strata: Any = None,
@@ -225,7 +232,7 @@ class CoxRegressorCV(_AlphaSearch, _ProportionalHazards):
     def fit(  # type: ignore[override]
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         offset: Any = None,
         strata: Any = None,

@@ -240,7 +240,7 @@ class _Folds:
 
         found, (train, test) = self.found, self.splits[fold]
         shares = np.bincount(train, minlength=len(self.data.rows.y))
-        with self.data.filled_from(train) as data, data.fold(shares, pool) as posed:
+        with self.data.learnt_from(train) as data, data.fold(shares, pool) as posed:
             for ratio, strengths in enumerate(found.strengths):
                 objective = replace(data.objective, l1_ratio=found.l1_ratios[ratio])
                 order = strongest_first(objective, strengths)
