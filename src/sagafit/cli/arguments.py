@@ -6,8 +6,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-CLASSIFYING = ("logistic", "multinomial", "squared-hinge")
-LOSSES = (*CLASSIFYING, "squared", "huber", "poisson", "gamma", "tweedie", "binomial", "cox")
+CLASSIFYING = (
+    *("logistic", "multinomial", "probit", "cloglog", "hinge", "squared-hinge", "modified-huber"),
+)
+LOG_LINKED = ("poisson", "negative-binomial", "gamma", "tweedie")
+LOSSES = (
+    *(*CLASSIFYING, "squared", "huber", "scaled-huber", "quantile", "epsilon-insensitive"),
+    *(*LOG_LINKED, "binomial", "cox"),
+)
 
 _DATA = "CSV, TSV, Parquet or LIBSVM, compressed or not; a folder of parts; or - for standard input"
 _MODEL = "a model file, or - for standard input"
@@ -73,6 +79,9 @@ def _fit(command: argparse.ArgumentParser) -> None:
     )
     add("--power", type=_size, help="of the tweedie loss; default: 1.5")
     add("--delta", type=_size, help="where the huber loss turns linear; default: 1")
+    add("--quantile", type=_size, help="of the quantile loss; default: 0.5")
+    add("--epsilon", type=_size, help="of epsilon-insensitive (default: 0) or scaled-huber (1.35)")
+    add("--theta", type=_size, help="of the negative-binomial loss; default: estimate it")
     add("--ties", choices=["efron", "breslow"], help="of the cox loss; default: efron")
     add("--l1", type=_size, default=0.0, help="default: 0")
     add("--l2", type=_size, help="default: 1/rows")

@@ -4,7 +4,7 @@ import os
 import sys
 from argparse import Namespace
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 import numpy as np
@@ -57,6 +57,7 @@ def run(options: Namespace) -> bool:
             "index_base": model.extras.get("index_base"),
             "classes": None if model.classes is None else model.classes.tolist(),
             **account,
+            **_estimated(model.objective.loss),
             "intercept": None if model.facts.baseline else model.intercept.tolist(),
             "nonzeros": int(np.count_nonzero(model.coef)),
             "quality": scores(data.each(lambda batch: tally(batch, model))),
@@ -147,6 +148,11 @@ def _fit(data: reading.Data, options: Namespace) -> tuple[Model, dict[str, Any],
         "uncertified_fits": int((~found.certified).sum()),
     } | ({"gamma": found.gamma} if options.relax else {})
     return model, account, found
+
+
+def _estimated(loss: Any) -> dict[str, float]:
+    """Its theta or its scale, if the fit found one."""
+    return {fields(loss)[-1].name: loss.parameters[-1]} if loss.estimates else {}
 
 
 def _width(data: reading.Data) -> int:

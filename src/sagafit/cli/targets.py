@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sagafit import losses
-from sagafit.cli.arguments import CLASSIFYING
+from sagafit.cli.arguments import CLASSIFYING, LOG_LINKED
 from sagafit.data.survival import Survival, outcome
 from sagafit.data.table import Categories
 from sagafit.io.batch import Batch
@@ -17,17 +17,24 @@ from sagafit.theory.arguments import is_lazy
 
 MOST_CLASSES = 1_000
 MOST_PREDICTIONS = 500_000_000  # rows × classes; a fit holds several arrays of this size
+_PARAMETERS = {  # and the losses that have them
+    "power": ("tweedie",),
+    "delta": ("huber",),
+    "quantile": ("quantile",),
+    "epsilon": ("epsilon-insensitive", "scaled-huber"),
+    "theta": ("negative-binomial",),
+    "ties": ("cox",),
+}
 
 
 def check_options(options: Namespace) -> None:
     if options.loss == "cox" and options.event is None:
         raise ValueError("--loss cox needs the --event column, beside the time as the --target.")
-    of_cox = dict.fromkeys(["ties", *SURVIVAL], "cox")
-    for name, loss in ({"power": "tweedie", "delta": "huber"} | of_cox).items():
-        if getattr(options, name) is not None and options.loss != loss:
-            raise ValueError(f"--{name} is for --loss {loss}.")
-    if options.exposure is not None and options.loss not in ("poisson", "gamma", "tweedie"):
-        raise ValueError("--exposure is for --loss poisson, gamma or tweedie. Or use --offset.")
+    for name, owners in (_PARAMETERS | dict.fromkeys(SURVIVAL, ("cox",))).items():
+        if getattr(options, name) is not None and options.loss not in owners:
+            raise ValueError(f"--{name} is for --loss {' or '.join(owners)}.")
+    if options.exposure is not None and options.loss not in LOG_LINKED:
+        raise ValueError(f"--exposure is for --loss {', '.join(LOG_LINKED)}. Or use --offset.")
 
 
 def choose(y: Array | Categories, options: Namespace) -> tuple[str, str, Any, int]:
@@ -47,7 +54,7 @@ def choose(y: Array | Categories, options: Namespace) -> tuple[str, str, Any, in
             f"{MOST_CLASSES:,} labels or whole numbers. If it is a quantity, fit it with "
             "--loss squared, or with --loss binomial if it is a proportion."
         )
-    if name != "squared-hinge":
+    if name in ("logistic", "multinomial"):
         name = "logistic" if count <= 2 else "multinomial"
     if isinstance(y, Categories):
         return name, reason, y, count
@@ -69,13 +76,12 @@ def survival_of(batch: Batch) -> Survival:
 
 
 def loss_named(name: str, options: Namespace) -> losses.Loss:
-    if name == "cox":
-        return losses.Cox(options.ties or "efron")
-    if name == "tweedie":
-        return losses.Tweedie(1.5 if options.power is None else options.power)
+    given = {key: value for key in _PARAMETERS if (value := getattr(options, key)) is not None}
+    if name == "negative-binomial" and not given:
+        return losses.EstimatedNegativeBinomial()
     if name == "huber":
-        return losses.Huber(1.0 if options.delta is None else options.delta)
-    return losses.LOSSES["logistic" if name == "multinomial" else name.replace("-", "_")]()
+        given.setdefault("delta", 1.0)
+    return losses.LOSSES["logistic" if name == "multinomial" else name.replace("-", "_")](**given)
 
 
 def check_size(outputs: int, columns: int, rows: int) -> None:

@@ -25,6 +25,11 @@ class LinearSum(Oracle):
 
     def __init__(self, problem: Problem) -> None:
         check_contracts(problem)
+        if problem.loss.kinked or problem.loss.estimates:
+            raise ValueError(
+                "The methods for a finite sum need a smooth loss with fixed parameters, which the "
+                f"{problem.loss.name} loss is not. Use the estimator's fit."
+            )
         self.problem, design, (size, K) = problem, problem.design, problem.shape
         self.n, self.width = problem.n, K
         self.space = Space((size,) if K == 1 else (size, K), exact=False)

@@ -13,7 +13,6 @@ from dataclasses import replace
 import numpy as np
 
 from sagafit.glm import constants as limits
-from sagafit.glm.descent import Job
 from sagafit.glm.matrix.precise import precise_times
 from sagafit.glm.problem import Problem
 from sagafit.glm.stages import multipliers
@@ -33,12 +32,14 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
         problem.with_loss(Envelope(loss, step)),
         multipliers.choose(problem, job),
     )
+    tiny = 1e-9 * (job.cap if job.cap < math.inf else problem.loss_at(problem.null_model))
     accuracy, least, idle = limits.FIRST_ACCURACY, math.inf, 0
     for count in itertools.count():
         if count == when and method and (found := method(problem, x, unit, job)):
             (x, slopes, step), accuracy = found, job.tol / 10
             smooth = problem.shifted(Envelope(loss, step), slopes[:, None])
             size = min(problem.loss_at(x) + penalty.value(x), job.cap)
+            yield from _if_perfect(smooth, x) if size <= tiny else ()
             stage = _proved(smooth, x, size, False, replace(inner, max_iter=0))  # x is a vertex
             yield (stage := stage if stage.status else _proved(smooth, x, size, False, inner))
             x, step = stage.x, step / limits.SHARPENING
@@ -47,11 +48,12 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
         x = rough.solve(smooth, x, accuracy, size or job.cap, False).whole()
         value, squares, distance, largest = _measure(smooth, x, False)
         size = min(value + penalty.value(x), job.cap)
+        yield from _if_perfect(smooth, x) if size <= tiny else ()
         unit, before = min(unit, natural_step(size, squares, unit)), least
         least, idle = (distance, 0) if distance < 0.8 * least else (least, idle + 1)
         last, stage = idle >= limits.IDLE_STAGES, Stage(x, loss, value)
         settled = largest <= limits.SETTLED * math.sqrt(job.tol) * unit or idle > 1
-        if last or _is_tiny(size, job) or (distance <= job.tol * size / 2 and settled):
+        if last or (distance <= job.tol * size / 2 and settled):
             stage = _proved(smooth, x, size, last, inner)
         yield stage
         accuracy = min(max(limits.STAGE_ACCURACY * distance / (size or 1), job.tol / 10), accuracy)
@@ -75,10 +77,6 @@ def rounded_off(problem: Problem) -> Problem:
 
 def _proved(smooth: Problem, x: Array, size: float, last: bool, inner: Inner) -> Stage:
     job, loss = inner.job, smooth.loss.loss
-    if _is_tiny(size, job):
-        value, floor = _measure(smooth, x, True)[0], smooth.total(_floor, x)
-        if (objective := value + smooth.penalty.value(x)) <= floor:
-            return Stage(x, loss, value, objective + floor, Status.CERTIFIED)
     fits = inner.solve(smooth, x, job.tol / 4, size or job.cap, True)
     x, status = fits.whole(), fits.statuses[0]
     value, _, distance, _ = _measure(smooth, x, True)
@@ -91,9 +89,11 @@ def _proved(smooth: Problem, x: Array, size: float, last: bool, inner: Inner) ->
     return Stage(x, loss, value, gap, Status.STALLED if last else None)
 
 
-def _is_tiny(size: float, job: Job) -> bool:
-    """Whether the fit may be perfect."""
-    return size <= 1e-9 * job.cap
+def _if_perfect(smooth: Problem, x: Array) -> Iterator[Stage]:
+    """No fit is better than the rounding of its predictions allows."""
+    value, floor = _measure(smooth, x, True)[0], smooth.total(_floor, x)
+    if (objective := value + smooth.penalty.value(x)) <= floor:
+        yield Stage(x, smooth.loss.loss, value, objective + floor, Status.CERTIFIED)
 
 
 def _measure(smooth: Problem, x: Array, precise: bool) -> tuple[float, ...]:
