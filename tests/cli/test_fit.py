@@ -10,7 +10,7 @@ from reference import LOSSES, make
 from samples import CLEAN, ROWS, save, text
 from sklearn.datasets import dump_svmlight_file
 
-from sagafit import PoissonRegressor
+from sagafit import GLMClassifier, GLMRegressor, HuberRegressor, LinearSVC, PoissonRegressor
 from sagafit.cli import main
 
 
@@ -190,3 +190,26 @@ assert not {"sklearn", "pandas", "pyarrow", "dask", "matplotlib"} & sys.modules.
 """
     save(CLEAN)
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize(
+    ("words", "model"),
+    [
+        ("quantile --quantile 0.7", GLMRegressor("quantile", quantile=0.7, alpha=0.005)),
+        ("negative_binomial", GLMRegressor("negative_binomial", alpha=0.005)),
+        ("scaled-huber", HuberRegressor(alpha=1.0)),
+        ("hinge", LinearSVC(loss="hinge")),
+        ("cloglog", GLMClassifier("cloglog", alpha=0.005)),
+    ],
+)
+def test_further_losses_agree_with_their_estimators(words, model, sagafit):
+    case = make("poisson", "l2")
+    y = case.y > 0 if hasattr(model, "class_weight") else case.y * (np.arange(200) % 4)
+    dump_svmlight_file(case.X, y, "data")
+    model.fit(case.X, y)
+    report = sagafit.json("fit", "data", "-o", "model", "--loss", *words.split())
+    assert report["objective"] == pytest.approx(model.result_.objective, rel=1e-5)
+    assert report.get("theta") == pytest.approx(getattr(model, "theta_", None))
+    assert sagafit.json("certify", "model", "data")["status"] == "certified"
+    predictions = np.array(sagafit("predict", "model", "data").out.split()[1:], float)
+    assert predictions == pytest.approx(1.0 * model.predict(case.X), abs=1e-4)

@@ -105,3 +105,21 @@ def test_folds_whose_rows_are_shuffled(client):
     remote = clone(local).set_params(backend=sagafit.Dask(client))
     remote.fit(da.from_array(X, chunks=(1000, -1), asarray=False), y)
     assert_allclose(remote.validation_.scores, local.fit(X, y).validation_.scores, 1e-3)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        sagafit.QuantileRegressor(alpha=0.01),
+        sagafit.HuberRegressor(),
+        sagafit.GLMRegressor("negative_binomial", alpha=0),
+    ],
+    ids=str,
+)
+def test_fits_in_stages(model, client):
+    y = np.random.default_rng(0).negative_binomial(2, 2 / (2 + np.exp(Z)))
+    local, remote = (own.set_params(tol=1e-4) for own in both(model, client))
+    best = local.set_params(tol=1e-10).fit(X, y, WEIGHTS, OFFSET).result_.objective
+    found = remote.fit(SHARDED, y, WEIGHTS, OFFSET).result_
+    assert found.objective == pytest.approx(best, rel=1e-4)
+    assert sagafit.certify(remote.set_params(backend=None), X, y, WEIGHTS, OFFSET).gap < 1e-4 * best

@@ -71,8 +71,8 @@ class Kinked(sagafit.ScalarLoss):
 )
 @pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
 def test_a_kink_is_found_wherever_it_is(numbers, scale):
-    with pytest.raises(ValueError, match="Kinked has a kink: its slope jumps at z = "):
-        sagafit.check_loss(Kinked(*numbers), scale * Y)
+    sagafit.check_loss(loss := Kinked(*numbers), scale * Y)
+    assert loss.kinked
 
 
 @dataclass(frozen=True)
@@ -117,4 +117,5 @@ class Power(sagafit.ScalarLoss):
 )
 @pytest.mark.parametrize("scale", [1e-3, 1, 1e4])
 def test_a_steep_smooth_loss_is_accepted(loss, scale):
-    assert sagafit.check_loss(loss, scale * Y) is None
+    sagafit.check_loss(loss, scale * Y)
+    assert not loss.kinked

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 
 from sagafit.glm.contracts import check_loss
-from sagafit.losses import Binomial, Gamma, Logistic, Multinomial, Poisson, Tweedie
+from sagafit.losses import Binomial, CLogLog, Gamma, Logistic, Multinomial, Poisson, Probit, Tweedie
 
 SCALAR = [loss for loss in convex.LOSSES if loss.width == 1]
 
@@ -18,7 +18,11 @@ def targets(loss):
     return convex.make(loss, {}, convex.correlated(300, 9)).y
 
 
-@pytest.mark.parametrize("loss", [*SCALAR, Tweedie(1.01), Tweedie(1.99)], ids=str)
+@pytest.mark.parametrize(
+    "loss",
+    [*SCALAR, Tweedie(1.01), Tweedie(1.99), *convex.KINKED, *convex.FURTHER, Probit(), CLogLog()],
+    ids=str,
+)
 def test_every_scalar_loss_keeps_the_contract(loss):
     assert check_loss(loss, targets(loss)) is None
 

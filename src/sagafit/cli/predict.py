@@ -103,7 +103,7 @@ def _text(model: Model, batch: Batch, z: Array, options: Namespace, as_json: boo
         numbers = model.predictions(z).reshape(len(z), -1)
     else:
         labels = np.array(list(map(spelled, model.classes.tolist())), object)
-        columns.append(labels[chosen_classes(z)].tolist())
+        columns.append(labels[chosen_classes(z, model.objective.loss)].tolist())
         numbers = model.probabilities(z) if options.probabilities else z[:, :0]
     number: Any = to_json if as_json and not np.isfinite(numbers).all() else repr
     columns += [map(number, column) for column in numbers.T.tolist()]

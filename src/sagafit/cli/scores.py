@@ -31,7 +31,7 @@ def tally(batch: Batch, model: Model, z: Array | None = None) -> dict[str, Any]:
     terms: dict[str, Array] = {}
     if model.classes is not None:
         codes = class_codes(model.classes, batch.y)[known]
-        terms["accuracy"] = chosen_classes(z) == codes
+        terms["accuracy"] = chosen_classes(z, model.objective.loss) == codes
         if codes.min() >= 0 and model.has_probabilities:
             terms["log_loss"] = -model.log_probabilities(z)[np.arange(len(z)), codes]
     elif z.shape[1] == 1:

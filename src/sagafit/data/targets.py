@@ -169,9 +169,9 @@ class Targets:
         return 1.0 * np.searchsorted(classes, block.classes)[block.y.astype(np.intp)]
 
 
-def chosen_classes(z: Array) -> Array:
+def chosen_classes(z: Array, loss: Loss) -> Array:
     """Indices, from linear predictions with the classes along the last axis."""
-    return (z[..., 0] > 0).astype(np.intp) if z.shape[-1] == 1 else z.argmax(axis=-1)
+    return (z[..., 0] > loss.boundary).astype(np.intp) if z.shape[-1] == 1 else z.argmax(axis=-1)
 
 
 def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array | None:

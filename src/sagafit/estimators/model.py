@@ -134,7 +134,7 @@ class Model:
     def predictions(self, z: Array) -> Array:
         """Labels or means, from linear predictions."""
         if self.classes is not None:
-            return self.classes[chosen_classes(z)]
+            return self.classes[chosen_classes(z, self.objective.loss)]
         return self.objective.loss.mean(self.decisions(z))
 
     def log_probabilities(self, z: Array) -> Array:

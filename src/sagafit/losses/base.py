@@ -33,6 +33,7 @@ class Loss(ABC):
     kinked: ClassVar[bool] = False  # its slope jumps somewhere
     estimates: ClassVar[bool] = False  # its last parameter is fitted too: see `Estimated`
     probabilistic: ClassVar[bool] = False  # it is minus the log of a label's probability
+    boundary: ClassVar[float] = 0.0  # the prediction above which the second class is chosen
     # What it means if the objective falls for ever. Empty if that cannot happen.
     no_optimum: ClassVar[str] = "the loss falls for ever along some direction"
 

@@ -28,6 +28,7 @@ class CLogLog(Binary):
     """For two classes, with the complementary log-log link."""
 
     name, probabilistic = "cloglog", True
+    boundary = math.log(math.log(2))
     no_optimum = Logistic.no_optimum
 
     @staticmethod

@@ -62,7 +62,7 @@ def _mean_loss(held: HeldOut, loss: Loss) -> Array:
 
 
 def _accuracy(held: HeldOut) -> Array:
-    return held.mean(lambda rows, z: chosen_classes(z) == rows.y[:, None])
+    return held.mean(lambda rows, z: chosen_classes(z, held.targets.loss) == rows.y[:, None])
 
 
 def _mean_error(held: HeldOut, size: np.ufunc = np.square) -> Array:
