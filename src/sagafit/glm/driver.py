@@ -211,7 +211,7 @@ def _prove(driver: Driver, size: float, last: bool) -> bool:
     if ahead and not driver.proves and (last or point.decrement <= driver.tol * size):
         proof.gap, proof.scale, proof.rounding_bound = point.decrement, 1.0, 0.0
         proof.kept = proof.polishes = False
-        return True
+        return not last
     floor = _floor(rows)
     last |= point.objective <= floor
     settled = last or not driver.steps or driver.idle > 0 or proof.polished > 0

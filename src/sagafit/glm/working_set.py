@@ -77,6 +77,8 @@ class Screening:
             pass
         found = driver.found[: driver.index]
         good = self._screen(found, strengths)
+        if not self.job.proves and found[0, ITERATIONS] == self.iteration > 0:
+            good = int(found[0, ENDING] <= STALLED)  # the new columns were not worth a step
         last = found[min(good, len(found) - 1)]
         good *= not (self.rough and last[ENDING] == STALLED)
         self.x, self.iteration = self._lift(last[FACTS + K :].reshape(-1, K)), 0

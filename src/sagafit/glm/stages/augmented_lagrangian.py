@@ -36,14 +36,15 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
     accuracy, least, idle = limits.FIRST_ACCURACY, math.inf, 0
     for count in itertools.count():
         if count == when and method and (found := method(problem, x, unit, job)):
-            (x, slopes, step), accuracy = found, job.tol / 10
-            smooth = problem.shifted(Envelope(loss, step), slopes[:, None])
+            (x, slopes), accuracy = found, job.tol / 10
             size = min(problem.loss_at(x) + penalty.value(x), job.cap)
+            # A long step keeps the multipliers as they are, and x must not follow their errors.
+            smooth = problem.shifted(Envelope(loss, unit), slopes[:, None])
             yield from _if_perfect(smooth, x) if size <= tiny else ()
-            stage = _proved(smooth, x, size, False, replace(inner, max_iter=0))  # x is a vertex
-            yield (stage := stage if stage.status else _proved(smooth, x, size, False, inner))
-            x, step = stage.x, step / limits.SHARPENING
-            smooth = smooth.with_loss(Envelope(loss, step), x)
+            yield _proved(smooth, x, size, False, replace(inner, max_iter=0))
+            squares = problem.design.mean(slopes**2)
+            step = min(unit, limits.HANDED_STEP * natural_step(size, squares, unit))
+            smooth = problem.shifted(Envelope(loss, step), slopes[:, None])
         rough = replace(inner, max_iter=limits.NEAR_STEPS) if 0 < count < when else inner
         x = rough.solve(smooth, x, accuracy, size or job.cap, False).whole()
         value, squares, distance, largest = _measure(smooth, x, False)
@@ -79,13 +80,14 @@ def _proved(smooth: Problem, x: Array, size: float, last: bool, inner: Inner) ->
     job, loss = inner.job, smooth.loss.loss
     fits = inner.solve(smooth, x, job.tol / 4, size or job.cap, True)
     x, status = fits.whole(), fits.statuses[0]
-    value, _, distance, _ = _measure(smooth, x, True)
+    value, squares, distance, _ = _measure(smooth, x, True)
     if status is Status.STATIONARY:
         return Stage(x, loss, value, None, status, fits.cause, fits.stationarity)
     size = min(value + smooth.penalty.value(x), job.cap)
     gap = distance + float(fits.gaps[0]) + 8 * EPSILON * size
     if gap <= job.tol * size:
-        return Stage(x, loss, value, gap, Status.CERTIFIED)
+        length = math.sqrt(squares) + 2 * math.sqrt(fits.gaps[0] / smooth.loss.step)
+        return Stage(x, loss, value, gap, Status.CERTIFIED, length=length)
     return Stage(x, loss, value, gap, Status.STALLED if last else None)
 
 
@@ -93,7 +95,7 @@ def _if_perfect(smooth: Problem, x: Array) -> Iterator[Stage]:
     """No fit is better than the rounding of its predictions allows."""
     value, floor = _measure(smooth, x, True)[0], smooth.total(_floor, x)
     if (objective := value + smooth.penalty.value(x)) <= floor:
-        yield Stage(x, smooth.loss.loss, value, objective + floor, Status.CERTIFIED)
+        yield Stage(x, smooth.loss.loss, value, objective + floor, Status.CERTIFIED, length=0.0)
 
 
 def _measure(smooth: Problem, x: Array, precise: bool) -> tuple[float, ...]:
@@ -108,7 +110,7 @@ def _sums(part: Problem, x: Array) -> tuple[float, float]:
 
 
 def _compare(part: Problem, x: Array, precise: bool) -> tuple[float, ...]:
-    """The loss, its squared slopes, how far it is above the envelope, and the longest prox step.
+    """The loss, the squares of u, how far the loss is above the envelope, and the longest move.
 
     With g the loss's slope, a row's distance is at most step·(u − m)·(g − u + (u − m)/2). That has
     no cancellation in far rows. A `precise` one takes the worst within the rounding of z.
@@ -125,7 +127,7 @@ def _compare(part: Problem, x: Array, precise: bool) -> tuple[float, ...]:
         move = envelope.step * u - (shifted - given)
         own = move * (excess + move * (0.5 / envelope.step))
         distances = np.maximum(distances, own + 2 * error * abs(excess) if precise else own)
-    sums = (part.design.mean(terms) for terms in (value, slope**2, distances))
+    sums = (part.design.mean(terms) for terms in (value, u**2, distances))
     return *sums, float(abs(move).max(initial=0.0, where=weights[:, None] > 0))
 
 

@@ -32,8 +32,8 @@ _SECOND_DOWN, _MOVE, _UP, _DOWN, _LEFT, _HELD = range(8, 14)
 
 def solve(
     problem: Problem, x: Array, linear: Array, tol: float, rest: float, cap: float, ledger: Ledger
-) -> tuple[Array, Array, float] | None:
-    """x, the rows' multipliers and about the objective, unless it fails.
+) -> tuple[Array, Array] | None:
+    """x and the rows' multipliers, unless it fails.
 
     `linear`·x joins the objective. `tol` is relative to that objective plus `rest`, up to `cap`.
     """
@@ -43,9 +43,9 @@ def solve(
     state[_RESIDUAL], state[_LEFT] = problem.predictions(x)[:, 0] - centres, left
     state[_TO_LEFT] = right - left
     numbers = Quadratic(problem), problem.rows, problem.penalty, state.reshape(_HELD, -1)
-    steps, objective = _steps()(*numbers, x.ravel(), linear.ravel(), tol, rest, cap)
+    steps, found = _steps()(*numbers, x.ravel(), linear.ravel(), tol, rest, cap)
     ledger.record("interior_point", steps, 2 * steps * problem.n)
-    return (x, (left + state[_TO_LEFT]).sum(axis=0), objective) if objective > 0 else None
+    return (x, (left + state[_TO_LEFT]).sum(axis=0)) if found else None
 
 
 @kernel
@@ -60,15 +60,17 @@ def _steps() -> Any:
         tol: float,
         rest: float,
         cap: float,
-    ) -> tuple[int, float]:
-        """Returns the count of steps, and the objective, or 0 if they fail."""
+    ) -> tuple[int, bool]:
+        """Returns the count of steps, and whether they converged."""
         n, size, count = rows.n, len(x), state.shape[1]
         room = np.empty(3 * size + n + rows.matrix.buffer + 1)
         gradient, end, step, z = flat(room), at(room, size), at(room, 2 * size), at(room, 3 * size)
         total, found, short = count // n * add(n, rows.weights), False, 0
-        product = first = min(_sizes(state, rows, _TO_LEFT) / total, 10 * cap) / _START + 1e-300
+        fill(size, 0.0, step)
+        first = _sizes(state, rows, _TO_LEFT) + change(penalty, 1, step, flat(x)) * (rest == 0)
+        product = first = min(first / total, 10 * cap) / _START + 1e-300
         _centre(state, product)
-        taken, objective = 0, 0.0
+        taken = 0
         while taken < _MOST_STEPS and short < 6 and product < math.inf and not found:
             _curvatures(state, rows)
             quadratic.rebuild(model, rows, 1.0)
@@ -84,7 +86,7 @@ def _steps() -> Any:
                 length = min(_TO_BOUNDARY * _direction(state, n, z), 1.0)
                 if not corrects:
                     target = product * (_products(state, rows, length) / total / product) ** 3
-            product = _products(state, rows, length) / total
+            product, before = _products(state, rows, length) / total, product
             _move(state, n, z, length)
             axpy(size, length, step, flat(x))
             spend(rows, 2 * rows.cost + 20 * count)
@@ -93,12 +95,15 @@ def _steps() -> Any:
             for k in range(count):
                 state[_AIM, k] = state[_LEFT, k] + state[_TO_LEFT, k]
             objective = rest + _sizes(state, rows, _AIM) + change(penalty, 1, step, flat(x))
-            found = 2 * total * product <= tol * min(objective, cap) or product < 1e-17 * first
+            found = 2 * total * product <= tol * min(objective, cap)
+            found |= (
+                product < 1e-11 * first and not 1e-16 * first < product < before / 2
+            )  # rounding
             if found and length > 0.5:  # only the end of a step has the penalty's exact zeros
                 copy(size, end, flat(x))
             taken += 1
         keep(room)
-        return taken, max(min(objective, cap), 1e-6 * first) if found else 0.0
+        return taken, found
 
     return loop
 

@@ -26,6 +26,7 @@ class Stage(NamedTuple):
     status: Status | None = None  # of the last stage
     cause: str = ""
     stationarity: float | None = None
+    length: float = math.inf  # a bound on the root mean square of the gap's dual point
 
 
 @dataclass

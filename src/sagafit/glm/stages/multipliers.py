@@ -1,6 +1,7 @@
 """Quicker ways than the augmented Lagrangian's own to a solution and its multipliers, in memory."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from sagafit.jit import Array
 from sagafit.losses.envelope import PiecewiseLinear
 from sagafit.penalties.terms import L2
 
-Found = tuple[Array, Array, float] | None  # x, the multipliers, and the step to prove them with
+Found = tuple[Array, Array] | None  # x and the multipliers
 Method = Callable[[Problem, Array, float, Job], Found]
 
 
@@ -33,7 +34,9 @@ def choose(problem: Problem, job: Job) -> tuple[Method | None, int]:
     strong = costly and penalty.has_l2 and not len(penalty.ends) and penalty.term(L2).all()
     if strong and (is_sparse(problem) or size > limits.LARGEST_MATRIX):
         return _by_dual_ascent, 0
-    if not linear or size > limits.LARGEST_MATRIX or (penalty.selects and size > 3 * n + 100):
+    if linear and penalty.selects and size > n + limits.FIRST_COLUMNS:
+        return _on_some_columns, limits.NEAR_STAGES - 1
+    if not linear or size > limits.LARGEST_MATRIX:
         return None, -1
     if 2 * _first_rows(problem) < n and problem.rows.cost > limits.SHARED:
         return _near_the_kinks, limits.NEAR_STAGES
@@ -41,17 +44,39 @@ def choose(problem: Problem, job: Job) -> tuple[Method | None, int]:
 
 
 def _by_dual_ascent(problem: Problem, x: Array, unit: float, job: Job) -> Found:
-    return *dual_ascent.solve(problem, unit, 0.7 * job.tol, job.cap, job.ledger), unit
+    return dual_ascent.solve(problem, unit, 0.7 * job.tol, job.cap, job.ledger)
 
 
 def _in_row_space(problem: Problem, x: Array, unit: float, job: Job) -> Found:
     space = RowSpace(problem)
     found = _on_all_rows(space.reduced, space.projected(x), unit, job)
-    return found and (space.lifted(found[0]), *found[1:])
+    return found and (space.lifted(found[0]), found[1])
 
 
 def _on_all_rows(problem: Problem, x: Array, unit: float, job: Job) -> Found:
     return _on_some_rows(problem, x, problem.design.weights > 0, job)
+
+
+def _on_some_columns(problem: Problem, x: Array, unit: float, job: Job) -> Found:
+    """A working set, which grows by the columns whose gradients pass the penalty's kink."""
+    design, penalty = problem.design, problem.penalty
+    used = x[:-1].any(axis=1) | (np.arange(penalty.d) == 0)
+    used[penalty.unpenalised], own = True, replace(job, tol=10.0)  # rough, until few are missing
+    while len(kept := penalty.completed(np.flatnonzero(used))) < limits.LARGEST_MATRIX:
+        places = np.append(kept, -1)
+        if not (found := _on_all_rows(problem.columns(kept), x[places], unit, own)):
+            break
+        x, gradient = np.zeros((2, *x.shape))
+        x[places] = found[0]
+        gradient[:-1] = design.matrix.transposed_times((design.weights * found[1])[:, None])
+        ratios = penalty.gauge(x, gradient)
+        ratios[kept], used[kept] = 0.0, True
+        if own is job and not ratios.max() > 1:
+            return x, found[1]
+        own = job if np.count_nonzero(ratios > 1) <= len(kept) / 10 else own
+        most = min(max(len(kept) // 2, limits.FIRST_COLUMNS), len(ratios) - 1)
+        used |= ratios >= max(limits.IMMINENT, np.partition(ratios, -most)[-most])
+    return None
 
 
 def _first_rows(problem: Problem) -> int:
@@ -97,4 +122,4 @@ def _on_some_rows(
     if not found:
         return None
     multipliers[kept] = found[1]
-    return found[0], multipliers, limits.HANDED_STEP * found[2]
+    return found[0], multipliers

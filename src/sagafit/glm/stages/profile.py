@@ -7,14 +7,17 @@ convex, so there the gap covers the scale too.
 import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from sagafit.glm import constants as limits
 from sagafit.glm.problem import Problem
+from sagafit.glm.stages import augmented_lagrangian
 from sagafit.glm.stages.loop import Inner, Stage
 from sagafit.jit import EPSILON, Array
+from sagafit.losses import EpsilonInsensitive
 from sagafit.theory.status import Status
 
 _LONGEST = 2.5  # step in the parameter's logarithm
@@ -28,7 +31,11 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
     yield Stage(x, current.loss, current.loss_at(x))
     tight, accuracy = max(job.tol / 10, 1e-13), limits.FIRST_ACCURACY
     before, least, idle, ripe = (here, 1.0), math.inf, 0, False
+    untried, falls = loss.convex.estimates, 2 * (problem.n <= problem.shape[0])
     for count in itertools.count():
+        if untried and falls > 1:
+            untried = False
+            yield from _without_scale(problem.with_loss(loss.at(math.exp(low))), x, inner)
         if ripe:
             stage = _proved(current, x, here <= low, inner)
         else:
@@ -46,7 +53,7 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
         ripe = done or last or abs(move * before[1]) < 10 * tight
         accuracy = min(max((move / 100) ** 2, 1e-14), accuracy)
         ratio = (here - before[0]) / (before[1] - move) if count and before[1] != move else 1.0
-        before = here, move
+        before, falls = (here, move), (falls + 1) * (count > 0 and move < -0.5)
         step = move * (min(ratio, 30.0) if ratio > 0.2 else 1.0 if abs(move) > 0.1 else 3.0)
         here = min(max(here + min(max(step, -_LONGEST), _LONGEST), low), high)
         current = problem.with_loss(loss.at(math.exp(here)))
@@ -72,6 +79,25 @@ def _best(problem: Problem, x: Array, here: float, low: float, high: float, step
         if not abs(here - moved) > 0.1:
             break
     return here
+
+
+def _without_scale(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
+    """Huber's fit if its best scale is zero, as it is when most rows can be fitted exactly.
+
+    Its loss is then ε·|z − y|, whose dual points serve if their root mean square is at most 1.
+    """
+    loss, penalty = problem.loss, problem.penalty
+    absolute = problem.with_loss(EpsilonInsensitive())
+    absolute = absolute.under(penalty.at(penalty.strength / loss.epsilon))
+    own = replace(
+        inner, job=replace(inner.job, tol=inner.job.tol / 2, cap=inner.job.cap / loss.epsilon)
+    )
+    last = next(stage for stage in augmented_lagrangian.stages(absolute, x, own) if stage.status)
+    if last.gap is not None and loss.epsilon * last.length <= 1:
+        value = problem.loss_at(last.x)
+        gap = loss.epsilon * last.gap + loss.scale / 2
+        if gap <= inner.job.tol * (value + penalty.value(last.x)) or last.length == 0:
+            yield Stage(last.x, loss, value, gap, Status.CERTIFIED)
 
 
 def _proved(problem: Problem, x: Array, smallest: bool, inner: Inner) -> Stage:
