@@ -18,6 +18,7 @@ LOSSES = (
 _DATA = "CSV, TSV, Parquet or LIBSVM, compressed or not; a folder of parts; or - for standard input"
 _MODEL = "a model file, or - for standard input"
 _CERTIFIED = "Exit codes: 0 certified, 1 not certified, 2 bad input."
+_DONE = "Exit codes: 0 done, 2 bad input."
 
 
 def parser() -> argparse.ArgumentParser:
@@ -25,8 +26,9 @@ def parser() -> argparse.ArgumentParser:
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, add, summary, epilog in [
         ("fit", _fit, "fit a model to a file", _CERTIFIED),
-        ("predict", _predict, "apply a model to a file", "Exit codes: 0 done, 2 bad input."),
+        ("predict", _predict, "apply a model to a file", _DONE),
         ("certify", _certify, "bound how far a model is from the optimum on its data", _CERTIFIED),
+        ("summary", _summary, "print a model's coefficients, with errors and tests", _DONE),
         (
             "replay",
             _replay,
@@ -143,6 +145,26 @@ def _certify(command: argparse.ArgumentParser) -> None:
     _reading(command)
 
 
+def _summary(command: argparse.ArgumentParser) -> None:
+    command.description = (
+        "Print what a model file holds. With the data of the fit, add intervals, likelihood "
+        "figures and robust errors. P-values need a fit with --l2 0."
+    )
+    _model_and_data(command, files="*")
+    command.add_argument("--rows", type=_count(0), help="print only the largest; default: all")
+    add = command.add_argument_group("with the data").add_argument
+    each: dict[str, Any] = {"action": "append", "default": []}
+    add("--cov-type", choices=["nonrobust", "HC0", "HC1", "HC3"], help="default: nonrobust")
+    add("--cluster", metavar="COLUMN", **each, help="cluster the errors; twice for two ways")
+    add("--level", type=_size, help="the confidence of the intervals; default: 0.95")
+    add("--term", metavar="NAME", **each, help="report only such terms, as beside fixed effects")
+    add("--weight-type", choices=["variance", "frequency"], help="default: variance")
+    add("--ratios", action="store_true", help="print odds, rate or hazard ratios")
+    _threads(add)
+    add("--scheduler", metavar="ADDRESS", help="of a Dask cluster, whose workers read the parts")
+    _reading(command)
+
+
 def _replay(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("file", metavar="FILE", help="a JSON description, or - for standard input")
@@ -158,9 +180,9 @@ def _replay(command: argparse.ArgumentParser) -> None:
     )
 
 
-def _model_and_data(command: argparse.ArgumentParser) -> None:
+def _model_and_data(command: argparse.ArgumentParser, files: str = "+") -> None:
     command.add_argument("model", metavar="MODEL", help=_MODEL)
-    command.add_argument("files", metavar="FILE", nargs="+", help=_DATA)
+    command.add_argument("files", metavar="FILE", nargs=files, help=_DATA)
     command.add_argument("--target", metavar="COLUMN", help="default: the one that fit was given")
 
 
