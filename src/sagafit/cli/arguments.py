@@ -72,6 +72,14 @@ def _fit(command: argparse.ArgumentParser) -> None:
     )
 
     add = command.add_argument_group("model").add_argument
+    add("--formula", metavar="TERMS", help="such as 'claims ~ C(area) + bs(age, df=5)'")
+    add(
+        "--reference",
+        metavar="COLUMN=LEVEL",
+        action="append",
+        default=[],
+        help="the level that the others are compared with",
+    )
     add(
         "--loss",
         choices=LOSSES,

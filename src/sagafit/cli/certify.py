@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sagafit.cli import reading
+from sagafit.cli import formula, reading
 from sagafit.cli.files import check_paths, read_model
 from sagafit.cli.progress import progress
 from sagafit.cli.report import is_certified, outcome, show
@@ -25,6 +25,9 @@ def run(options: Namespace) -> bool:
     options.files = parts(options.files)
     check_paths([options.model, *options.files], [])
     model = read_model(options.model)
+    if "schema" not in model.extras:
+        roles = formula.roles_of(model.objective.formula)
+        options.target = options.target or roles.get("target")
     spec = reading.spec_of(model, options.target)
     if isinstance(spec, Schema) and "target" not in spec.roles:
         raise ValueError("The model was saved from Python, so name the --target.")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sagafit.cli import penalties, reading, targets
+from sagafit.cli import formula, penalties, reading, targets
 from sagafit.cli.arguments import CLASSIFYING
 from sagafit.cli.files import check_paths, write_model
 from sagafit.cli.predict import applied
@@ -31,11 +31,13 @@ def run(options: Namespace) -> bool:
     """Fit and print a report. Returns whether the fit is certified."""
     options.files = parts(options.files)
     held_out = parts([options.validation] if options.validation else [])
+    formula.take_roles(options)
     _check(options, held_out)
     if options.plot:
         from sagafit.cli import plot
     with reading.training_data(options, _column_options(options), options.loss) as data:
         model, account, validation = _fit(data, options)
+        data = data.as_read_by(model)
         spec, missing = data.spec, data.missing()
         stored: Any = {"schema": asdict(spec)} if isinstance(spec, Schema) else {"index_base": spec}
         model.extras = stored | {"tol": options.tol}
@@ -96,7 +98,10 @@ def _column_options(options: Namespace) -> ColumnOptions | None:
     if options.target is not None:
         is_quantity = options.loss is not None and options.loss not in CLASSIFYING
         numeric = options.numeric + [options.target] * is_quantity
-        return ColumnOptions(roles, options.drop, options.categorical, numeric, options.letter_case)
+        chosen = ColumnOptions(
+            roles, options.drop, options.categorical, numeric, options.letter_case
+        )
+        return formula.columns_for(options, chosen)
     if roles or options.drop or options.categorical or options.numeric or options.letter_case:
         raise ValueError("Options about columns are for a table, which needs a --target too.")
     return None
@@ -122,6 +127,7 @@ def _fit(data: reading.Data, options: Namespace) -> tuple[Model, dict[str, Any],
         **penalties.by_column(options, data.spec),
         missing="fill" if isinstance(data.spec, Schema) else "error",
     )
+    objective = formula.imposed(options, objective, getattr(data.spec, "names", []))
     how = Options(tol=options.tol, n_jobs=options.threads, backend=data.backend)
     if name == "cox" and isinstance(data.spec, Schema):
         strata = data.spec.roles.get("strata")

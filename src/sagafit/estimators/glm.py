@@ -33,7 +33,7 @@ REGRESSION_RULES = open_rules(
 
 
 class DevianceRegressor(Regressor):
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """D², the share of the deviance that is explained. The null model keeps the offset.
 
         It is R² for a loss with the identity link, such as Huber's.
