@@ -7,12 +7,20 @@ nav:
       - guides/text.md
       - guides/biomarkers.md
       - guides/tariff.md
+      - guides/clinical.md
   - Linear models:
       - estimators.md
+      - migration.md
+      - robust.md
+      - survival.md
+      - multi-task.md
       - penalties.md
+      - smoothing.md
       - frames.md
+      - formulas.md
       - selection.md
       - results.md
+      - inference.md
       - certificate.md
       - model-files.md
       - extending.md
