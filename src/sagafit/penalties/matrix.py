@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 from scipy.linalg import lapack
 
-from sagafit.jit import EPSILON, Array, floats, kernel
+from sagafit.jit import EPSILON, Array, kernel
 from sagafit.jit.elementary import add_product
 
 ROUNDING = 8 * EPSILON  # of an entry that the user has computed
@@ -93,7 +93,7 @@ class PenaltyMatrix:
 
 def quadratic(matrices: Any, strength: float, w: Array) -> tuple[float, Array, Array]:
     """Their value and their gradient, free of cancellation, and the sizes of the latter's terms."""
-    w, (gradient, sizes) = floats(w), np.zeros((2, *w.shape))
+    w, gradient, sizes = np.array(w, np.float64, order="C"), np.zeros(w.shape), np.zeros(w.shape)
     for matrix in matrices:
         _product()(*matrix.parts, strength, w, gradient, sizes)
     return max(float(np.vdot(w, gradient)), 0.0) / 2, gradient, sizes

@@ -1,6 +1,7 @@
 """Solves the reformulated problem, and gives its fits in the terms of the given one."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -16,7 +17,7 @@ from sagafit.glm.reformulated.problem import Reformulated
 from sagafit.glm.stages import loop
 from sagafit.jit import Array
 from sagafit.penalties.matrix import quadratic
-from sagafit.theory.status import Halt
+from sagafit.theory.status import Halt, Status
 
 Lift = Callable[[Array], Array]
 Follow = Callable[[Problem, Array, Array, int, Job], Iterator[Fits]]
@@ -37,8 +38,10 @@ def follow(
             yield replace(fits, loss=None)
             x, iteration = fits.whole(), 0
         return
-    v = increments.projected(levels.against_references(x))
+    v, past = increments.projected(levels.against_references(x)), []
     for some in strengths[:, None] if increments.matrices else [strengths]:
+        if len(past) > 1 and not problem.loss.quadratic:
+            v = increments.penalty.confined(v, _foreseen(*past[-2], *past[-1], some[0]))
         matrices = increments.matrices_at(penalty.strength * some[0])
         inner = Reformulated(problem, increments.sums, matrices, increments.penalty)
         lift = functools.partial(_lifted, inner, levels)
@@ -46,10 +49,17 @@ def follow(
             for fits in solver(inner, some, v, iteration, _showing(job, lift)):
                 v, iteration = fits.whole(), 0
                 yield _in_given_terms(fits, inner, lift, some[: len(fits)])
-                some = some[len(fits) :]
+                past, some = [*past[-1:], (some[len(fits) - 1], v)], some[len(fits) :]
+                past *= fits.statuses[-1] is Status.CERTIFIED
         except Halt as halt:
             halt.x = lift(halt.x)
             raise
+
+
+def _foreseen(first: float, before: Array, second: float, last: Array, strength: float) -> Array:
+    """The path goes on straight in the logarithm of the strength, for a step like the last."""
+    steps = math.log(first / second), math.log(second / strength)
+    return last + (last - before) * (steps[1] / steps[0] if 0 < steps[1] < 2 * steps[0] < 2 else 0)
 
 
 def _lifted(inner: Reformulated, levels: Levels, v: Array) -> Array:

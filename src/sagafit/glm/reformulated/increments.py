@@ -37,6 +37,8 @@ class Sums:
     runs: list[Run]
 
     def __call__(self, v: Array) -> Array:
+        if self.length == len(v) == self.starts[-1] + 1 and not self.runs:
+            return v.copy()
         w = np.zeros((self.length, *v.shape[1:]))
         w[self.starts] = v
         for run in self.runs:

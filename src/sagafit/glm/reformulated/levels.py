@@ -26,7 +26,7 @@ class Levels:
         return self._shifted(x, [x[j] for j in self.references])
 
     def centred(self, x: Array) -> Array:
-        return self._shifted(x, [x[own].mean(axis=0) for own in self.factors])
+        return self._shifted(x, [x[own].sum(axis=0) / len(own) for own in self.factors])
 
     def _shifted(self, x: Array, shifts: list[Array]) -> Array:
         x = x.copy()

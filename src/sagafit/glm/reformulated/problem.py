@@ -67,16 +67,18 @@ class Reformulated(Problem):
 
     def _table(self) -> Array:
         """The sizes are bounds, and count the further rows."""
-        table = self.padded(self.given.design.table.T)
-        for size in (SPREAD, LENGTH):
-            table[:, size] = np.hypot(table[:, size], np.sqrt(self.squares))
+        table = self.padded(self.given.design.table.T.copy())
+        sizes = table[:, SPREAD : LENGTH + 1]
+        np.hypot(sizes, np.sqrt(self.squares)[:, None], sizes)
         return np.ascontiguousarray(self.sums.transposed(table).T)
 
     def padded(self, values: Array) -> Array:
         """From x to w. The slacks have no data."""
-        out = np.zeros((self.sums.length, *values.shape[1:]))
-        out[: len(values)] = values
-        return out
+        if len(values) == self.sums.length:
+            return values
+        return np.concatenate(
+            [values, np.zeros((self.sums.length - len(values), *values.shape[1:]))]
+        )
 
     def lifted(self, v: Array) -> Array:
         return self.sums(v)[: self.given.shape[0]]
@@ -122,7 +124,8 @@ class Reformulated(Problem):
 
     def rounding_scale(self, diagonal: Array, columns: Array) -> Array:
         size = self.given.shape[0]
-        more = self.given.rounding_scale(np.zeros(size), np.arange(size))
+        if not (more := self.given.rounding_scale(np.zeros(size), np.arange(size))).any():
+            return diagonal
         return diagonal + self.sums.transposed(np.sqrt(self.padded(more)))[columns] ** 2
 
     def largest_curvature(self) -> float:
@@ -143,7 +146,8 @@ class Reformulated(Problem):
         rows.d, rows.columns, rows.cost = self.shape[0] - 1, self.design.table, self.pass_cost
         rows.nonzeros, (rows.sums, rows.tally) = given.nonzeros, np.zeros((2, ERRORS))
         rows.problem, rows.completed, rows.points = weakref.proxy(self), True, {}
-        rows.smoothed = np.flatnonzero(self.sums.transposed(self.squares))
+        if rows.K > 1:
+            rows.smoothed = np.flatnonzero(self.sums.transposed(self.squares))
         return rows
 
 
@@ -173,11 +177,9 @@ class ReformulatedRows(Rows):
             return sums
         size, K, task = problem.given.shape[0], self.K, self.task
         w = problem.sums(by.reshape(-1, K))
-        x = (
-            _differences(w[:size])
-            if task == MULTIPLY and K > 1 and not self.quadratic
-            else w[:size]
-        )
+        x = w[:size]
+        if task == MULTIPLY and K > 1 and not self.quadratic:
+            x = _differences(x)
         product, found = given.run(task, x)
         product, sums[:ERRORS] = problem.padded(product), found[:ERRORS]
         if task == EVALUATE:
@@ -202,7 +204,8 @@ class ReformulatedRows(Rows):
             return np.zeros(w.shape)
         value, gradient, sizes = quadratic(matrices, 1.0, w)
         if task == EVALUATE:
-            sums[[LOSS, SLOPES, PEARSON]] += value, 2 * value, 2 * value
+            for which, factor in ((LOSS, 1), (SLOPES, 2), (PEARSON, 2)):
+                sums[which] += factor * value
         elif task == CORRECT:
             self.points[self.slot] = self.w + w
             sums[ENERGY] += 2 * value
@@ -230,19 +233,24 @@ class ReformulatedRows(Rows):
         return matrix
 
     def _given_hessian(self, columns: Array, K: int) -> Array:
-        """That of the squared loss serves every strength and every target."""
-        rows = self.problem.given.rows
-        whole, known = len(columns) == rows.d, _GRAMS.setdefault(self.problem.given.design, {})
-        lasting = whole and self.quadratic and self.share == 1
-        if lasting and K in known:
-            return known[K]
+        """That of the squared loss serves every strength and every target.
+
+        With another loss, the last strength's stands in for the first sample.
+        """
+        given, key = self.problem.given, ("hessian", K)
+        rows, whole = given.rows, len(columns) == given.rows.d
+        known = _GRAMS.setdefault(given.design, {}) if self.quadratic else given._known
+        if whole and key in known and (self.quadratic or self.share < 1):
+            return known[key] if self.quadratic else known.pop(key)
         places = np.full(0 if whole else rows.d, -1.0)
         if not whole:
             places[columns] = np.arange(len(columns))
         rows.width, matrix = len(columns), np.empty(((len(columns) + 1) * K,) * 2)
         rows.gather(places, matrix.ravel())
         completion()(matrix, K, self.quadratic)
-        return known.setdefault(K, matrix) if lasting else matrix
+        if whole and self.share == 1 and (self.quadratic or self.only < 0):
+            known[key] = matrix
+        return matrix
 
 
 def _differences(direction: Array) -> Array:
