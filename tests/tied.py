@@ -28,7 +28,9 @@ class Tied(convex.Convex):
             return super().penalty(w)
         roots = np.sqrt(terms.get("factors", ones)) * terms.get("scales", ones)
         scaled, others = cp.multiply(roots[:, None], w), np.delete(ones.cumsum() - 1, self.levels)
-        l2 = cp.sum_squares(self.D @ scaled[self.levels]) + cp.sum_squares(scaled[others.astype(int)])
+        l2 = cp.sum_squares(self.D @ scaled[self.levels]) + cp.sum_squares(
+            scaled[others.astype(int)]
+        )
         l1 = convex.Convex.penalty(replace(self, terms=terms | {"l1_ratio": 1}), w)
         return terms["l1_ratio"] * l1 + (1 - terms["l1_ratio"]) / 2 * l2
 
@@ -61,14 +63,14 @@ class Tied(convex.Convex):
         return ours, value(self.problem().penalty.project(theirs))
 
 
-def make(loss, kind, penalty, awkward="plain", seed=0, n=90, m=7, sparse=False):
-    """X has m levels or splines in a random place, and four columns of numbers."""
-    rng, d = np.random.default_rng(seed), m + 4
+def make(loss, kind, penalty, awkward="plain", seed=0, n=90, m=7, numbers=4, sparse=False):
+    """X has m levels or splines in a random place, and some columns of numbers."""
+    rng, d = np.random.default_rng(seed), m + numbers
     shares = rng.dirichlet(np.full(m, 0.15 if awkward == "rare levels" else 5))
     basis = np.eye(m)[rng.choice(m, n, p=shares)]
     if seed % 3 == 0:
         basis += rng.random((n, 1)) * (np.roll(basis, 1, axis=1) - basis)
-    numbers = convex.correlated(n, 4, seed)
+    numbers = convex.correlated(n, numbers, seed)
     if awkward == "twins":
         numbers[:, 0] = numbers[:, 1] * (1 + 1e-7 * rng.normal(size=n))
         basis[:, 2] = basis[:, 3] + 1e-7 * rng.normal(size=n)

@@ -170,6 +170,9 @@ def largest_strength(problem: Problem) -> float:
         gradient = increments.sums.transposed(gradient)
     elif not penalty.selects:
         factors, bounds = penalty.term(L1) + penalty.term(L2) + penalty.squares, _bounds(penalty)
+        for matrix in filter(lambda own: len(own.used), penalty.matrices):  # smooth shapes go last
+            stiffness = penalty.strength * matrix.stiffness(gradient)
+            factors[matrix.used] = np.minimum(factors[matrix.used], stiffness)
         penalty = build_penalty(penalty.d, 1.0, factors=factors, strength=_AS_IF_L1, **bounds)
     gauge = penalty.gauge(x, gradient)
     if penalty.bounded:  # bounds keep these in

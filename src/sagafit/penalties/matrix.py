@@ -72,8 +72,7 @@ class PenaltyMatrix:
 
     def least_share(self) -> float:
         """A share of Q's diagonal that leaves it definite in the coefficients used, or else 0."""
-        inside = self.columns >= 0
-        Q = scipy.sparse.csr_array(self.parts[:3], inside.shape * 2)[inside][:, inside]
+        Q = self._among_used()
         diagonal, v = Q.diagonal(), np.random.default_rng(0).random(Q.shape[0])
         if (factor := _factored(Q, 0 * diagonal)) is None:
             return 0.0
@@ -81,6 +80,21 @@ class PenaltyMatrix:
             v = factor.solve(diagonal * v / abs(v).max())
         share = float(v @ (Q @ v) / (diagonal @ v**2)) / 4
         return share if share > 1e4 * EPSILON and _factored(Q, -2 * share * diagonal) else 0.0
+
+    def stiffness(self, force: Array) -> float:
+        """A typical eigenvalue of S·Q·S, among those that yield to a force on the coefficients."""
+        Q, scales = self._among_used(), self.scales[self.columns >= 0, None]
+        shift, force, w = 1e-9 * Q.diagonal(), force[self.used], np.zeros(force.shape)
+        if Q.nnz > len(shift) ** 2 / 100:
+            w[self.used] = np.linalg.solve(Q.toarray() + np.diag(shift), force / scales) / scales
+        else:
+            w[self.used] = _factored(Q, shift).solve(force / scales) / scales
+        energy = 2 * quadratic([self], 1.0, w)[0]
+        return float(np.vdot(force, force)) / energy if energy > 0 else np.inf
+
+    def _among_used(self) -> Any:
+        inside = self.columns >= 0
+        return scipy.sparse.csr_array(self.parts[:3], inside.shape * 2)[inside][:, inside]
 
     def add_to(self, hessian: Array, K: int) -> None:
         """To each of the K classes of a Hessian."""

@@ -15,6 +15,7 @@ from sagafit.glm.problem import Problem
 from sagafit.glm.solve import largest_strength, solve
 from sagafit.jit import EPSILON, Array
 from sagafit.penalties import Regulariser
+from sagafit.penalties.terms import L2
 from sagafit.runs.plots import plot_path
 from sagafit.runs.progress import Progress, counter
 from sagafit.selection.points import Points, joined
@@ -189,6 +190,8 @@ def grid(
     top = max(_WEAKEST, *(a * (total / totals[0]) for a, total in zip(tops, totals, strict=True)))
     if eps in (None, "auto"):
         small, large = _scales(posed[0].problem, objective)
+        if objective.l2_matrix is not None:
+            reach = min(reach, _weak_matrix(objective.imposed(posed[0].problem, 1.0, encoding)))
         usual = eps and objective.l1_ratio and large <= 100 * small
         eps = 1e-3 if usual else min(_weak(small, large, objective.l1_ratio, top), reach) / top
     return objective.strength_for(top * eps ** (np.arange(count) / max(count - 1, 1)), totals[0])
@@ -209,6 +212,13 @@ def _weak(small: float, large: float, ratio: float, top: float) -> float:
     of_top = 1e-3 * min(1, 10 * small / large) if ratio else 1e-7
     of_l2 = 1e-3 * small**2 / (1 - ratio) if ratio < 1 else math.inf
     return float(max(min(top * of_top, of_l2), top * 1e-30))
+
+
+def _weak_matrix(unit: Problem) -> float:
+    """A level's own rows must outweigh its neighbours, and the matrix may have any scale."""
+    variances, squares = unit.design.deviations**2, unit.penalty.squares + unit.penalty.term(L2)
+    both = (variances > 0) & (squares > 0)
+    return 1e-2 * float(np.median(variances[both] / squares[both])) if both.any() else math.inf
 
 
 def strongest_first(objective: Objective, strengths: Array) -> Array:

@@ -20,8 +20,9 @@ from sagafit.glm.rows import LOSS
 from sagafit.glm.solvers.hessian import curvature_moments
 from sagafit.glm.stages.loop import Inner, Stage
 from sagafit.jit import Array
+from sagafit.penalties import Regulariser
 from sagafit.penalties.matrix import PenaltyMatrix
-from sagafit.penalties.terms import L2
+from sagafit.penalties.terms import L2, LOWER, UPPER
 from sagafit.theory.status import Status
 
 _LINK = np.array([-1.0, 1.0, -1.0])  # of below, above and the slack
@@ -46,7 +47,7 @@ def stages(increments: Increments, problem: Problem, x: Array, inner: Inner) -> 
         fits = inner.solve(stage, v, job.tol / 4, job.cap, True)
         v, status = fits.whole(), fits.statuses[0]
         w = increments.sums(v)
-        x = penalty.project(_tied(w[:size], links, w[size:] == 0))
+        x = _tied(w[:size], links, w[size:], penalty)
         point = problem.evaluate(x)
         value = float(problem.rows.sums[LOSS])
         if status is Status.NO_OPTIMUM:
@@ -69,10 +70,14 @@ def stages(increments: Increments, problem: Problem, x: Array, inner: Inner) -> 
         shift = np.vstack([shift[:size], multipliers / rho[:, None]])
 
 
-def _tied(x: Array, links: Array, tight: Array) -> Array:
-    """Each stretch of tight links takes its value nearest to zero, which keeps zeros exact."""
-    x, order = x.copy(), np.flatnonzero(tight.any(axis=1))
-    for k in np.append(order, order[::-1]):
-        pair = x[links[:, k]]
-        x[links[:, k]] = np.where(tight[k], np.where(abs(pair[0]) < abs(pair[1]), *pair), pair)
-    return x
+def _tied(x: Array, links: Array, slacks: Array, penalty: Regulariser) -> Array:
+    """Each stretch of tight links takes one value: that of a member at zero or a bound, if any."""
+    tight, x = slacks <= 1e-12 * abs(x[links[0]]), x.copy()
+    lower, upper = (penalty.term(side)[:, None] for side in (LOWER, UPPER))
+    order = np.flatnonzero(tight.any(axis=1))
+    for source, target in ((0, 1), (1, 0)):
+        for k in order[:: target - source]:
+            j = links[target, k]
+            held = (x[j] == 0) | (x[j] == lower[j]) | (x[j] == upper[j])
+            x[j] = np.where(tight[k] & ~(held & (source == 0)), x[links[source, k]], x[j])
+    return penalty.project(x)
