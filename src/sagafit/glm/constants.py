@@ -59,6 +59,7 @@ SHARPENING, SHARPEST = 6, 1e-9  # by this factor, down to this share of a typica
 NEAR_SHARE, NEAR_ROWS = 16, 3  # the rows near a kink: one in so many, and so many for each column
 HANDED_STEP = 0.03  # against the natural step, to go on from another method's multipliers
 NEAR_STAGES, NEAR_STEPS = 3, 5  # that find those rows, and the most steps in each
+DUAL_ENTRIES = 15  # in a row: for each so many, dual ascent may be that much stiffer
 IDLE_STAGES = 6  # without progress
 FIRST_STIFFNESS, STIFFEST = 1e3, 1e7  # of a monotone link's quadratic term, against the curvature
 MOST_STAGES = 200  # for a parameter to settle

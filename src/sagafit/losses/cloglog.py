@@ -27,7 +27,7 @@ def _odds(rate: float) -> tuple[float, float]:
 class CLogLog(Binary):
     """For two classes, with the complementary log-log link."""
 
-    name, probabilistic = "cloglog", True
+    name, straightens, probabilistic = "cloglog", False, True
     boundary = math.log(math.log(2))
     no_optimum = Logistic.no_optimum
 

@@ -27,10 +27,10 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
     value, squares = problem.total(_sums, x)
     yield Stage(x, loss, value)
     size = min(value + penalty.value(x), job.cap)
-    step = unit = natural_step(size, squares, 1.0)
+    step = unit = first = natural_step(size, squares, 1.0)
     smooth, (method, when) = (
         problem.with_loss(Envelope(loss, step)),
-        multipliers.choose(problem, job),
+        multipliers.choose(problem, unit, job),
     )
     tiny = 1e-9 * (job.cap if job.cap < math.inf else problem.loss_at(problem.null_model))
     accuracy, least, idle = limits.FIRST_ACCURACY, math.inf, 0
@@ -42,15 +42,14 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
             smooth = problem.shifted(Envelope(loss, unit), slopes[:, None])
             yield from _if_perfect(smooth, x) if size <= tiny else ()
             yield _proved(smooth, x, size, False, replace(inner, max_iter=0))
-            squares = problem.design.mean(slopes**2)
-            step = min(unit, limits.HANDED_STEP * natural_step(size, squares, unit))
+            step = limits.HANDED_STEP * unit
             smooth = problem.shifted(Envelope(loss, step), slopes[:, None])
         rough = replace(inner, max_iter=limits.NEAR_STEPS) if 0 < count < when else inner
         x = rough.solve(smooth, x, accuracy, size or job.cap, False).whole()
         value, squares, distance, largest = _measure(smooth, x, False)
         size = min(value + penalty.value(x), job.cap)
         yield from _if_perfect(smooth, x) if size <= tiny else ()
-        unit, before = min(unit, natural_step(size, squares, unit)), least
+        unit, before = min(first, natural_step(size, squares, unit)), least
         least, idle = (distance, 0) if distance < 0.8 * least else (least, idle + 1)
         last, stage = idle >= limits.IDLE_STAGES, Stage(x, loss, value)
         settled = largest <= limits.SETTLED * math.sqrt(job.tol) * unit or idle > 1
@@ -58,6 +57,9 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
             stage = _proved(smooth, x, size, last, inner)
         yield stage
         accuracy = min(max(limits.STAGE_ACCURACY * distance / (size or 1), job.tol / 10), accuracy)
+        accuracy = (
+            max(accuracy / 100, 1e-14) if idle and distance < 100 * job.tol * size else accuracy
+        )
         lags = distance > before / limits.GOOD_STAGE or before == math.inf
         if lags and distance > job.tol * size / 100:
             step = max(min(step, unit) / limits.SHARPENING, limits.SHARPEST * unit)

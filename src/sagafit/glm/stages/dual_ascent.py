@@ -29,8 +29,8 @@ _PATIENCE = 60  # epochs, after which each doubling of the work must halve the g
 
 def solve(
     problem: Problem, unit: float, tol: float, cap: float, ledger: Ledger
-) -> tuple[Array, Array]:
-    """x and the rows' multipliers. `unit` is a typical residual over a typical slope."""
+) -> tuple[Array, Array, bool]:
+    """x, the multipliers, and whether it stalled. `unit` is a typical residual over a slope."""
     design, penalty, n, loss = problem.design, problem.penalty, problem.n, problem.loss
     matrix, inverse = design.matrix, 1 / penalty.term(L2)
     lengths = matrix.row_norms(inverse, np.zeros(matrix.d))
@@ -61,7 +61,7 @@ def solve(
         gap, active, work = gap + 10 * of_intercept * imbalance**2, active[:count], work + 0.3
         stalled = work > due and not gap < marked / 2
         if gap <= tol * min(value + penalty.value(x), cap) or stalled or not count:
-            return x, table[:, _MULTIPLIER].copy()
+            return x, table[:, _MULTIPLIER].copy(), stalled
         if work > due:
             due, marked = 2 * work, gap
 

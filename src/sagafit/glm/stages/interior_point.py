@@ -170,7 +170,12 @@ def _slopes(state: Table, rows: Rows, target: float, out: Pointer) -> None:
     for first in range(0, state.shape[1], n):
         for i in range(n):
             k = first + i
-            out[i] += weights[i] * (lowest[k] + left[k] + own[k] * aim[k])
+            out[i] += lowest[k] + left[k] + own[k] * aim[k]
+    squares = 0.0
+    for i in range(n):
+        squares += weights[i] * out[i] * out[i]
+        out[i] *= weights[i]
+    rows.magnitude = math.sqrt(squares)  # or rounding would drive steps along dependent columns
 
 
 @inline

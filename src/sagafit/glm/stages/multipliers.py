@@ -21,7 +21,7 @@ Found = tuple[Array, Array] | None  # x and the multipliers
 Method = Callable[[Problem, Array, float, Job], Found]
 
 
-def choose(problem: Problem, job: Job) -> tuple[Method | None, int]:
+def choose(problem: Problem, unit: float, job: Job) -> tuple[Method | None, int]:
     """The method, if any suits, and how many stages it wants before it."""
     if not (problem.local and problem.penalty.separable) or job.solver != "auto":
         return None, -1
@@ -29,10 +29,7 @@ def choose(problem: Problem, job: Job) -> tuple[Method | None, int]:
     linear = isinstance(problem.loss, PiecewiseLinear)
     if linear and RowSpace.suits(problem) and penalty.has_l2:
         return _in_row_space, 0
-    small = size <= limits.FEW_COLUMNS
-    costly = not small and matrix_cost(problem.rows, False, 0.0) > 3 * problem.rows.cost + 2e6
-    strong = costly and penalty.has_l2 and not len(penalty.ends) and penalty.term(L2).all()
-    if strong and (is_sparse(problem) or size > limits.LARGEST_MATRIX):
+    if _suits_dual_ascent(problem, unit):
         return _by_dual_ascent, 0
     if linear and penalty.selects and size > n + limits.FIRST_COLUMNS:
         return _on_some_columns, limits.NEAR_STAGES - 1
@@ -43,8 +40,24 @@ def choose(problem: Problem, job: Job) -> tuple[Method | None, int]:
     return _on_all_rows, 0
 
 
+def _suits_dual_ascent(problem: Problem, unit: float) -> bool:
+    """If a Hessian is costly, or a row's multiplier hardly moves its own prediction."""
+    penalty, rows, size = problem.penalty, problem.rows, problem.shape[0]
+    if len(penalty.ends) or not (penalty.has_l2 and (l2 := penalty.term(L2)).all()):
+        return False
+    costly = matrix_cost(rows, False, 0.0) > 3 * rows.cost + 2e6
+    if costly and (is_sparse(problem) or size > limits.LARGEST_MATRIX):
+        return True
+    stiffness = (problem.design.mean_squares / l2).sum() / (problem.n * unit)
+    return rows.cost > limits.CHEAP and stiffness < max(1, rows.nonzeros / limits.DUAL_ENTRIES)
+
+
 def _by_dual_ascent(problem: Problem, x: Array, unit: float, job: Job) -> Found:
-    return dual_ascent.solve(problem, unit, 0.7 * job.tol, job.cap, job.ledger)
+    x, multipliers, stalled = dual_ascent.solve(problem, unit, 0.7 * job.tol, job.cap, job.ledger)
+    linear = isinstance(problem.loss, PiecewiseLinear)
+    if stalled and linear and problem.shape[0] <= limits.LARGEST_MATRIX:
+        return _near_the_kinks(problem, x, unit, job)
+    return x, multipliers
 
 
 def _in_row_space(problem: Problem, x: Array, unit: float, job: Job) -> Found:
