@@ -129,7 +129,7 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
         return target(self.formula, X, y)
 
     def _given(self, y: Any) -> Any:
-        """y for a fit, if its shape suits the class."""
+        """y for a fit. Its shape may decide the objective."""
         return y
 
     def _inspect(self, data: Data) -> None:
