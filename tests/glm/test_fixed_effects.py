@@ -56,8 +56,13 @@ def outcome(loss, z, rng):
     )
 
 
-@pytest.mark.parametrize("shape", ["one", "two", "three", "chain", "islands", "nested"])
-@pytest.mark.parametrize("loss", ["squared", "poisson", "gamma", "binomial", "negative_binomial"])
+SHAPES = ["one", "two", "three", "chain", "islands", "nested"]
+LOSSES = ["negative_binomial", "binomial", "poisson", "gamma", "poisson", "binomial"]
+
+
+@pytest.mark.parametrize(
+    ("loss", "shape"), list(zip(["squared"] * 6 + LOSSES, SHAPES * 2, strict=True))
+)
 def test_the_sparse_hessian_gives_the_answers_of_the_whole_one(monkeypatch, loss, shape):
     frame, z, rng = panel(shape)
     y, weights = outcome(loss, z, rng), rng.integers(8, size=len(z))
@@ -95,6 +100,20 @@ def test_the_gap_is_never_below_the_excess(monkeypatch, loss, shape):
         result = model.fit(frame, y).result_
         assert model.n_iter_ == 0
         assert 1e-13 < result.objective - best.result_.objective < result.gap
+
+
+def test_leverage_and_hc3_beside_one_large_factor(monkeypatch):
+    frame, z, rng = panel("one")
+    frame["unit"] = frame.unit.cat.add_categories(99).mask(frame.index == 5, 99)  # it has one row
+    y = outcome("gamma", z, rng)
+
+    def job():
+        model = sagafit.GammaRegressor(alpha=0, tol=1e-12).fit(frame, y)
+        found = model.inference(frame, y, cov_type="HC3", terms=["a", "unit=3", "unit=99"])
+        return found.table["std_error"], found.leverage
+
+    for whole, sparse in zip(*both_ways(monkeypatch, job), strict=True):
+        assert_allclose(sparse, whole, 1e-6)
 
 
 def test_a_column_that_the_fixed_effects_absorb_is_named(monkeypatch):

@@ -233,3 +233,31 @@ def test_95_percent_intervals_cover_the_truth(kind):
         table = model.fit(x, y).inference(x, y, **how).table
         covered.append((table["lower"][1:] < truth) & (truth < table["upper"][1:]))
     assert 0.93 < np.mean(covered) < 0.97
+
+
+def test_the_terms_of_a_formula():
+    frame, z = policies()
+    frame.loc[::2, "band"] = 10
+    kept = (frame.region != "isles") | (frame.band != 10)
+    frame = frame.assign(y=targets("poisson", z + 1))[kept]
+    model = sagafit.PoissonRegressor(
+        alpha=0, formula="y ~ bs(age, df=4) + region * band + fuel", reference={"fuel": "petrol"}
+    )
+    found = model.fit(frame, None).inference(frame, None)
+    assert (
+        dict(zip(*(found.term_table[k] for k in ("name", "df")), strict=True))["bs(age, df=4)"] == 4
+    )
+    table = pd.DataFrame(found.summary(references=True).table).set_index("name")
+    effect = found.effect("fuel")
+    assert_allclose(effect["upper"], table.upper.fillna(0)["fuel=" + effect["value"]])
+    assert effect["effect"][2] == 0 and "isles" not in found.effect("region")["value"]
+    effect, rows = found.effect("age"), frame.iloc[[0] * 2]
+    ends = np.log(model.predict(rows.assign(age=effect["value"][[0, -1]])))
+    assert_allclose(np.diff(effect["effect"][[0, -1]]), np.diff(ends))
+
+
+def test_counts_that_vary_too_much_get_a_note():
+    y, model = targets("poisson", Z), sagafit.PoissonRegressor(alpha=0)
+    assert model.fit(X, y).inference(X, y).notes == []
+    assert "too small" in model.fit(X, 3 * y).inference(X, 3 * y).notes[0]
+    assert model.inference(X, 3 * y, cov_type="HC1").notes == []

@@ -1,6 +1,7 @@
 """From a model and its data to an `Inference`: which covariance is used, and what to say of it."""
 
 import functools
+import math
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -8,16 +9,18 @@ from typing import Any
 from sagafit.data.objective import Objective, Options
 from sagafit.estimators.fitting import prepared
 from sagafit.estimators.model import Model
-from sagafit.inference.errors import class_weights, why_no_errors
+from sagafit.inference.errors import Analysis, class_weights, why_no_errors
 from sagafit.inference.families import is_likelihood
 from sagafit.inference.groups import cluster_labels
 from sagafit.inference.results import Inference
 from sagafit.inference.source import Source
 from sagafit.inference.terms import reported, rows_of
+from sagafit.losses import Binomial, Poisson
 from sagafit.theory.status import Status
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC3", "cluster")
 _FEW_CLUSTERS = 30
+_OVERDISPERSED = 1.2  # Pearson's statistic over its degrees of freedom, beyond chance
 _WEIGHTS = {
     "variance": "Each row is one observation, whose variance is divided by its weight.",
     "frequency": "Each row stands for as many observations as its weight.",
@@ -68,22 +71,33 @@ def infer(model: Model, X: Any, columns: Any, request: Request, options: Options
         wanted = None if request.terms is None else rows
         parts = asked.analyses(data, None if refusal else cov_type, labels, wanted)
     if not all(part.settled for part in parts):
+        parts = [replace(part, covariance=None) for part in parts]
         notes = [
             "There are no standard errors or p-values, because the fit stopped short of its "
             f"optimum. Its status is {model.result.status}."
         ]
-    for part in parts:
-        if not all(part.settled for part in parts):
-            part.covariance = None
-        if reweighted:
-            part.parameters = float("nan")  # such a likelihood compares no models
-    if parts[0].covariance is not None:
+    elif not refusal:
         if sample_weight is not None:
             notes.append(_WEIGHTS["frequency" if asked.frequency else "variance"])
-        if min(parts[0].clusters, default=_FEW_CLUSTERS) < _FEW_CLUSTERS:
-            notes.append(f"With under {_FEW_CLUSTERS} clusters, intervals tend to be too narrow.")
+        notes += _cautions(parts[0], cov_type, objective)
+    if reweighted:  # such a likelihood compares no models
+        parts = [replace(part, parameters=math.nan) for part in parts]
     model.information = None
     return Inference(model, parts, rows, cov_type, float(request.level), notes, source)
+
+
+def _cautions(part: Analysis, cov_type: str, objective: Objective) -> list[str]:
+    if min(part.clusters, default=_FEW_CLUSTERS) < _FEW_CLUSTERS:
+        return [f"With under {_FEW_CLUSTERS} clusters, intervals tend to be too narrow."]
+    freedom = part.sums.observations - part.parameters
+    if cov_type == "nonrobust" and type(objective.loss) in (Poisson, Binomial) and freedom > 0:
+        ratio = part.sums.pearson / freedom
+        if ratio > _OVERDISPERSED + 3 * math.sqrt(2 / freedom):
+            return [
+                f"The targets vary {ratio:.3g} times as much as the {objective.loss.name} loss "
+                "assumes, so these errors are too small. Use robust ones, such as HC1."
+            ]
+    return []
 
 
 def _why_robust(objective: Objective, reweighted: bool) -> str:

@@ -20,6 +20,10 @@ _ACCURACY = 1e-9
 _STRAY = 1e-6  # of a null direction, the share in other columns that is rounding
 
 
+class UnknownRank(Exception):
+    """Hundreds of the sparse columns are no levels of factors, as with a slope for each level."""
+
+
 class Absorbed(Information):
     """Its basis spans only the columns of the inverse information that belong to `wanted`."""
 
@@ -37,10 +41,7 @@ class Absorbed(Information):
             self.pearson, self.rows = problem.total(_spread, self.at)
         self.echelon = self.echelon or echelon_of(problem, _curvatures, self.at)
         if not self.echelon.spans:
-            raise ValueError(
-                "The rank of X cannot be found: hundreds of its sparse columns are no levels of "
-                "factors, as with a slope for each level."
-            )
+            raise UnknownRank
 
     @property
     def rank(self) -> int:
@@ -64,9 +65,19 @@ class Absorbed(Information):
             units = np.column_stack([units, np.zeros(len(units))])
             units[self.free, -1] = self.parameter[0]
         solved = hessian.solve(units, _ACCURACY, self.pool)
-        root = np.linalg.cholesky(solved.T @ hessian.times(solved))
+        try:
+            root = np.linalg.cholesky(solved.T @ hessian.times(solved))
+        except np.linalg.LinAlgError:
+            raise ValueError("The terms are too nearly dependent on the fixed effects.") from None
         vectors = scipy.linalg.solve_triangular(root, solved.T, lower=True).T[self.free]
         return Basis(vectors, vectors[:, :0], vectors[:, :0])
+
+    @property
+    def inverse(self) -> passes.Inverse:
+        hessian = self.echelon.hessian
+        return passes.Inverse(
+            hessian.unshifted(hessian.dense_basis())[None], hessian.inverse[:-1, 0]
+        )
 
     def covariance(self, middle: Array | float) -> Covariance:
         vectors = self.directions[0]

@@ -31,7 +31,7 @@ class Covariance:
 
     @property
     def undetermined(self) -> Array:
-        return self.aliases.any(axis=1) if self.null.size else np.zeros(len(self.null), bool)
+        return np.asarray((self.aliases if self.null.size else self.null).any(axis=1))
 
     def errors(self) -> Array:
         """NaN for what the data do not determine, and for a negative two-way variance."""
@@ -59,9 +59,10 @@ class Covariance:
         matrix = np.dot(vectors, self.middle) @ vectors.T
         return (matrix + matrix.T) / 2
 
-    def without(self, directions: Array) -> "Covariance":
-        """Whatever moves along these rows, which are in the basis, becomes undetermined."""
-        changes = 1e7 * self.vectors @ directions.T / np.linalg.norm(directions, axis=1)
+    def without(self, information: Array) -> "Covariance":
+        """Whatever rests on this part of the information, in the basis, becomes undetermined."""
+        sizes, axes = np.linalg.eigh(information)
+        changes = 1e7 * self.vectors @ (axes * np.sqrt(sizes.clip(0)))[:, sizes > 1e-12]
         return replace(self, null=np.hstack([self.null, changes]))
 
     def lacking(self, rows: Array) -> "Covariance":

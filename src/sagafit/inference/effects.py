@@ -1,5 +1,6 @@
 """The tables behind the plots of a column's effect, and of actual against expected."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,11 @@ import scipy.sparse
 
 from sagafit.data import frames
 from sagafit.data.dataset import checked_matrix
-from sagafit.data.table import Categories
+from sagafit.data.table import Categories, Table
 from sagafit.inference.terms import rows_of
 from sagafit.io.text import listed
 from sagafit.jit import Array
+from sagafit.theory.arguments import check_count
 
 _POINTS = 100  # of a curve
 
@@ -43,8 +45,24 @@ def varied(model: Any, X: Any, column: Any) -> tuple[Array, int, Any]:
             map(frames.level_of, values.tolist()),
         )
         base = next((place for place, own in enumerate(shown) if own == level), base)
-    rows = {name: _typical(other, len(values)) for name, other in table.items()} | {column: grid}
-    return values, base, model.encoding.encode(rows)
+    typical = _typical(table)
+
+    def encoded(places: Array) -> Any:
+        rows = {name: _taken(other, 0 * places) for name, other in typical.items()}
+        return model.encoding.encode(rows | {column: _taken(grid, places)})
+
+    places = np.arange(len(values))
+    try:
+        return values, base, encoded(places)
+    except ValueError:  # an interaction lacks some of these combinations
+        places = np.array([k for k in places if _succeeds(encoded, np.array([k]))] or places)
+        return values[places], int(np.argmax(places == base)), encoded(places)
+
+
+def _succeeds(function: Any, *arguments: Any) -> bool:
+    with contextlib.suppress(ValueError):
+        return function(*arguments) is not None
+    return False
 
 
 def _grid(numbers: Array) -> tuple[Array, int]:
@@ -57,17 +75,29 @@ def _grid(numbers: Array) -> tuple[Array, int]:
     return values, int(np.searchsorted(values, median))
 
 
-def _typical(column: Array | Categories, count: int) -> Array | Categories:
-    """The commonest level or the median, so many times."""
+def _typical(table: Table) -> Table:
+    """One row: the medians, and the levels of the row whose levels are commonest."""
+    codes = [own.codes + 1 for own in table.values() if isinstance(own, Categories)]
+    row = np.argmax(sum(np.log(np.bincount(own)[own]) for own in codes))
+    return {
+        name: _taken(own, [row])
+        if isinstance(own, Categories)
+        else np.sort(own)[[max(int(np.count_nonzero(~np.isnan(own))) - 1, 0) // 2]]
+        for name, own in table.items()
+    }
+
+
+def _taken(column: Array | Categories, rows: Any) -> Array | Categories:
     if isinstance(column, Categories):
-        return Categories(np.full(count, np.bincount(column.codes + 1).argmax() - 1), column.levels)
-    return np.sort(column)[[max(np.count_nonzero(~np.isnan(column)) - 1, 0) // 2] * count]
+        return Categories(column.codes[rows], column.levels)
+    return column[rows]
 
 
 def calibration(
     actual: Array, expected: Array, weights: Array, by: Any, bins: int
 ) -> dict[str, Any]:
     """Numbers with more than `bins` values are cut, and each group is named by its mean."""
+    check_count("bins", bins, 1)
     by = expected if by is None else by
     if isinstance(by, Categories):
         codes, names = by.codes % (len(by.levels) + 1), np.array([*by.levels, "(missing)"], object)

@@ -95,7 +95,8 @@ def analyse(
             vectors = (
                 found.basis.vectors if found.resolved and problem.n * found.rank > _FEW else None
             )
-            how = sandwich.Recipe(cov_type, found.directions, vectors, found.coupling[1])
+            inverse = found.inverse if cov_type == "HC3" else None
+            how = sandwich.Recipe(found.directions, vectors, found.coupling[1], inverse)
     task = survival.add_up if problem.coupled else _add_up
     if labels is None:
         parts = problem.each(task, None, at, dispersion, how)
@@ -106,8 +107,8 @@ def analyse(
     analysis = Analysis(sums, dispersion=np.nan if families.is_dispersed(loss) else 1.0)
     if loss.quadratic:  # at the variance of greatest likelihood
         with np.errstate(divide="ignore"):
-            spread = np.log(sums.deviance / sums.count) + 1
-        analysis.log_likelihood = float(sums.saturated - sums.count / 2 * spread)
+            spread = np.log(sums.deviance / sums.observations) + 1
+        analysis.log_likelihood = float(sums.saturated - sums.observations / 2 * spread)
     elif found is not None or not families.is_dispersed(loss):
         analysis.log_likelihood = sums.saturated - sums.deviance / (2 * dispersion)
     if not families.is_likelihood(loss):
@@ -121,16 +122,18 @@ def analyse(
     if min(analysis.clusters, default=2) < 2:
         raise ValueError("Clustered errors need two or more groups with weight.")
     if families.is_dispersed(loss):
-        analysis.dispersion = _dispersion(sums.pearson, sums.count - rank)
-        analysis.freedom = min(analysis.clusters) - 1 if analysis.clusters else sums.count - rank
-    inverse = found.coupling[0]
+        analysis.dispersion = _dispersion(sums.pearson, sums.observations - rank)
+        analysis.freedom = (
+            min(analysis.clusters) - 1 if analysis.clusters else sums.observations - rank
+        )
+    bread = found.coupling[0]
     if not meats:
-        analysis.covariance = found.covariance(inverse * analysis.dispersion / at.total_weight)
+        analysis.covariance = found.covariance(bread * analysis.dispersion / at.total_weight)
         return analysis
     plain = problem.coupled and cov_type == "cluster"  # as in R, lifelines and statsmodels
-    meat = sandwich.corrected(meats, "HC0" if plain else cov_type, sums.count, rank)
-    analysis.covariance = found.covariance(np.dot(np.dot(inverse, meat), inverse))
-    if len(meats[0].fitted):
+    meat = sandwich.corrected(meats, "HC0" if plain else cov_type, sums.observations, rank)
+    analysis.covariance = found.covariance(np.dot(np.dot(bread, meat), bread))
+    if meats[0].fitted.any():
         analysis.covariance = analysis.covariance.without(meats[0].fitted)
     return analysis
 
@@ -149,9 +152,10 @@ def _add_up(
         precisions = own.weights[some] / counts[some]
         precisions *= total / dispersion
         saturated = counts[some] @ families.saturated(loss, rows.y[some], precisions)
-    deviance = 2 * total * (own.weights @ own.values)
+    whole = own if at.step is None else passes.terms(rows, at._replace(step=None))
+    deviance = 2 * total * (whole.weights @ whole.values)
     pearson = deviance if loss.quadratic else total * passes.pearson(rows, own)
-    count, squares = counts.sum(), total * np.vdot(own.z, own.z) / rows.design.n
+    count, squares = counts.sum(), total * np.vdot(whole.z, whole.z) / rows.design.n
     sums = np.array(Sums(deviance, pearson, count, count, saturated, squares))
     return sums, *(sandwich.meats(rows, labels, own, counts, how) if how else ())
 

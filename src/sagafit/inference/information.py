@@ -81,6 +81,10 @@ class Information:
                 return inverse, cross / entry
         return 1.0, None
 
+    @property
+    def inverse(self) -> passes.Inverse:
+        return passes.Inverse(self.directions, None)
+
     def covariance(self, middle: Array | float) -> Covariance:
         """Of x, class after class."""
         vectors, null = self.directions, self._unshifted(self.basis.null)

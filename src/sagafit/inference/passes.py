@@ -31,10 +31,17 @@ class Sums(NamedTuple):
 
     deviance: float
     pearson: float
-    count: float  # of observations
+    observations: float
     size: float  # of the sample, for BIC
     saturated: float  # the log-likelihood of a perfect fit
     squares: float  # about Σ weight·z², against which the deviance is rounded
+
+
+class Inverse(NamedTuple):
+    """The inverse information: the sum of the directions' outer products, and any diagonal."""
+
+    directions: Array
+    diagonal: Array | None
 
 
 class Terms(NamedTuple):
@@ -145,18 +152,19 @@ def moves(matrix: Matrix, directions: Array) -> Iterator[tuple[slice, Array]]:
         yield slice(start, stop), change.reshape(stop - start, classes, count)
 
 
-def hat_blocks(own: Terms, some: slice, change: Array) -> Array:
-    """The rows' diagonal blocks of the hat matrix, from their `moves` along a basis."""
-    p, diagonal = own.p[some], np.arange(change.shape[1])
-    hessians = -p[:, :, None] * p[:, None]
-    hessians[:, diagonal, diagonal] = own.curvatures[some]
-    inverses = np.einsum("iam,ibm->iab", change, change)
-    return np.einsum("i,iab,ibc->iac", own.weights[some], hessians, inverses)
+def hat_blocks(matrix: Matrix, own: Terms, inverse: Inverse) -> Array:
+    """Each row's diagonal block of the hat matrix."""
+    parts = moves(matrix, inverse.directions)
+    forms = np.concatenate([np.einsum("iam,ibm->iab", change, change) for _, change in parts])
+    if inverse.diagonal is not None:
+        forms[:, 0, 0] += matrix.row_norms(floats(inverse.diagonal), np.zeros(matrix.d))
+    hessians, diagonal = -own.p[:, :, None] * own.p[:, None], np.arange(own.p.shape[1])
+    hessians[:, diagonal, diagonal] = own.curvatures
+    return np.einsum("i,iab,ibc->iac", own.weights, hessians, forms)
 
 
-def leverage(rows: Problem, at: Estimate, directions: Array) -> Array:
-    own, parts = terms(rows, at), moves(rows.design.matrix, directions)
-    return np.concatenate([np.einsum("iaa->i", hat_blocks(own, *part)) for part in parts])
+def leverage(rows: Problem, at: Estimate, inverse: Inverse) -> Array:
+    return np.einsum("iaa->i", hat_blocks(rows.design.matrix, terms(rows, at), inverse))
 
 
 def residuals(rows: Problem, at: Estimate, kind: str) -> Array:

@@ -13,7 +13,7 @@ _MOST = 200  # labels on an axis
 
 
 def coefficients(table: Table, label: str, axes: Any) -> Any:
-    if len(names := table["name"]) > _MOST:
+    if len(names := list(table["name"])) > _MOST:
         raise ValueError(f"{len(names):,} coefficients are too many to draw. Choose some terms.")
     if (outputs := table.get("class", table.get("target"))) is not None:
         names = [f"{name} ({output})" for name, output in zip(names, outputs, strict=True)]
@@ -63,7 +63,7 @@ def effect(table: Table, column: str, ratio: str | None, outputs: list[Any], axe
 def actual_expected(table: Table, label: str, axes: Any) -> Any:
     axes = axes or _new_axes()
     places, styles = _places(axes, table["group"]), {"actual": "o", "expected": ".-"}
-    lines = [(*axes.plot(places, table[name], style), name) for name, style in styles.items()]
+    lines = [(axes.plot(places, table[name], style)[0], name) for name, style in styles.items()]
     axes.set_xlabel(printable(label), parse_math=False)
     axes.set_ylabel("weighted mean")
     return _with_legend(axes, lines)

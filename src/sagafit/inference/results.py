@@ -224,7 +224,7 @@ class Inference:
             by: The name of a column of X, or a value for each row. By default, the prediction.
             bins: How many groups of about equal weight to cut numbers into.
         """
-        return calibration(*self._source.outcomes(by), bins)
+        return calibration(*self._source.outcomes(by), bins=bins)
 
     def plot_coefficients(self, terms: Any = None, ratios: bool = False, axes: Any = None) -> Any:
         """Draw the coefficients with their intervals, and return the matplotlib axes.
@@ -327,7 +327,7 @@ _PRINTED = 200  # coefficients
 
 
 def _exponentials(table: Table) -> Table:
-    found = {name: table[name] for name in ("name", "class", "target") if name in table}
+    found: Table = {name: table[name] for name in ("name", "class", "target") if name in table}
     found["ratio"] = np.exp(table["coefficient"])
     if "p_value" in table:
         found |= {name: np.exp(table[name]) for name in ("lower", "upper")}

@@ -20,10 +20,10 @@ _EXACT = 1 - 1e-9  # the leverage of a row that is fitted whatever its target
 class Recipe(NamedTuple):
     """What a part of the rows needs, to find its scores."""
 
-    cov_type: str
     directions: Array
     vectors: Array | None  # the same about the shifted columns, if a Gram matrix has enough digits
     coupling: Array | None  # see `Information.coupling`
+    inverse: passes.Inverse | None  # for HC3
 
 
 class Meat:
@@ -34,7 +34,7 @@ class Meat:
 
     def __init__(self, width: int, labels: Array | None = None) -> None:
         self.squares, self.single = np.zeros((width, width)), 0
-        self.fitted = np.empty((0, width))  # the directions of rows whose leverage is 1
+        self.fitted = np.zeros((width, width))  # the information in rows whose leverage is 1
         self.labels, self._places = np.empty(0, np.intp), None
         if labels is not None:
             present = np.zeros(labels.max(initial=0) + 2, bool)
@@ -51,7 +51,7 @@ class Meat:
             places = self._places.take(self._given[some])
             _add_rows()(self.sums, self.sizes, places, floats(scores), floats(counts))
             alone = np.flatnonzero(places < 0)
-            scores, self.single = scores[alone], self.single + np.count_nonzero(counts[alone])
+            scores, self.single = scores[alone], self.single + int(counts[alone].astype(bool).sum())
         self.squares += scores.T @ scores
 
     def __getstate__(self) -> dict[str, Any]:
@@ -62,7 +62,7 @@ class Meat:
         sums, sizes = np.vstack([self.sums, other.sums]), np.append(self.sizes, other.sizes)
         both.gather(slice(None), sums, sizes)
         both.squares, both.single = self.squares + other.squares, self.single + other.single
-        both.fitted = np.vstack([self.fitted, other.fitted])
+        both.fitted = self.fitted + other.fitted
         return both
 
     @property
@@ -80,28 +80,41 @@ def meats(
     """One for each column of `labels`, or one of single rows."""
     found = new_meats(how.directions.shape[2], labels)
     slopes = own.weights[:, None] * own.slopes
-    plain = how.cov_type in ("HC0", "HC1") and rows.loss.width == 1 and how.coupling is None
+    plain = labels is how.inverse is how.coupling is None and rows.loss.width == 1
     if plain and how.vectors is not None:  # this costs nothing for a sparse row's zeros
         gram = gram_matrix(rows, slopes[:, 0] ** 2 / (counts + (counts == 0)))
         found[0].squares = (
             how.vectors.T @ gram[: len(how.vectors), : len(how.vectors)] @ how.vectors
         )
         return found
+    others, exact = np.empty((rows.n, 0)), np.zeros(rows.n, bool)
     if how.coupling is not None:
-        others, _ = families.parameter_terms(rows.loss, own.z[:, 0], rows.y, own.slopes[:, 0])
+        others = (
+            own.weights
+            * families.parameter_terms(rows.loss, own.z[:, 0], rows.y, own.slopes[:, 0])[0]
+        )
+        others = others[:, None]
+    if how.inverse is not None:
+        hats = passes.hat_blocks(rows.design.matrix, own, how.inverse)
+        hats /= (counts + (counts == 0))[:, None, None]
+        if hats.shape[1] > 1:
+            slopes = np.linalg.solve(np.eye(hats.shape[1]) - hats, slopes[..., None])[..., 0]
+        else:
+            exact = hats[:, 0, 0] > _EXACT
+            slopes, others = (
+                v * ~exact[:, None] / (1 - hats[:, 0] + exact[:, None]) for v in (slopes, others)
+            )
     for some, change in passes.moves(rows.design.matrix, how.directions):
-        factors, inflation = slopes[some], 1.0
-        if how.cov_type == "HC3":
-            hats = passes.hat_blocks(own, some, change) / (counts + (counts == 0))[some, None, None]
-            if hats.shape[1] > 1:
-                factors = np.linalg.solve(np.eye(hats.shape[1]) - hats, factors[..., None])[..., 0]
-            else:
-                exact = hats[:, 0] > _EXACT
-                inflation = ~exact / (1 - hats[:, 0] + exact)
-                found[0].fitted = np.vstack([found[0].fitted, change[exact]])
-        scores = np.einsum("ik,ikm->im", factors * inflation, change)
+        scores = (
+            change[:, 0] * slopes[some]
+            if change.shape[1] == 1
+            else np.einsum("ik,ikm->im", slopes[some], change)
+        )
         if how.coupling is not None:
-            scores -= (own.weights[some] * others[some])[:, None] * inflation * how.coupling
+            scores -= others[some] * how.coupling
+        if (lone := np.flatnonzero(exact[some])).size:
+            sizes = own.weights[some][lone, None] * own.curvatures[some][lone]
+            found[0].fitted += change[lone, 0].T @ (sizes * change[lone, 0])
         for meat in found:
             meat.gather(some, scores, counts[some])
     return found
@@ -113,13 +126,13 @@ def new_meats(width: int, labels: Array | None) -> list[Meat]:
 
 def corrected(found: Iterable[Meat], cov_type: str, count: float, rank: int) -> Array:
     """With the small-sample factors. Two ways to cluster overlap in a third, which is taken off."""
-    spare, total = count - rank if count > rank else np.nan, 0.0
+    spare, total = count - rank if count > rank else np.nan, np.zeros(())
     for sign, meat in zip((1, 1, -1), found, strict=False):
         factor = count / spare if cov_type == "HC1" else 1.0
         if cov_type == "cluster":
             factor = meat.clusters / (meat.clusters - 1) * (count - 1) / spare
-        total += sign * factor * meat.matrix
-    return np.asarray(total)
+        total = total + sign * factor * meat.matrix
+    return total
 
 
 @kernel

@@ -17,7 +17,7 @@ from sagafit.glm.fixed_effects.layout import layout_of
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import SHIFT
 from sagafit.inference import families, passes, survival
-from sagafit.inference.absorbed import Absorbed
+from sagafit.inference.absorbed import Absorbed, UnknownRank
 from sagafit.inference.errors import (
     Analysis,
     DefaultErrors,
@@ -79,14 +79,16 @@ class Source:
             part.settled = found is None or status is Status.CERTIFIED
             if found is not None and not part.settled:
                 scale = (
-                    part.dispersion if part.dispersion > 0 else part.sums.pearson / part.sums.count
+                    part.dispersion
+                    if part.dispersion > 0
+                    else part.sums.pearson / part.sums.observations
                 )
                 part.settled = is_near(posed.problem, found, scale / posed.total_weight)
         deviance, squares = np.sum(
             [(part.sums.deviance, part.sums.squares) for part in parts], axis=0
         )
         given = self.model.facts.deviance
-        slack = 1e-5 * given**0.5 + (1e-1 if status is Status.NO_OPTIMUM else 1e-7) * squares**0.5
+        slack = 1e-5 * given**0.5 + 1e-7 * squares**0.5
         _check_same(not abs(deviance**0.5 - given**0.5) > slack)
         return parts
 
@@ -104,8 +106,8 @@ class Source:
 
     def leverage(self) -> Array:
         def of(posed: Posed, x: Array, how: dict[str, Any]) -> Iterator[Array]:
-            found = self._information(posed, x, None, True, True, how)
-            return posed.problem.each(passes.leverage, found.at, found.directions)
+            found = self._information(posed, x, np.empty(0, np.intp), True, True, how)
+            return posed.problem.each(passes.leverage, found.at, found.inverse)
 
         with self.opened() as data:
             return _columns(of(*one) for one in self.problems(data))
@@ -158,23 +160,27 @@ class Source:
             if found.at.observed or not observed or families.is_canonical(problem.loss):
                 found.at = found.at._replace(x=x, **how)
                 return found
-        kind: Any = Information
+        at = functools.partial(information_at, posed=posed, x=x, status=self.model.result.status)
         same = isinstance(kept, KeptEchelon) and np.array_equal(kept.echelon.hessian.shift, shift)
-        few = rows is not None and 4 * len(rows) <= min(size, LARGEST_MATRIX) and not leverage
-        if few and (same or layout_of(problem)):
-            kind = functools.partial(Absorbed, rows, kept.echelon if same else None)
-        elif count > LARGEST_MATRIX:
+        if rows is not None and 4 * len(rows) <= min(size, LARGEST_MATRIX):
+            echelon = kept.echelon if same else None
+            layout = echelon.hessian.layout if echelon else layout_of(problem)
+            if layout and not (leverage and len(layout.rest)):
+                with contextlib.suppress(UnknownRank):
+                    return at(functools.partial(Absorbed, rows, echelon), observed=observed, **how)
+        if count > LARGEST_MATRIX:
             raise ValueError(_too_many(count, leverage))
-        return information_at(kind, posed, x, self.model.result.status, observed=observed, **how)
+        return at(Information, observed=observed, **how)
 
 
 def _too_many(count: int, leverage: bool) -> str:
     limit = f"{count:,} coefficients are more than the {LARGEST_MATRIX:,} that a matrix may have."
     if leverage:
-        return f"Leverage and HC3 need the whole information matrix, and {limit}"
+        return f"Leverage and HC3 need terms= and a single large factor, since {limit}"
     return (
         f"{limit} Name up to {LARGEST_MATRIX // 4:,} of them with terms=. The others must then be "
-        "fixed effects, in a data frame or a sparse matrix, of a model with one linear prediction."
+        "fixed effects, in a data frame or a sparse matrix, with no slope for each level. The "
+        "model cannot be multinomial, or Cox's."
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sagafit.glm.certificate.basis import Basis
+from sagafit.glm.constants import RESOLVED
 from sagafit.glm.fixed_effects import assembly
 from sagafit.glm.fixed_effects.hessian import SparseHessian
 from sagafit.glm.fixed_effects.layout import MOST_DENSE, Layout, layout_of
@@ -19,6 +20,7 @@ from sagafit.glm.rows import ENERGY, FAILURES, LARGEST, MULTIPLY, Rows, error
 from sagafit.jit import Array
 
 _LIGHT = 1e-4  # against its column's mean, the curvature of a row that is no pivot
+_ROOM = 2**24  # numbers in the mixes
 _APART = 64  # free columns; more of them are first tried in random mixes
 
 
@@ -37,7 +39,8 @@ class Echelon(Basis):
         free = (layout.places < 0) & (diagonal > 0)
         free[pivots.columns] = free[-1] = False
         total, dense, rng = int(free.sum()), len(layout.dense), np.random.default_rng(0)
-        for count in (total if total <= _APART else 4, _APART, MOST_DENSE):
+        most = min(MOST_DENSE, _ROOM // len(free))
+        for count in (total if total <= _APART else 4, min(_APART, most), most):
             count, self.whole = min(count, total), count >= total
             lifts = np.zeros((len(free), dense + count + (dense + count == 0)))
             lifts[layout.dense, np.arange(dense)] = 1.0
@@ -47,7 +50,11 @@ class Echelon(Basis):
             pivots.complete(lifts)
             lifts[-1] = np.arange(len(lifts.T)) == dense - 1 if layout.places[-1] >= 0 else 0.0
             self.lifts, self.images = lifts, hessian.times(lifts)
-            gram, sizes, zeros = lifts.T @ self.images, diagonal @ lifts**2, np.zeros(len(lifts.T))
+            gram, sizes, zeros = (
+                lifts.T @ self.images,
+                np.einsum("j,jk,jk->k", diagonal, lifts, lifts),
+                np.zeros(len(lifts.T)),
+            )
             lengths = np.sqrt(sizes[dense:])
             mixed = gram[dense:, dense:] / lengths / lengths[:, None]
             self.spans = self.whole or np.linalg.eigvalsh(mixed)[0] < 1e-14
@@ -80,19 +87,29 @@ class Echelon(Basis):
         for direction in (self.lifts @ null for null in self.null):  # it must gain nothing
             if abs(gradient @ direction) > 2 * noise @ abs(direction):
                 return math.inf, math.inf
-        vectors = self.lifts @ self.vectors
-        lengths = 1.5 * (abs(gradient @ vectors) + noise @ abs(vectors))
-        left = abs(gradient) + noise + abs(self.images @ self.vectors) @ lengths
+        # A step in the basis comes first. `slack` covers the noise, and the basis's own rounding.
+        along, lifts = gradient @ self.lifts @ self.vectors, abs(self.lifts)
+        inexact = 0.5 if self.refined else 1e-12 * min(self.condition, RESOLVED)
+        slack = 2 * (noise @ lifts @ abs(self.vectors) + inexact * math.hypot(*along))
+        step, spare = self.vectors @ along, abs(self.vectors) @ slack
+        left = abs(gradient - self.images @ step) + noise + abs(self.images) @ spare
         moves = 1.01 * self.pivots.carried(left) / weights
-        reach = 2 * rows.columns[LARGEST] @ abs(vectors) @ lengths + moves.max(initial=0)
-        return math.hypot(*lengths) + math.sqrt(weights @ moves**2), float(reach)
+        reach = 2 * rows.columns[LARGEST] @ (abs(self.lifts @ step) + lifts @ spare)
+        length = math.hypot(*along) + math.hypot(*slack) + math.sqrt(weights @ moves**2)
+        return length, float(reach + moves.max(initial=0))
 
     def _overlap(self, rows: Rows, direction: Array) -> tuple[Array, float]:
-        whole = self.lifts @ direction
-        whole *= abs(whole) > 1e-14 * (abs(self.lifts) @ abs(direction))
-        product, sums = rows.run(MULTIPLY, self.hessian.unshifted(whole[:, None]))
-        overlap = self.hessian.shifted(product)[:, 0] @ self.lifts @ self.vectors
-        return overlap, float(sums[ENERGY] * (sums[FAILURES] > 0))
+        """Lifting loses digits. A null direction gets them back from a step of refinement."""
+        hessian, whole = self.hessian, self.lifts @ direction[:, None]
+        lengths = np.sqrt(hessian.diagonal)[:, None]
+        for turn in range(2):
+            whole *= abs(whole) * lengths >= 1e-14 * (size := (abs(whole) * lengths).max())
+            product, sums = rows.run(MULTIPLY, hessian.unshifted(whole))
+            product, energy = hessian.shifted(product), sums[ENERGY] * (sums[FAILURES] > 0)
+            if turn or not 0 < energy < (1e-12 * size) ** 2:
+                break
+            whole -= hessian.solve(product, 1e-6)
+        return product[:, 0] @ self.lifts @ self.vectors, float(energy)
 
 
 def hessian_of(problem: Problem, curvatures: Any, *arguments: Any) -> SparseHessian:

@@ -60,6 +60,13 @@ class SparseHessian:
         root = scales[:, None] * axes[:, sizes > _FLAT] / np.sqrt(sizes[sizes > _FLAT])
         return root, (self.block[self.layout.rest] - self.pairs.T @ scaled) @ root
 
+    def dense_basis(self) -> Array:
+        """V, such that the inverse is V·Vᵀ plus the diagonal `inverse` if there is no rest."""
+        root = self._eliminated[0]
+        vectors = -self.inverse * (self.block @ root)
+        vectors[self.layout.dense] = root
+        return vectors
+
     def solve(self, g: Array, accuracy: float, pool: Any = None) -> Array:
         """A solution for each column of g. `accuracy` is relative, in the residual."""
         (_, dense, rest, _), (root, coupling) = self.layout, self._eliminated
@@ -67,7 +74,7 @@ class SparseHessian:
         along = root.T @ (g[dense] - self.block.T @ first)
         known = np.einsum("jk,jk->k", g, first) + (along**2).sum(axis=0)
         rests = g[rest] - self.pairs.T @ first - coupling @ along
-        if len(rest):
+        if rests.size:
             rests = self._iterated(rests, known, accuracy, pool)
         along = root @ (along - coupling.T @ rests)
         v = first - self.inverse * (self.pairs @ rests + self.block @ along)

@@ -4,6 +4,7 @@ import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from sagafit.glm.design import Design
 from sagafit.glm.problem import Problem
@@ -84,7 +85,7 @@ def _disjoint(rows: Formulas) -> Any:
                         continue
                     if kept >= 0:
                         states[kept] = 1
-                    kept = np.intp(j)
+                    kept = int64(j)
             widest = max(widest, width)
         return widest
 

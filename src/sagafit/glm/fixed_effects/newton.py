@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sagafit.glm.certificate.correction import Corrector
-from sagafit.glm.constants import TRUSTED
+from sagafit.glm.constants import LARGEST_MATRIX, TRUSTED
 from sagafit.glm.design import Design
 from sagafit.glm.fixed_effects.echelon import Echelon, echelon_of, hessian_of
 from sagafit.glm.fixed_effects.layout import layout_of
@@ -67,7 +67,7 @@ class SparseCorrector(Corrector):
             proof.energy = rest**2
             proof.gradient[:] = proof.error[:] = proof.total[:] = proof.drift = 0.0
         elif not first:
-            hessian, proof.unprovable = echelon.hessian, True
+            hessian, proof.unprovable = echelon.hessian, point.size > LARGEST_MATRIX
             step = -hessian.unshifted(hessian.solve(hessian.shifted(gradient), 1e-10))
             proof.no_optimum = self._recedes([step])
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+from numba import int64
 
 from sagafit.glm.fixed_effects.layout import Layout
 from sagafit.glm.matrix.base import read_only
@@ -101,7 +102,7 @@ def _peel() -> Any:
                 if not link:
                     link, done = heads[chosen[1, done]], done + 1
                     continue
-                i, link = np.int64(waiting[link, 0]), np.int64(waiting[link, 1])
+                i, link = int64(waiting[link, 0]), int64(waiting[link, 1])
                 left, position = _unknown(starts, columns, known, i)
                 own = columns[position]
                 if left == 1 and weights[i] * values[position] ** 2 > least[own]:
