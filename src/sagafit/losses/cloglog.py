@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sagafit.jit import Array, exact
-from sagafit.jit.elementary import exp, log, log1p
+from sagafit.jit.elementary import exp, log1p
 from sagafit.losses.base import Binary
 from sagafit.losses.logistic import Logistic
 
@@ -14,13 +14,17 @@ _SMALL = 0.03  # a rate below which 1 − exp(−rate) loses digits
 
 
 @exact
-def _odds(rate: float) -> tuple[float, float]:
-    """q = rate/(exp(rate) − 1), and q + rate − 1. q stays positive: the loss falls for ever."""
+def _event(z: float) -> tuple[float, float, float]:
+    """The loss of an event, minus its slope and its curvature. The slope never reaches zero."""
+    rate = min(exp(z), 700.0)
+    none = exp(-rate)
     even = rate * rate * (1 / 12 - rate * rate * (1 / 720 - rate * rate / 30240))
-    q = min(rate, 700.0) / (exp(min(rate, 700.0)) - 1.0)
-    if rate < _SMALL:
-        return 1.0 - rate / 2 + even, rate / 2 + even
-    return q, q + min(rate, 700.0) - 1.0
+    plain = rate * none / (1.0 - none)
+    odds = 1.0 - rate / 2 + even if rate < _SMALL else plain  # rate/(exp(rate) − 1)
+    rest = rate / 2 + even if rate < _SMALL else odds + rate - 1.0
+    logarithm = log1p(odds - 1.0 if rate < 1 else -none)
+    value = rate + logarithm - z if rate < 1 else -logarithm
+    return value, odds, odds * rest if rate < 700 else 0.0
 
 
 @dataclass(frozen=True)
@@ -33,18 +37,18 @@ class CLogLog(Binary):
 
     @staticmethod
     def value(z: float, y: float) -> float:
-        rate = exp(z)
-        of_event = rate + log(_odds(rate)[0]) - z if rate < 1 else -log1p(-exp(-rate))
-        return of_event if y > 0 else rate
+        of_event, of_none = _event(z)[0], exp(z)
+        return of_event if y > 0 else of_none
 
     @staticmethod
     def slope(z: float, y: float) -> float:
-        return -_odds(exp(z))[0] if y > 0 else exp(z)
+        of_event, of_none = -_event(z)[1], exp(z)
+        return of_event if y > 0 else of_none
 
     @staticmethod
     def curvature(z: float, y: float) -> float:
-        q, rest = _odds(exp(z))
-        return q * rest if y > 0 else exp(z)
+        of_event, of_none = _event(z)[2], exp(z)
+        return of_event if y > 0 else of_none
 
     def mean(self, z: Array) -> Array:
         return -np.expm1(-np.exp(np.minimum(z, 700)))

@@ -51,7 +51,8 @@ class Probit(Binary):
     @staticmethod
     def value(z: float, y: float) -> float:
         scaled, bell = _tail(z)
-        return -log1p(-scaled * bell) if (2.0 * y - 1.0) * z > 0 else 0.5 * z * z - log(scaled)
+        right, wrong = -log1p(-scaled * bell), 0.5 * z * z - log(scaled)
+        return right if (2.0 * y - 1.0) * z > 0 else wrong
 
     @staticmethod
     def slope(z: float, y: float) -> float:
@@ -61,7 +62,8 @@ class Probit(Binary):
     def curvature(z: float, y: float) -> float:
         margin = (2.0 * y - 1.0) * z
         hazard = _hazard(z, margin)
-        return 1.0 - 1.0 / (z * z) if margin < -300 else hazard * (hazard + margin)
+        far = 1.0 - 1.0 / (z * z)  # where the sum below cancels
+        return far if margin < -300 else hazard * (hazard + margin)
 
     def mean(self, z: Array) -> Array:
         from scipy.special import ndtr

@@ -165,6 +165,8 @@ class Corrector:
         rows.rest = max(math.hypot(*rests) + of_slopes, self.least_rest)
         short = rows.concordant and self._reach(basis, rests) < TRUSTED / 100
         rows.reach = TRUSTED / 10 if short else math.inf
+        if not (rows.concordant or self.least_rest):  # else rows of tiny curvature would all fail
+            rows.reach = 100 * self._reach(basis, rests) + 1e-300
 
     def _reach(self, basis: Basis, rests: Array) -> float:
         """The most that a step of these lengths along the basis moves any prediction."""
