@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from sagafit.jit import Array
+from sagafit.jit import Array, ThreadPool
 
 Entries = list[tuple[Any, Any]]
 """Pairs of a column and a value, each one for all rows or an array. A negative column is none."""
@@ -14,9 +14,11 @@ _DENSE = 0.4  # the share of entries from which a dense matrix is as quick
 _BLOCK = 4096  # rows, which stay in cache while each entry is written
 
 
-def assembled(entries: Entries, n: int, width: int) -> Any:
+def assembled(entries: Entries, n: int, width: int, pool: ThreadPool) -> Any:
     """In each row, the entries' columns must rise."""
-    return (_dense if len(entries) >= _DENSE * width else _sparse)(entries, n, width)
+    if len(entries) >= _DENSE * width:
+        return _dense(entries, n, width)
+    return _sparse(entries, n, width, pool)
 
 
 def _dense(entries: Entries, n: int, width: int) -> Array:
@@ -30,7 +32,7 @@ def _dense(entries: Entries, n: int, width: int) -> Array:
     return matrix
 
 
-def _sparse(entries: Entries, n: int, width: int) -> Any:
+def _sparse(entries: Entries, n: int, width: int, pool: ThreadPool) -> Any:
     kind = np.int32 if max(n * len(entries), width) < 2**31 else np.int64
     starts = np.full(n + 1, len(entries), kind)
     for places, _ in entries:
@@ -39,15 +41,19 @@ def _sparse(entries: Entries, n: int, width: int) -> Any:
     starts[0] = 0
     np.cumsum(starts, out=starts)
     indices, data = np.empty(starts[-1], kind), np.empty(starts[-1])
-    for first in range(0, n, _BLOCK):
-        rows = slice(first, last := min(first + _BLOCK, n))
-        shape = last - first, len(entries)
-        columns, numbers = np.empty(shape, kind), np.empty(shape)
-        for k, (places, values) in enumerate(entries):
-            columns[:, k], numbers[:, k] = _of(places, rows), _of(values, rows)
-        own = slice(starts[first], starts[last])
-        kept = slice(None) if own.stop - own.start == columns.size else np.flatnonzero(columns >= 0)
-        indices[own], data[own] = columns.ravel()[kept], numbers.ravel()[kept]
+
+    def fill(start: int, stop: int) -> None:
+        blocks = np.empty((_BLOCK, len(entries)), kind), np.empty((_BLOCK, len(entries)))
+        for first in range(start, stop, _BLOCK):
+            rows = slice(first, last := min(first + _BLOCK, stop))
+            columns, numbers = (block[: last - first] for block in blocks)
+            for k, (places, values) in enumerate(entries):
+                columns[:, k], numbers[:, k] = _of(places, rows), _of(values, rows)
+            own, kept = slice(starts[first], starts[last]), np.flatnonzero(columns >= 0)
+            columns.take(kept, out=indices[own], mode="clip")  # "raise" would buffer the output
+            numbers.take(kept, out=data[own], mode="clip")
+
+    pool.run(fill, n, 10 * n * len(entries))
     return scipy.sparse.csr_array((data, indices, starts), (n, width))
 
 

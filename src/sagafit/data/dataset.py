@@ -108,11 +108,13 @@ class LocalData(Data):
     ) -> None:
         y, sample_weight, offset = computed(*columns)
         self.named = named
-        if encoding is None and frames.is_tabular(X := features_of(objective, X, named)):
+        X = frames.opened(X) if frames.is_tabular(X) else X
+        features = None if encoding else features_of(objective, X, named)
+        if encoding is None and frames.is_tabular(X):
             if is_plain(objective, X):
                 X, encoding = frames.numbers(X), plain_encoding(X)
             else:
-                X = frames.as_table(X)
+                X = frames.as_table(X, features)
                 encoding, self.by_fold = learnt(objective, lambda work: [work(X)], named)
                 self.table: Table = X if self.by_fold else {}
         self.X = checked_matrix(X, encoding, Counter(), pool, scan=False)

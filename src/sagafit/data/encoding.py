@@ -268,17 +268,19 @@ class Encoding:
         A level that training did not see contributes zero. Its rows are counted in `unseen` by
         column, if that is given, and else warned of.
         """
-        X = frames.select(frames.opened(X), [column.name for column in self.used])
-        if self.numeric and not self.fills and (array := frames.numbers(X)) is not None:
-            return inputs.check_features(array, pool, self.column_names)
-        n, width = row_count(X), len(self.owners)
+        X, names = frames.opened(X), [column.name for column in self.used]
+        if self.numeric and not self.fills:
+            X = frames.select(X, names)
+            if (array := frames.numbers(X)) is not None:
+                return inputs.check_features(array, pool, self.column_names)
+        table = frames.as_table(X, names)
+        n, width = row_count(table or X), self.starts[-1]
         if not (n and width):
             raise ValueError(f"X has {n} sample(s) and {width} feature(s), but needs one of each.")
-        table = frames.as_table(X)
         for name, given in table.items():
             if row_count(given) != n:
                 raise ValueError(f"Column {name!r} has {row_count(given)} rows, not {n}.")
-        return assembled(self._entries(self.typed(table, table), unseen), n, width)
+        return assembled(self._entries(self.typed(table, table), unseen), n, width, pool)
 
     def typed(self, table: Table, names: Collection[str]) -> Table:
         """These columns, each of the kind that it had in training. Times become days."""

@@ -43,15 +43,23 @@ def as_names(labels: list[Any]) -> list[str]:
 
 def select(X: Any, wanted: list[str]) -> Any:
     """These columns, in this order."""
-    if (found := names(X)) == wanted:
+    if names(X) == wanted:
         return X
-    label_of = dict(zip(found, labels(X), strict=True))
-    if absent := [name for name in wanted if name not in label_of]:
+    places = _places(X, wanted)
+    if _is_pandas(X):
+        return X.iloc[:, list(places.values())]
+    return {label: X[label] for label in places} if isinstance(X, dict) else X[list(places)]
+
+
+def _places(X: Any, wanted: list[str]) -> dict[Any, int]:
+    """Each one's label, and its position."""
+    found = labels(X)
+    place_of = {name: k for k, name in enumerate(as_names(found))}
+    if absent := [name for name in wanted if name not in place_of]:
         raise ValueError(
             f"X lacks {len(absent)} column(s) of the model: {', '.join(map(repr, absent[:10]))}."
         )
-    chosen = [label_of[name] for name in wanted]
-    return {label: X[label] for label in chosen} if isinstance(X, dict) else X[chosen]
+    return {found[place_of[name]]: place_of[name] for name in wanted}
 
 
 def is_matrix(X: Any) -> bool:
@@ -82,10 +90,12 @@ def _is_number(dtype: Any) -> bool:
     )
 
 
-def as_table(X: Any) -> Table:
+def as_table(X: Any, wanted: list[str] | None = None) -> Table:
+    """All columns, or those that are wanted. That is quicker than to `select` them first."""
     read = _given if isinstance(X, dict) else _from_pandas if _is_pandas(X) else _from_polars
-    columns = (column for _, column in X.items()) if hasattr(X, "items") else X.iter_columns()
-    return {name: read(name, column) for name, column in zip(names(X), columns, strict=True)}
+    wanted = names(X) if wanted is None else wanted
+    pairs = zip(wanted, _places(X, wanted), strict=True)
+    return {name: read(name, X[label]) for name, label in pairs}
 
 
 def _is_pandas(X: Any) -> bool:

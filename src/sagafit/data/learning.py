@@ -23,26 +23,23 @@ def needs_names(objective: Objective) -> bool:
     return objective.formula is not None or bool(objective.reference)
 
 
-def features_of(objective: Objective, X: Any, named: dict[str, Any]) -> Any:
-    """X, opened if it is a frame, with only the columns that a formula may read."""
-    if not frames.is_tabular(X):
-        if needs_names(objective):
-            raise ValueError("formula and reference name columns, so X must be a data frame.")
-        return X
-    X = frames.opened(X)
+def features_of(objective: Objective, X: Any, named: dict[str, Any]) -> list[str] | None:
+    """The columns that a formula may read. Without one, it is all of them, given as None."""
+    if needs_names(objective) and not frames.is_tabular(X):
+        raise ValueError("formula and reference name columns, so X must be a data frame.")
     if objective.formula is None:
-        return X
+        return None
     from sagafit.data.formula.learning import terms_of
     from sagafit.data.formula.parsing import columns_of
 
     names, roles = frames.names(X), {name for own in named.values() for name in names_in(own)}
     terms = terms_of(objective.formula, names, [name for name in names if name not in roles])
     read = set(columns_of(node for term in terms for node in term))
-    return frames.select(X, [name for name in names if name in read])
+    return [name for name in names if name in read]
 
 
 def learnt(objective: Objective, each: Each, named: dict[str, Any]) -> Learnt:
-    """From the tables of `features_of`."""
+    """From tables with the columns of `features_of`."""
     parts, formula, intercept = each(survey), objective.formula, bool(objective.fit_intercept)
     reference = {str(name): level for name, level in (objective.reference or {}).items()}
     how: Any = {"fills": objective.missing == "fill", "penalised": objective.penalised}

@@ -62,7 +62,8 @@ class DaskData(Data):
     ) -> None:
         self.objective, self.workers, self.tau, self.pool = objective, workers, tau, inputs.ALONE
         X = frames.opened(X) if frames.is_tabular(X) and not is_lazy(X) else X
-        X = features_of(objective, X, named) if encoding is None else X
+        if encoding is None and (features := features_of(objective, X, named)):
+            X = frames.select(X, features)
         given = dict(zip(("y", "sample_weight", "offset"), columns, strict=True))
         blocks, others, _ = row_blocks(X, given, max(len(workers.places()), 1))
         self.blocks, self.others = workers.compute(blocks, others)

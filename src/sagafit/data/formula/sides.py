@@ -40,9 +40,10 @@ def target(formula: str, X: Any, y: Any) -> Any:
     if y is not None and plain and not set(read) <= set(names):
         return y
     check_columns(read, names)
-    X = frames.select(X, read)
-    if plain:
-        found = X if len(nodes) > 1 else X[frames.labels(X)[0]]
+    if plain and len(nodes) == 1:
+        found = X[frames.labels(X)[names.index(read[0])]]
+    elif plain:
+        found = frames.select(X, read)
     elif is_lazy(X):
         empty = np.empty((0, len(nodes)) if len(nodes) > 1 else 0)
         found = map_rows(functools.partial(_computed, nodes), X, None, empty)
@@ -55,7 +56,7 @@ def target(formula: str, X: Any, y: Any) -> Any:
 
 
 def _computed(nodes: tuple[Node, ...], X: Any, offset: None = None) -> Array:
-    given = frames.as_table(X)
+    given = frames.as_table(X, list(columns_of(nodes)))
     table = {k: own if isinstance(own, Categories) else as_days(own) for k, own in given.items()}
     columns = []
     for node in nodes:

@@ -134,9 +134,9 @@ class Term:
         return self.slots == 1 or (len(self.factors) == 1 and (basis is None or basis.ordered))
 
     def cell_of(self, found: dict[str, Any]) -> Any:
-        """Each row's index among the cells. It is −1 for a new level, and −2 for a new cell."""
+        """Each row's cell, or a negative number. Known levels in a new combination give −2."""
         if len(self.categorical) < 2:
-            return np.maximum(found[self.categorical[0].text], -1) if self.categorical else 0
+            return found[self.categorical[0].text] if self.categorical else 0
         flat = flat_cells(self.categorical, found)
         cells = np.searchsorted(self.cells, flat)
         return np.where(self.cells.take(cells, mode="clip") == flat, cells, -1 - (flat >= 0))
