@@ -22,14 +22,13 @@ def assembled(entries: Entries, n: int, width: int, pool: ThreadPool) -> Any:
 
 
 def _dense(entries: Entries, n: int, width: int) -> Array:
-    matrix = np.zeros((n, width), order="F")
+    columns = np.zeros((width + 1, n))  # the last takes the values that have no column
     for places, values in entries:
         if isinstance(places, int):
-            matrix[:, places] = values
+            columns[places] = values
         else:
-            rows = np.flatnonzero(places >= 0)
-            matrix[rows, places[rows]] = _of(values, rows)
-    return matrix
+            columns.ravel()[np.maximum(places, -1, dtype=np.intp) * n + np.arange(n)] = values
+    return columns[:-1].T
 
 
 def _sparse(entries: Entries, n: int, width: int, pool: ThreadPool) -> Any:

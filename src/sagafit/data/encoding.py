@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
+from datetime import date
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -109,8 +110,12 @@ def survey(table: Table) -> dict[str, Survey]:
 
 def baseline_of(column: Column, value: Any) -> int:
     """Where the level is that a user chose as the reference."""
-    levels, is_flag = column.levels or [], isinstance(value, bool | np.bool_)
-    for level in [frames.level_of(value), *([str(int(value))] if is_flag else [])]:
+    levels, spellings = column.levels or [], [frames.level_of(value)]
+    if isinstance(value, bool | np.bool_):
+        spellings.append(str(int(value)))
+    elif isinstance(value, date):
+        spellings.append(str(np.datetime_as_string(np.datetime64(value), "auto")))
+    for level in spellings:
         if level in levels:
             return levels.index(level)
     shown = ", ".join(map(repr, levels[:10])) + ", ..." * (len(levels) > 10)

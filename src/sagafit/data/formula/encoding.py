@@ -144,10 +144,7 @@ class FormulaEncoding(Encoding):
         node.check(inner, values)
         if inner.column is None:
             self._check_defined(inner, ~np.isfinite(values), table)
-        if inner is node:
-            return [(0, values)]
-        known = node._replace(arguments=(Node(inner.text, constant=values),))
-        return known.values(table, self.state)
+        return [(0, values)] if inner is node else node.applied([values], self.state)
 
     def _missing(self, node: Node, table: Table) -> Array:
         given = [table[name] for name in node.columns]

@@ -96,7 +96,10 @@ class Node(NamedTuple):
         """Numbers, in which NaN is missing, or `Categories`, or a basis's entries."""
         if self.function is None:
             return self.constant if self.column is None else table[self.column]
-        given = [argument.values(table, state) for argument in self.arguments]
+        return self.applied([argument.values(table, state) for argument in self.arguments], state)
+
+    def applied(self, given: list[Any], state: State) -> Any:
+        """To the values of its arguments."""
         takes_text = isinstance(self.function, transforms.Levels | transforms.Among)
         for argument, values in zip(self.arguments, given, strict=True):
             self.check(argument, values, takes_text)

@@ -53,11 +53,10 @@ class Factor:
 
 def name_of(node: Node) -> str:
     """Levels go by the name of what they are levels of: C(area) has "area=town"."""
-    if isinstance(node.function, Levels):
-        return name_of(node.arguments[0])
-    if isinstance(node.function, Bins) and node.arguments[0].column is not None:
-        return node.arguments[0].column
-    return node.text if node.column is None else node.column
+    inner = node
+    while isinstance(inner.function, Levels | Bins):
+        inner = inner.arguments[0]
+    return node.text if inner.column is None else inner.column
 
 
 @dataclass(frozen=True, eq=False)
