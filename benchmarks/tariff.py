@@ -84,7 +84,7 @@ def main():
                 )
                 difference = abs(errors[peer] / errors[with_sagafit] - 1).max()
                 print(
-                    f"{job}: sagafit {1e3 * ours:.3g} ms, the peer {1e3 * theirs:.4g} ms "
+                    f"{job}: sagafit {1e3 * ours:.3g} ms, the peer {1e3 * theirs:.5g} ms "
                     f"({theirs / ours:.1f}x), errors within {difference:.1g}",
                     flush=True,
                 )

@@ -63,8 +63,8 @@ class Data:
         unread = set(self.spec.features) - set(model.encoding.column_names)
         shared = [name for name in self.spec.shared if name not in unread]
         spec = replace(self.spec, shared=shared)
-        unread = dict.fromkeys(sorted(unread - set(spec.roles.values())), UNMENTIONED)
-        return replace(self, spec=spec.without(unread))
+        unused = dict.fromkeys(sorted(unread - set(spec.roles.values())), UNMENTIONED)
+        return replace(self, spec=spec.without(unused))
 
 
 @contextmanager

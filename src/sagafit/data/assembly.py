@@ -33,7 +33,7 @@ def _dense(entries: Entries, n: int, width: int) -> Array:
 
 def _sparse(entries: Entries, n: int, width: int, pool: ThreadPool) -> Any:
     kind = np.int32 if max(n * len(entries), width) < 2**31 else np.int64
-    starts = np.full(n + 1, len(entries), kind)
+    starts: Array = np.full(n + 1, len(entries), kind)
     for places, _ in entries:
         if not isinstance(places, int):
             starts[1:] -= places < 0

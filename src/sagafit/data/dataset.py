@@ -77,9 +77,6 @@ class Data(ABC):
             return contextlib.nullcontext(self)
         return self._encoded(self.encoding.relearnt(self._each(train)))
 
-    filled_from = learnt_from
-    gaps = property(lambda self: self.by_fold)
-
     def check_resumable(self) -> None:
         if not isinstance(self, LocalData):
             raise ValueError(

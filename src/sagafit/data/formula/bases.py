@@ -66,7 +66,7 @@ class Polynomial(Basis):
         if len(values) <= self.degree:
             raise ValueError(f"it needs {self.degree + 1} distinct values, but has {len(values)}.")
         norm = float(counts.sum() ** 0.5)
-        state, last, now = [norm], 0.0, np.full(len(values), 1 / norm)
+        state, last, now = [norm], np.zeros(len(values)), np.full(len(values), 1 / norm)
         for _ in range(self.degree):
             centre = float(values[0] + (counts * now**2) @ (values - values[0]))
             last, now = now, (values - centre) * now - norm * last

@@ -225,8 +225,8 @@ def _column(tree: Any) -> str | None:
     match tree:
         case ast.Call(ast.Name("Q"), [ast.Constant(str() as name)], []):
             return name
-    name = _dotted(tree)
-    return None if name is None or name.startswith(_MODULES) else name
+    dotted = _dotted(tree)
+    return None if dotted is None or dotted.startswith(_MODULES) else dotted
 
 
 def _dotted(tree: Any) -> str | None:
