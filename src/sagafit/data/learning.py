@@ -32,8 +32,8 @@ def features_of(objective: Objective, X: Any, named: dict[str, Any]) -> list[str
     from sagafit.data.formula.learning import terms_of
     from sagafit.data.formula.parsing import columns_of
 
-    names, roles = frames.names(X), {name for own in named.values() for name in names_in(own)}
-    terms = terms_of(objective.formula, names, [name for name in names if name not in roles])
+    names = frames.names(X)
+    terms = terms_of(objective.formula, names, _without_roles(names, named))
     read = set(columns_of(node for term in terms for node in term))
     return [name for name in names if name in read]
 
@@ -51,12 +51,9 @@ def learnt(objective: Objective, each: Each, named: dict[str, Any]) -> Learnt:
         from sagafit.data.formula.learning import learn_formula, terms_of
         from sagafit.data.formula.parsing import parsed
 
-        mentioned, roles = (
-            parsed(formula).mentioned,
-            [n for v in named.values() for n in names_in(v)],
-        )
+        mentioned = parsed(formula).mentioned
         inputs = Encoding.learn(parts, wanted=mentioned, **how)
-        others = [column.name for column in inputs.used if column.name not in roles]
+        others = _without_roles([column.name for column in inputs.used], named)  # no identifiers
         terms = terms_of(formula, [*inputs.column_names, *mentioned], others)
         encoding = learn_formula(terms, inputs, each, intercept, reference)
         by_fold = by_fold or bool(encoding.state)
@@ -65,3 +62,8 @@ def learnt(objective: Objective, each: Each, named: dict[str, Any]) -> Learnt:
     if objective.monotone is not None:
         warn_of_sorting(encoding, objective.monotone, texts)
     return Learnt(encoding, by_fold)
+
+
+def _without_roles(names: list[str], named: dict[str, Any]) -> list[str]:
+    roles = {name for value in named.values() for name in names_in(value)}
+    return [name for name in names if name not in roles]
