@@ -43,6 +43,12 @@ def test_with_each_loss():
         assert_solved(case, fit(case))
 
 
+def test_classes_under_a_matrix_with_a_large_null_space():
+    for seed in (0, 5, 15):
+        case = tied.make(Multinomial(3), "smooth", "ridge", seed=seed)
+        assert_solved(case, fit(case))
+
+
 @settings(max_examples=60)
 @given(
     st.sampled_from([Squared(), Logistic(), Multinomial(3)]),

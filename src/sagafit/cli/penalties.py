@@ -15,7 +15,7 @@ def by_column(options: Namespace, spec: Any) -> dict[str, Any]:
     matrices = _settings("--l2-matrix", options.l2_matrix, _matrix, spec)
     if both := orders.keys() & matrices.keys():
         raise ValueError(f"Column {both.pop()!r} is in both --smooth and --l2-matrix.")
-    monotone = {}
+    monotone: dict[Any, int] = {}
     for key, order in _settings("--monotone", options.monotone, _order, spec).items():
         listed = isinstance(order, list)
         monotone |= {tuple(f"{key}={level}" for level in order): 1} if listed else {key: order}

@@ -164,7 +164,7 @@ def largest_strength(problem: Problem) -> float:
         problem = profile.at_best(problem, x)
     gradient = problem.design.centred(problem.evaluate(x).gradient)
     if penalty.selects and penalty.chains:
-        increments = Increments(penalty, 1)
+        increments = Increments(penalty)
         gradient = np.vstack([gradient, np.zeros((len(increments.slacks), x.shape[1]))])
         penalty, x = increments.penalty, increments.projected(x)
         gradient = increments.sums.transposed(gradient)

@@ -96,9 +96,9 @@ class PenaltyMatrix:
         inside = self.columns >= 0
         return scipy.sparse.csr_array(self.parts[:3], inside.shape * 2)[inside][:, inside]
 
-    def add_to(self, hessian: Array, K: int) -> None:
-        """To each of the K classes of a Hessian."""
-        _addition()(*self.parts, K, hessian)
+    def add_to(self, hessian: Array, K: int, centred: bool = False) -> None:
+        """To each of the K classes of a Hessian, or to their differences from their mean."""
+        _addition()(*self.parts, K, centred and K > 1, hessian)
 
     @property
     def parts(self) -> tuple[Array, ...]:
@@ -192,7 +192,9 @@ def _product() -> Any:
         for k in range(w.shape[1]):
             for i in range(len(columns)):
                 scaled[i] = scales[i] * w[columns[i], k] if columns[i] >= 0 else 0.0
-            for i in np.flatnonzero(columns >= 0):
+            for i in range(len(columns)):
+                if columns[i] < 0:
+                    continue
                 head = tail = size = 0.0
                 for position in range(starts[i], starts[i + 1]):
                     value, by = values[position], scaled[indices[position]]
@@ -213,6 +215,7 @@ def _addition() -> Any:
         columns: Array,
         scales: Array,
         K: int,
+        centred: bool,
         out: Array,
     ) -> None:
         for i in range(len(columns)):
@@ -221,5 +224,7 @@ def _addition() -> Any:
                 value = scales[i] * scales[j] * values[position]
                 for k in range(K if columns[j] >= 0 else 0):
                     out[columns[i] * K + k, columns[j] * K + k] += value
+                    for other in range(K if centred else 0):
+                        out[columns[i] * K + k, columns[j] * K + other] -= value / K
 
     return loop

@@ -43,7 +43,7 @@ def relaxed(
     if not (gammas := [gamma for gamma in gammas if gamma < 1]):
         return found
     size, K = posed[0].problem.shape
-    chosen = points.x[:, :-1].any(axis=2)
+    chosen: Any = points.x[:, :-1].any(axis=2)
     ends = [0, *np.flatnonzero((chosen[1:] != chosen[:-1]).any(axis=1)) + 1, len(chosen)]
     paths: list[list[list[Points]]] = [[[] for _ in posed] for _ in gammas]
     for target, (problem, total) in enumerate(posed):
@@ -54,8 +54,8 @@ def relaxed(
             weaker, places = np.unique(-np.outer(gammas, alphas[first:stop]), return_inverse=True)
             fits = _restricted(unit, used, -weaker, start, options)
             for path, own in zip(paths, places.reshape(len(gammas), -1), strict=True):
-                statuses = [fits.statuses[k] for k in own]
-                path[target].append(Points(fits.used, *(a[own] for a in fits[1:-1]), statuses))
+                facts: Any = *(a[own] for a in fits[1:-1]), [fits.statuses[k] for k in own]
+                path[target].append(Points(fits.used, *facts))
     return found | {gamma: joined(path, size) for gamma, path in zip(gammas, paths, strict=True)}
 
 

@@ -29,21 +29,24 @@ def follow(
     """`solver` is for separable penalties. Further rows change with the strength."""
     penalty, levels = problem.penalty, Levels(problem)
     held = penalty.without(levels.references) if levels.factors else penalty
-    increments = Increments(held, problem.shape[1])
+    multinomial = problem.shape[1] > 1 and not problem.loss.quadratic
+    increments = Increments(held, multinomial)
     if len(increments.slacks):
-        stages = functools.partial(slacks.stages, Increments(penalty, problem.shape[1]))
+        stages = functools.partial(slacks.stages, Increments(penalty, multinomial))
         for strength in strengths:
             priced = problem.under(penalty.at(penalty.strength * strength))
             fits = loop.run(stages, priced, x, iteration, loop.Inner(job, solver))
             yield replace(fits, loss=None)
             x, iteration = fits.whole(), 0
         return
-    v, past = increments.projected(levels.against_references(x)), []
+    v = increments.projected(levels.against_references(x))
+    past: list[tuple[float, Array]] = []  # the last two strengths, and their solutions
     for some in strengths[:, None] if increments.matrices else [strengths]:
         if len(past) > 1 and not problem.loss.quadratic:
             v = increments.penalty.confined(v, _foreseen(*past[-2], *past[-1], some[0]))
         matrices = increments.matrices_at(penalty.strength * some[0])
         inner = Reformulated(problem, increments.sums, matrices, increments.penalty)
+        inner.centred = increments.centred
         lift = functools.partial(_lifted, inner, levels)
         try:
             for fits in solver(inner, some, v, iteration, _showing(job, lift)):

@@ -76,11 +76,12 @@ class Increments:
     Attributes:
         penalty: The separable one.
         matrices: With the l2 terms of the runs. The penalty's strength multiplies them.
+        centred: Whether the optimum's classes add up to zero in the matrices' columns.
         links: The columns (below, above) whose order is left to a slack. Increments cannot express
             a group, a user's shape or most bounds.
     """
 
-    def __init__(self, penalty: Regulariser, K: int) -> None:
+    def __init__(self, penalty: Regulariser, multinomial: bool = False) -> None:
         d, given = penalty.d, np.array(np.broadcast_to(penalty.table[:-1], (penalty.d, 6)))
         if not penalty.strength:
             given[:, [L2, MINUS_L1, L1, METRIC]] = 0.0
@@ -115,10 +116,14 @@ class Increments:
         self.slacks = np.arange(len(table) - 1 - count, len(table) - 1)  # in v
         firsts = np.concatenate([*starts, d + 1 + np.arange(count), [d]])
         self.sums = Sums(d + 1 + count, firsts, [run for run, _, _ in self._sides])
-        if K > 1:  # Newton centres the classes of a column with no l1 term or bound
+        self.centred = False
+        if multinomial:
             tied = np.concatenate([*penalty.chains, *(matrix.used for matrix in self.matrices)])
-            if penalty.chains or penalty.bounded or table[tied, L1].any():
-                table[tied, LOWER] = np.maximum(table[tied, LOWER], -_FAR)
+            low, high = table[tied, LOWER], table[tied, UPPER]
+            free = (np.isinf(low) & np.isinf(high)) | ((low == 0) & (high == 0))
+            self.centred = not (penalty.chains or penalty.costs[tied].any()) and free.all()
+            if not self.centred:  # Newton would centre the columns that have no l1 term or bound
+                table[tied, LOWER] = np.maximum(low, -_FAR)
         labels = penalty.labels
         if labels is not None:
             labels = np.append(labels, labels.max() + 1 + np.arange(len(table) - 1 - d))

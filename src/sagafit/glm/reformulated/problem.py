@@ -39,13 +39,14 @@ from sagafit.jit import EPSILON, Array
 from sagafit.penalties import Regulariser
 from sagafit.penalties.matrix import ROUNDING, PenaltyMatrix, is_null, quadratic
 
-_GRAMS: weakref.WeakKeyDictionary[Design, dict[Any, Array]] = weakref.WeakKeyDictionary()
+_GRAMS: weakref.WeakKeyDictionary[Design, dict[str, Array]] = weakref.WeakKeyDictionary()
 
 
 class Reformulated(Problem):
     """Its x is v. The `given` problem's x is the start of w = sums(v). The matrices are on w."""
 
     local, coupled = False, True
+    centred = False  # the matrices see only differences between classes, as the loss does
     reached: Array  # its entries of w, if it is a part of another
 
     def __init__(
@@ -81,7 +82,10 @@ class Reformulated(Problem):
         )
 
     def lifted(self, v: Array) -> Array:
-        return self.sums(v)[: self.given.shape[0]]
+        w = self.sums(v)
+        for matrix in self.matrices if self.centred else ():
+            w[matrix.used] -= w[matrix.used].mean(axis=1, keepdims=True)
+        return w[: self.given.shape[0]]
 
     @property
     def pass_cost(self) -> float:
@@ -97,7 +101,7 @@ class Reformulated(Problem):
         given = self.given.columns(reached[reached < self.given.shape[0] - 1])
         matrices, penalty = self.moved(reached), self.penalty.columns(kept)
         part = type(self)(given, sums, matrices, penalty, self.shift[reached])
-        part.reached = reached
+        part.reached, part.centred = reached, self.centred
         return part
 
     def moved(self, reached: Array) -> list[PenaltyMatrix]:
@@ -146,7 +150,7 @@ class Reformulated(Problem):
         rows.d, rows.columns, rows.cost = self.shape[0] - 1, self.design.table, self.pass_cost
         rows.nonzeros, (rows.sums, rows.tally) = given.nonzeros, np.zeros((2, ERRORS))
         rows.problem, rows.completed, rows.points = weakref.proxy(self), True, {}
-        if rows.K > 1:
+        if rows.K > 1 and not self.centred:
             rows.smoothed = np.flatnonzero(self.sums.transposed(self.squares))
         return rows
 
@@ -164,6 +168,7 @@ def _curvature_moments(problem: Reformulated) -> Array:
 
 class ReformulatedRows(Rows):
     problem: Reformulated
+    smoothed: Any
     w: Array  # at the last evaluation
     points: dict[int, Array]  # for each slot of the duals, the w whose further rows are in it
 
@@ -182,6 +187,8 @@ class ReformulatedRows(Rows):
             x = _differences(x)
         product, found = given.run(task, x)
         product, sums[:ERRORS] = problem.padded(product), found[:ERRORS]
+        if problem.centred:
+            w = w - w.mean(axis=1, keepdims=True)
         if task == EVALUATE:
             by[-K:] = x[-1]  # a loss that ignores the intercept has reset it
             self.w = w = w + problem.shift
@@ -227,7 +234,7 @@ class ReformulatedRows(Rows):
         matrix = np.zeros((sums.length * K,) * 2)
         matrix[: len(found), : len(found)] = found
         for one in matrices:
-            one.add_to(matrix, K)
+            one.add_to(matrix, K, problem.centred)
         for _ in range(2 if sums.runs or sums.length > len(columns) + 1 else 0):
             matrix = sums.transposed(matrix.reshape(sums.length, -1)).reshape(-1, len(matrix.T)).T
         return matrix
@@ -237,7 +244,7 @@ class ReformulatedRows(Rows):
 
         With another loss, the last strength's stands in for the first sample.
         """
-        given, key = self.problem.given, ("hessian", K)
+        given, key = self.problem.given, f"hessian of {K}"
         rows, whole = given.rows, len(columns) == given.rows.d
         known = _GRAMS.setdefault(given.design, {}) if self.quadratic else given._known
         if whole and key in known and (self.quadratic or self.share < 1):
