@@ -27,12 +27,16 @@ _STRAIGHT = 3  # trials along that step
 
 
 def suits(problem: Problem) -> bool:
-    """Whether there are tasks, and a column costs no more than its norm and an l2 term."""
+    """Whether there are tasks, and a column costs no more than its norm and an l2 term.
+
+    An l2 term alone has quicker solvers, unless the Hessian is a matrix.
+    """
     penalty = problem.penalty
     if problem.shape[1] == 1 or not problem.loss.quadratic:
         return False
     apart = penalty.labels is None or np.bincount(penalty.labels).max() == 1
-    return apart and not (penalty.bounded or penalty.own or penalty.table[:, L1].any())
+    plain = apart and not (penalty.bounded or penalty.own or penalty.table[:, L1].any())
+    return plain and (penalty.selects or forms(problem)[0][0] == MATRIX)
 
 
 def forms(problem: Problem) -> list[tuple[int, float]]:
