@@ -174,3 +174,12 @@ def test_bad_targets_are_named():
     ]:
         with pytest.raises(ValueError, match=cause):
             model.fit(X, y)
+
+
+def test_a_relaxed_fit_keeps_to_the_columns_that_were_chosen():
+    X, Y = tasks()
+    model = sagafit.MultiTaskLassoCV(alphas=[0.5], relax=[0.5]).fit(X, Y)
+    chosen = sagafit.MultiTaskLasso(0.5).fit(X, Y).coef_.any(axis=0)
+    expected = sagafit.MultiTaskLasso(0.25).fit(X[:, chosen], Y)
+    assert not model.coef_[:, ~chosen].any()
+    assert_allclose(model.predict(X), expected.predict(X[:, chosen]), atol=1e-5)

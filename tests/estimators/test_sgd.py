@@ -78,6 +78,12 @@ def test_long_sgd_approaches_the_fit(name, settings, y):
     assert sagafit.certify(theirs, X, y, WEIGHTS, tol=1e-4).status == "certified"
 
 
+def test_the_finite_sum_has_the_same_objective():
+    model = sagafit.SGDRegressor(alpha=0.5, tol=1e-12).fit(X, Z[:, 0], sample_weight=WEIGHTS)
+    found = sagafit.minimize(model.finite_sum(X, Z[:, 0], WEIGHTS), np.zeros(5), tol=1e-12)
+    assert_allclose(np.ravel(found.x), model.result_.x, atol=1e-5)
+
+
 def test_partial_fit_streams_and_claims_nothing(tmp_path):
     frame, settings = pd.DataFrame(X, columns=list("abcd")), {"average": True, "random_state": 0}
     ours, theirs = sagafit.SGDClassifier(**settings), linear_model.SGDClassifier(**settings)

@@ -25,7 +25,7 @@ from sagafit.data.encoding import Encoding
 from sagafit.data.named import names_in, taken_out
 from sagafit.data.objective import Objective, Options
 from sagafit.estimators.callbacks import hooks
-from sagafit.estimators.fitting import fit_data, fit_plain, in_float32, prepared
+from sagafit.estimators.fitting import fit_data, fit_plain, in_float32, matched, prepared
 from sagafit.estimators.linear_sum import LinearSum
 from sagafit.estimators.model import Facts, Model
 from sagafit.estimators.model_file import save_model, storable
@@ -263,7 +263,7 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
         y = self._target(X, y)
         X, sample_weight, offset = taken_out(X, sample_weight, offset)
         data = LocalData(self._objective(), X, (y, sample_weight, offset), None, pool, {})
-        return data.problems(data.objective), data
+        return matched(data).problems(data.objective), data
 
     def _objective(self) -> Objective:
         objective = Objective(**{name: getattr(self, name) for name in SETTINGS} | self._terms())

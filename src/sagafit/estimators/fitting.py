@@ -127,19 +127,23 @@ def prepared(
         raise ValueError("X is a Dask collection, so backend must be None or sagafit.Dask(client).")
     if isinstance(backend, Threads) or not (backend or lazy):
         with ThreadPool(backend.n if backend else options.n_jobs) as pool:
-            yield _counted(LocalData(objective, X, columns, encoding, pool, named))
+            yield matched(LocalData(objective, X, columns, encoding, pool, named))
         return
     from sagafit.data.on_dask import DaskData
     from sagafit.distributed.dask import Dask
 
     backend = backend or Dask()
     with contextlib.closing(backend.start()) as workers, ThreadPool(1):
-        yield _counted(DaskData(objective, X, columns, encoding, workers, backend.tau, named))
+        yield matched(DaskData(objective, X, columns, encoding, workers, backend.tau, named))
 
 
-def _counted(data: Data) -> Data:
-    if data.objective.term == "per_row":
-        data.objective.rows = len(data.rows.y)
+def matched(data: Data) -> Data:
+    """With an objective that suits its rows and targets."""
+    objective = data.objective
+    if objective.multi_task and not (objective.classifies or data.targets.shape):
+        raise ValueError("y has one dimension. For mono-task outputs, use ElasticNet or Lasso.")
+    if objective.term == "per_row":
+        objective.rows = len(data.rows.y)
     return data
 
 
@@ -194,7 +198,7 @@ def fit_plain(objective: Objective, X: Any, y: Any, options: Options) -> Model |
     plain = type(X) is type(y) is np.ndarray and y.ndim == 1 and options.backend is None
     plain = plain and objective.formula is objective.reference is None
     plain = plain and not objective.loss.estimates and X.dtype != np.float32
-    if not plain or objective.classifies or not objective.penalised:
+    if not plain or objective.classifies or objective.multi_task or not objective.penalised:
         return None
     with ThreadPool(options.n_jobs) as pool:
         began, X = time.perf_counter(), inputs.check_features(X, scan=False)
