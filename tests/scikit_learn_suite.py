@@ -16,6 +16,7 @@ from unittest import mock
 
 import pytest
 import sklearn
+from pytest import ExitCode
 from sklearn import linear_model, svm
 
 import sagafit
@@ -37,6 +38,9 @@ class Substitution:
         self.only, self.passed, self.failed = only, 0, {}
         names = [name for name in sagafit.__all__ if name in linear_model.__all__ + svm.__all__]
         self.ours = {name: getattr(sagafit, name) for name in names}
+        for name in ("GammaRegressor", "PoissonRegressor", "TweedieRegressor"):
+            # A fixture asks the model for this, to build its data.
+            self.ours[name]._get_loss = getattr(linear_model, name)._get_loss
 
     def _found_in(self, module):
         return {name: ours for name, ours in self.ours.items() if name in vars(module)}
@@ -51,9 +55,6 @@ class Substitution:
 
     def pytest_collection_modifyitems(self, items):
         items[:] = [item for item in items if self.only is None or item.name in self.only]
-        for name in ("GammaRegressor", "PoissonRegressor", "TweedieRegressor"):
-            # A fixture asks the model for this, to build its data.
-            self.ours[name]._get_loss = getattr(linear_model, name)._get_loss
         for tests in {item.module for item in items}:
             for name, module in {"linear_model": linear_model, "svm": svm}.items():
                 setattr(tests, name, SimpleNamespace(**vars(module) | self._found_in(module)))
@@ -78,7 +79,9 @@ def main():
         run = Substitution(json.loads(saved.read_text()) if arguments.again else None)
         options = ["-q", "--no-summary", "--tb=line", "--assert=plain", "-pno:cacheprovider"]
         options += ["-k", LINEAR_SVM] * (name == "svm")
-        pytest.main([str(root / FILES[name]), "--rootdir", str(root), *options, *more], [run])
+        ending = pytest.main([str(root / FILES[name]), f"--rootdir={root}", *options, *more], [run])
+        if ending in (ExitCode.INTERRUPTED, ExitCode.INTERNAL_ERROR, ExitCode.USAGE_ERROR):
+            sys.exit(f"{name} did not run to its end, so its failures are not saved.")
         saved.write_text(json.dumps(run.failed, indent=1))
         print(f"{name}: {run.passed} pass, {len(run.failed)} fail", flush=True)
 

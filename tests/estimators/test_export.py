@@ -61,6 +61,19 @@ def test_a_model_without_a_namesake_predicts_the_same(model, y, method):
     assert_allclose(getattr(twin, method)(frame), getattr(model, method)(frame))
 
 
+FRAME = pd.DataFrame(X, columns=list("abc")).assign(kind=list("xy") * 40, year=LABELS, y=COUNTS)
+
+
+@pytest.mark.parametrize("alpha", [0, 0.1])
+@pytest.mark.parametrize("formula", ["y ~ b + a", "y ~ C(year) + kind + a", "y ~ kind + c - 1"])
+def test_a_formula_of_plain_columns_is_exported(formula, alpha):
+    model = sagafit.PoissonRegressor(alpha=alpha, formula=formula).fit(FRAME)
+    assert_allclose(model.to_sklearn().predict(FRAME), model.predict(FRAME))
+
+
 def test_the_rest_are_refused():
+    for term in ("bs(a, df=4)", "a:kind"):
+        with pytest.raises(ValueError, match="cannot build the formula's term"):
+            sagafit.Ridge(formula=f"y ~ b + {term}").fit(FRAME).to_sklearn()
     with pytest.raises(ValueError, match="no linear model with the probit loss"):
         sagafit.GLMClassifier("probit").fit(X, LABELS > 0).to_sklearn()

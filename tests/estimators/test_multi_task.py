@@ -168,8 +168,8 @@ def test_path_functions_are_scikit_learns(name, columns):
 def test_bad_targets_are_named():
     X, Y = tasks()
     for model, y, cause in [
-        (sagafit.MultiTaskLasso(), Y[:, 0], "use Lasso"),
-        (sagafit.MultiTaskElasticNetCV(), Y[:, 0], "use ElasticNetCV"),
+        (sagafit.MultiTaskLasso(), Y[:, 0], "mono-task"),
+        (sagafit.MultiTaskElasticNetCV(), Y[:, 0], "mono-task"),
         (sagafit.RidgeClassifier(), Y.round(), "one label with 0 and 1"),
     ]:
         with pytest.raises(ValueError, match=cause):

@@ -120,16 +120,17 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
             raise ValueError(f"strata are for CoxRegressor, not for {type(self).__name__}.")
         return X, self._target(X, y)
 
-    def _target(self, X: Any, y: Any) -> Any:
-        """y, or the left-hand side of the formula."""
-        if not isinstance(self.formula, str):
+    def _target(self, X: Any, y: Any, model: Model | None = None) -> Any:
+        """y, or the left-hand side of the formula: the one that a given `model` was fitted to."""
+        formula = model.objective.formula if model else self.formula
+        if not isinstance(formula, str):
             return y
         from sagafit.data.formula.sides import target
 
-        return target(self.formula, X, y)
+        return target(formula, X, y)
 
     def _given(self, y: Any) -> Any:
-        """y for a fit, if its shape suits the class."""
+        """y for a fit. Its shape may decide the objective."""
         return y
 
     def _inspect(self, data: Data) -> None:
@@ -217,7 +218,7 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
         kept = vars(self).get("_information")
         model = replace(self._model(), result=self.result_, information=kept)
         request = Request(cov_type, groups, level, terms, weight_type)
-        columns = self._target(X, y), sample_weight, offset
+        columns = self._target(X, y, model), sample_weight, offset
         return infer(model, X, columns, request, self._checked()[1])
 
     def to_sklearn(self) -> Any:
@@ -378,7 +379,7 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
         else:
             _, sample_weight, offset = model.split(X, sample_weight, offset, scored=True)
             z = self._apply(Model.decisions, X, offset)
-        y, z, weights, offset = computed(self._target(X, y), z, sample_weight, offset)
+        y, z, weights, offset = computed(self._target(X, y, model), z, sample_weight, offset)
         z = z.reshape(len(z), -1)
         weights = None if weights is None else inputs.check_weights(weights, len(z))
         return y, z, weights, inputs.check_offset(offset, *z.shape, shared=model.classes is None)

@@ -18,6 +18,7 @@ from sklearn.utils import check_array
 
 from sagafit import losses
 from sagafit.data.encoding import Column, Encoding
+from sagafit.data.formula.transforms import Levels
 from sagafit.data.frames import level_of
 from sagafit.data.objective import Objective
 from sagafit.data.table import as_times
@@ -31,11 +32,9 @@ _MISSING_AS_TEXT = ("nan", "None", "<NA>", "NaT")
 def exported(model: Model, coef: Any, intercept: Any) -> Any:
     """`coef` and `intercept` give the shapes of those attributes."""
     objective, encoding, w = model.objective, model.encoding, model.coef
+    strict = bool(encoding and encoding.strict)
     if objective.formula is not None:
-        raise ValueError(
-            "scikit-learn cannot build the terms of a formula, such as splines and interactions. "
-            "Use save and sagafit.load, or build the columns in a Pipeline and fit on those."
-        )
+        encoding, w = _without_formula(encoding, w)
     twin = outer = _twin(objective)
     if isinstance(objective.loss, losses.Binomial) and not objective.classifies:
         outer = TransformedTargetRegressor(twin, func=logit, inverse_func=expit)
@@ -46,8 +45,8 @@ def exported(model: Model, coef: Any, intercept: Any) -> Any:
     if isinstance(objective.loss, losses.ScaledHuber):
         twin.scale_ = objective.loss.parameters[-1]
     encoder = None
-    if encoding and (encoding.fills or not encoding.numeric):
-        encoder, sources = _encoder(encoding)
+    if encoding and (encoding.fills or objective.formula or not encoding.numeric):
+        encoder, sources = _encoder(encoding, strict)
         w = np.vstack([w, np.zeros(w.shape[1])])[sources]
     elif encoding:
         twin.feature_names_in_ = np.array(encoding.column_names, object)
@@ -55,6 +54,24 @@ def exported(model: Model, coef: Any, intercept: Any) -> Any:
     twin.intercept_, twin.n_features_in_ = np.array(intercept, float)[()], len(w)
     twin.set_params(**_parameters(model, twin))
     return outer if encoder is None else Pipeline([("encode", encoder), ("model", outer)])
+
+
+def _without_formula(encoding: Any, w: Array) -> tuple[Encoding, Array]:
+    """The same model, if each term is a column or its levels."""
+    inputs, columns = {column.name: column for column in encoding.columns}, []
+    for term in encoding.terms:
+        factor, *others = term.factors
+        node = factor.node.arguments[0] if isinstance(factor.node.function, Levels) else factor.node
+        if others or node.column not in inputs:
+            raise ValueError(
+                f"scikit-learn cannot build the formula's term {term.name!r}: an export takes only "
+                "columns, and C() of them. Use save and sagafit.load."
+            )
+        own, levels = inputs.pop(node.column), factor.column.levels
+        columns.append(own if levels is None else Column(own.name, levels))
+    plain = Encoding(columns, encoding.fills)
+    by_name = dict(zip(encoding.coefficient_names, w, strict=True))
+    return plain, np.array([by_name.get(name, 0 * w[0]) for name in plain.coefficient_names])
 
 
 def _twin(objective: Objective) -> Any:
@@ -129,7 +146,7 @@ def _parameters(model: Model, twin: Any) -> dict[str, Any]:
     return {name: value for name, value in known.items() if name in own}
 
 
-def _encoder(encoding: Encoding) -> tuple[Any, list[int]]:
+def _encoder(encoding: Encoding, strict: bool) -> tuple[Any, list[int]]:
     """A fitted transformer, and the coefficient of each column that it gives, or −1 for none."""
     library = importlib.import_module("pandas" if importlib.util.find_spec("pandas") else "polars")
     starts = np.searchsorted(encoding.owners, range(len(encoding.columns))).tolist()
@@ -149,7 +166,7 @@ def _encoder(encoding: Encoding) -> tuple[Any, list[int]]:
         elif column.levels:
             categories, places = _categories(column)
             one_hot = OneHotEncoder(
-                categories=[categories], handle_unknown="error" if encoding.strict else "warn"
+                categories=[categories], handle_unknown="error" if strict else "warn"
             )
             reader = make_pipeline(*_reading(categories), one_hot)
             parts.append((f"levels{number}", reader, [column.name]))

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from sagafit.estimators.base import Regressor
 from sagafit.estimators.least_squares import ElasticNet
 from sagafit.estimators.model import Model
@@ -15,12 +13,6 @@ from sagafit.estimators.net_path import lasso_path
 class _Tasks(Regressor):
     def _terms(self) -> dict[str, Any]:
         return super()._terms() | {"several_targets": True, "multi_task": True}  # type: ignore[safe-super]
-
-    def _given(self, y: Any) -> Any:
-        if y is not None and np.ndim(y) == 1:
-            name = type(self).__name__
-            raise ValueError(f"y has one dimension. For mono-task outputs, use {name[9:]}.")
-        return y
 
     def _shape(self, model: Model) -> None:
         super()._shape(model)

@@ -34,7 +34,8 @@ class _OnSigns(Classifier):
         return False
 
     def _given(self, y: Any) -> Any:
-        self._multilabel = np.ndim(y) == 2 and np.shape(y)[1] > 1
+        shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
+        self._multilabel = len(shape) == 2 and shape[1] > 1
         if not self._multilabel:
             return y
         y = y.toarray() if scipy.sparse.issparse(y) else np.asarray(computed(y)[0])

@@ -69,6 +69,7 @@ def minimise() -> Any:
         copy(last + K, x, end)
         floor = _prepare(H, rows, penalty, gradient, slopes)
         until, target, enough, before = rows.work + 4 * rows.cost, 0.0, 0.0, math.inf
+        H.regret = math.inf if penalty.smooth else H.regret  # one direct solve ends a ridge
         for turn in range(100):
             began = rows.work
             gain, of_switches = _sweep(H, rows, end, slopes, state, spare)
@@ -79,6 +80,7 @@ def minimise() -> Any:
                 break
             sweeps = 4 + 3000 / (rows.work - began)  # as dear as a step
             steps = (of_switches < gain / 2 or turn > 3) and (gain / before) ** sweeps > _LEFT
+            steps |= penalty.smooth
             while steps:
                 steps = _newton_step(H, rows, end, slopes, state, spare, _LEFT * gain)
             before = gain
