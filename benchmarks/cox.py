@@ -1,15 +1,15 @@
-"""Races CoxRegressor: python -m benchmarks.cox [JOB ...]
+"""Races CoxRegressor: python -m benchmarks.cox [JOB ...] [--peers NAME ...] [--seed N]
 
 Each peer gets the loosest tolerance that brings every fit within `TARGET` of the best objective. It
 runs in a process of its own, which is ended once it is clearly behind.
 """
 
+import argparse
 import contextlib
 import multiprocessing
 import os
 import signal
 import subprocess
-import sys
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -207,7 +207,7 @@ def peers(p):
     if not p.alphas[0]:
         return {"coxph": _r, "statsmodels": _statsmodels, "lifelines": _lifelines}
     plain = p.strata is None and p.y.shape[1] == 2
-    threaded = {"adelie, 2 threads": lambda p: _adelie(p, 2)} if p.X.size > 10**6 else {}
+    threaded = {"adelie-threads": lambda p: _adelie(p, 2)} if p.X.size > 10**6 else {}
     return {"glmnet": _r, "adelie": _adelie} | threaded | ({"skglm": _skglm} if plain else {})
 
 
@@ -246,15 +246,21 @@ def peer_time(peer, p, best, limit):
     return min(times, default=np.inf)
 
 
-def main(names):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", nargs="*", metavar="JOB", default=list(JOBS))
+    parser.add_argument("--peers", nargs="+", metavar="NAME", help="default: all that apply")
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
     warnings.simplefilter("ignore")
-    for name in names or JOBS:
-        p = made(JOBS[name])
+    for name in options.jobs:
+        p = made(JOBS[name], options.seed)
+        raced = {k: peer for k, peer in peers(p).items() if k in (options.peers or [k])}
         best, first = objectives(p, ours(p)), timed(ours, p)[1]
         own = min(timed(ours, p)[1] for _ in range(2 + int(min(0.2 / first, 20))))
-        if "skglm" in peers(p):  # it compiles in every process, so the children inherit that
+        if "skglm" in raced:  # it compiles in every process, so the children inherit that
             _skglm(p._replace(X=p.X[:30, :3], y=p.y[:30], alphas=np.array([0.01])))(1e-4)
-        times = {k: peer_time(peer, p, best, BEHIND * own) for k, peer in peers(p).items()}
+        times = {k: peer_time(peer, p, best, BEHIND * own) for k, peer in raced.items()}
         ratio = min(times.values()) / own
         verdict = f"{ratio:.1f}x" if ratio < np.inf else f"over {BEHIND}x"
         listed = ", ".join(f"{k} {1e3 * seconds:.1f}" for k, seconds in times.items())
@@ -262,4 +268,4 @@ def main(names):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()
