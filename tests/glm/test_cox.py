@@ -182,10 +182,20 @@ def test_strata_by_name_reach_scorers_files_and_certify(tmp_path):
     assert sagafit.certify(loaded, frame, y).status is Status.CERTIFIED
     loaded.coef_[0] += 0.1
     assert sagafit.certify(loaded, frame, y).status is Status.NOT_CERTIFIED
+    with pytest.raises(ValueError, match="edited"):
+        loaded.predict_survival(frame)
     with pytest.raises(ValueError, match="'z' is new"):
         model.predict_survival(frame.assign(centre="z"))
     with pytest.raises(ValueError, match="pass strata="):
         plain.score(frame, y)
+
+
+@pytest.mark.parametrize("form", [list, pd.Categorical, lambda s: 2**60 + (s == "x")])
+def test_any_form_of_labels_gives_the_same_strata(form):
+    frame, y = frame_of()
+    expected = CoxRegressor().fit(frame, y, strata="centre").coef_
+    model = CoxRegressor().fit(frame[list("abc")], y, strata=form(frame.centre))
+    assert model.coef_ == pytest.approx(expected)
 
 
 def test_the_command_fits_the_same_model(tmp_path, capsys):

@@ -45,7 +45,7 @@ def outcome(X: Any, y: Any, strata: Any) -> tuple[Any, Survival]:
     if strata is None:
         return X, Survival(table)
     levels, table[:, STRATUM] = labelled(X, strata, len(table))
-    if names := names_in(strata):
+    if names := _named(X, strata):
         X = frames.opened(X)
         X = frames.select(X, [name for name in frames.names(X) if name not in names])
     return X, Survival(table, levels, names or None)
@@ -56,16 +56,20 @@ def labelled(X: Any, strata: Any, n: int) -> tuple[Array, Array]:
 
     Several columns make a stratum of each combination, whose label joins theirs with commas.
     """
-    names = names_in(strata)
-    if names and frames.is_tabular(X) and (isinstance(strata, str) or len(names) != n):
+    if names := _named(X, strata):
         strata = frames.select(frames.opened(X), names)
-    elif isinstance(strata, str):
-        raise ValueError(f"strata is the column {strata!r}, but X is no data frame.")
     if hasattr(strata, "to_frame"):
         strata = strata.to_frame()
     if frames.is_tabular(strata):
-        strata = strata.compute() if is_lazy(strata) else strata
-        columns = list(frames.as_table(frames.opened(strata)).values())
+        strata = frames.opened(strata.compute() if is_lazy(strata) else strata)
+        columns = list(frames.as_table(strata).values())
+        for k, label in enumerate([] if isinstance(strata, dict) else frames.labels(strata)):
+            whole = strata[label].to_numpy()  # as floats, long identifiers would run together
+            columns[k] = (
+                whole
+                if whole.dtype.kind in "iu" and type(columns[k]) is not Categories
+                else columns[k]
+            )
     else:
         columns = list(np.atleast_2d(np.asarray(computed(strata)[0]).T))
     (levels, codes), *others = (_coded(column, n) for column in columns)
@@ -89,6 +93,14 @@ def baseline_of(data: Any, problem: Any, x: Array) -> dict[str, Any] | None:
     given = data.block.survival
     found = problem.baseline(x, data.whole[0].total_weight)
     return found | {"levels": given.strata, "columns": given.columns}
+
+
+def _named(X: Any, strata: Any) -> list[str]:
+    """The columns that are the strata. A list of texts that are not X's columns holds labels."""
+    known = frames.names(frames.opened(X)) if frames.is_tabular(X) else []
+    if isinstance(strata, str) and strata not in known:
+        raise ValueError(f"strata is the column {strata!r}, but X is no data frame that has it.")
+    return names if set(names := names_in(strata)) <= set(known) else []
 
 
 def _coded(column: Any, n: int) -> tuple[Array, Array]:

@@ -96,7 +96,8 @@ class Shard:
         return self.restricted[1]
 
     def _changed(self, problem: ShardProblem, changes: tuple[Change, ...]) -> ShardProblem:
-        keys, done = [change.key for change in changes], []
+        keys = [change.key for change in changes]
+        done: list[Any] = []
         if self.changed and self.changed[0] == keys[: len(self.changed[0])]:
             done, problem = self.changed
         for _, loss, x in changes[len(done) :]:

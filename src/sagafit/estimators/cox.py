@@ -47,7 +47,7 @@ class _ProportionalHazards(LinearModel):
         """
         z = np.asarray(self.predict(X, offset))
         strata, codes = self._strata(strata), np.zeros(len(z), int)
-        levels = [None]
+        levels: Any = None
         if strata is not None:
             levels, codes = survival.labelled(X, strata, len(z))
         logs = self._log_baselines(levels, times)[codes]
@@ -104,7 +104,7 @@ class _ProportionalHazards(LinearModel):
     @property
     def log_likelihood_(self) -> float:
         """The log partial likelihood of the training data, without the penalty."""
-        return self._baseline()["log_likelihood"]
+        return self._baseline(of_fit=True)["log_likelihood"]
 
     def to_sklearn(self) -> Any:
         raise ValueError("scikit-learn has no Cox model. The risk scores are X @ coef_.")
@@ -112,12 +112,16 @@ class _ProportionalHazards(LinearModel):
     def finite_sum(self, *arguments: Any, **named: Any) -> Any:
         raise ValueError("Cox's loss is no finite sum: its risk sets couple the rows.")
 
-    def _baseline(self) -> dict[str, Any]:
+    def _baseline(self, of_fit: bool = False) -> dict[str, Any]:
+        if of_fit and self.result_.objective is None:
+            raise ValueError(
+                "The coefficients were edited, and the baseline hazard is of the fit's."
+            )
         return self._model().facts.baseline
 
     def _log_baselines(self, levels: Any, times: Any) -> Array:
         """The log cumulative hazard of each of these strata, at each time."""
-        baseline, numbers = self._baseline(), [0]
+        baseline, numbers = self._baseline(of_fit=True), [0]
         times = self.event_times_ if times is None else survival.as_days(np.asarray(times))
         if np.isnan(times := np.asarray(times, float)).any():
             raise ValueError("times has a missing value.")

@@ -18,6 +18,7 @@ HESSIAN_PASSES = 60  # the most passes that it may cost, on dense data
 SPARSE_PASSES = 16  # on sparse data
 SELECTING_PASSES = 4  # on sparse data, for one fit that selects columns
 PATH_REUSES = 10  # how many times as much it may cost on a path
+LOOSE_REUSES = 2  # the same, if the matrix only bounds the Hessian
 BY_CLASS_PASSES = 25  # beyond these, and the work SMALL, each class gets a Hessian of its own
 SMALL = 5e6
 EXACT_HESSIAN = 10  # Poisson models' Hessians that Cox's own may cost, beside the work SMALL

@@ -44,8 +44,8 @@ def saga_columns(problem: Problem) -> int:
 def plan(problem: Problem, solver: str, on_path: bool) -> Plan:
     """Each solver starts where the one before it stalled, or ran out of its budget."""
     if solver == "auto" and not problem.coupled and fixed_effects.suits(problem):
-        whole = problem.shape[0] <= limits.LARGEST_MATRIX
-        last: Plan = [(Curvature(MATRIX, False), math.inf)] * whole
+        fits = problem.shape[0] <= limits.LARGEST_MATRIX
+        last: Plan = [(Curvature(MATRIX, False), math.inf)] * fits
         return [(fixed_effects.SparseNewton, math.inf), *last]
     rows, penalty, (size, K) = problem.rows, problem.penalty, problem.shape
     if solver == "auto" and K == 1 and size <= limits.FEW_COLUMNS:
@@ -83,7 +83,8 @@ def _allowance(problem: Problem, on_path: bool) -> float:
     if is_sparse(problem):
         selects = problem.penalty.selects and not on_path
         passes = limits.SELECTING_PASSES if selects else limits.SPARSE_PASSES
-    return passes * (limits.PATH_REUSES if on_path else 1) * (problem.rows.cost + limits.OVERHEAD)
+    reuses = limits.LOOSE_REUSES if problem.rows.loose else limits.PATH_REUSES
+    return passes * (reuses if on_path else 1) * (problem.rows.cost + limits.OVERHEAD)
 
 
 def _mostly_unpenalised(problem: Problem) -> bool:

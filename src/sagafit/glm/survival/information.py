@@ -44,11 +44,8 @@ def information() -> Any:
         means = means if len(means) else np.empty(flows.slots * width)
         room, kept, last = (flat(leaves), at(leaves, width)), flat(means), 2 * stop - 1
         for j in range(first, stop):
-            a, b, weight = (
-                children[2 * j],
-                children[2 * j + 1],
-                weight + curvature(flows, j) * (j >= start),
-            )
+            a, b = children[2 * j], children[2 * j + 1]
+            weight += curvature(flows, j) if j >= start else 0.0
             repeats = not flows.places[j] and j + 1 < stop
             if repeats and children[2 * j + 2] == a and children[2 * j + 3] == b:
                 continue  # Efron's terms of one time share a difference

@@ -142,7 +142,8 @@ def _add_late_rows(
         if levels[k] == level and not (forward and spans[k, 0] == spans[k, 1] - 1):
             t = spans[k, 0] if forward else spans[k, 1] - 1
             following[k], heads[t] = heads[t], k
-    chain, joined, before = empty, empty, -1
+    chain = joined = empty
+    before: Any = -1
     for step in range(len(late)):
         t = step if forward else len(late) - 1 - step
         if (t + 1 - forward) & mask == 0:
@@ -157,7 +158,7 @@ def _add_late_rows(
 
 
 @inline
-def _join(graph: Any, left: int, right: int, left_events: float, right_events: float) -> int:
+def _join(graph: Any, left: Any, right: int, left_events: float, right_events: float) -> int:
     empty = graph[3][0]
     if left == empty or right == empty:
         return left + right - empty
