@@ -138,6 +138,15 @@ def test_long_passes_give_the_same_fit(monkeypatch):
     assert CoxRegressor(n_jobs=2).fit(X, **data).coef_ == pytest.approx(short.coef_, abs=1e-9)
 
 
+def test_threads_keep_the_digits_of_a_column_with_a_huge_offset(monkeypatch):
+    monkeypatch.setattr("sagafit.jit.threads._WORTH_A_THREAD", 1000)
+    X, data = sample(2, 200)
+    X = np.round(X * 1024) / 1024
+    expected, X[:, 1] = CoxRegressor().fit(X, **data).coef_, X[:, 1] + 2.0**40
+    model = CoxRegressor(n_jobs=2, tol=1e-13).fit(X, **data)
+    assert model.coef_ == pytest.approx(expected, abs=1e-6)
+
+
 @pytest.mark.parametrize("kind", ["no events", "first to fail", "perfect order", "mixed"])
 def test_a_monotone_likelihood_has_no_optimum(kind):
     X, data = sample(1, 60)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -67,6 +68,8 @@ class LocalRows(Rows):
 
         parts = self.matrix.pool.map(part, self.n, cost)
         _, sums = next(parts)
+        if self.precise and self.task != GRAM:
+            return _compensated(out, sums, parts)
         for own, more in parts:
             out += own
             sums += more
@@ -77,6 +80,22 @@ class LocalRows(Rows):
         centre, spread, shift = self.columns[[CENTRE, SPREAD, SHIFT], :-1]
         scales = 1 / (spread**2 + (centre - shift) ** 2 + 1e-300)
         return 1 + self.matrix.row_norms(scales, shift)
+
+
+def _compensated(out: Array, sums: Array, parts: Iterator[tuple[Array, Array]]) -> Array:
+    """Add up products whose tails follow their sums. The errors then take the tails' place."""
+    tails = sums[ERRORS:]
+    sizes = abs(tails)
+    with np.errstate(all="ignore"):  # a trial step may overflow
+        for own, more in parts:
+            total = out + own
+            absorbed = total - out
+            sums += more
+            tails += (out - (total - absorbed)) + (own - absorbed)
+            out[:], sizes = total, sizes + abs(tails) + abs(more[ERRORS:])
+        out += tails
+        tails[:] = 2 * EPSILON * (abs(out) + 8 * sizes)
+    return sums
 
 
 @functools.cache
@@ -122,10 +141,6 @@ def sweep() -> Any:
                 product[end] += add(count, u)
             for i in range(count if K > 1 else 0):
                 axpy(K, 1.0, at(u, i * K), at(product, end))
-        for a in range(end + K if rows.precise and task not in (KEEP, PREDICT) else 0):
-            tail = totals[ERRORS + a]
-            product[a] += tail
-            totals[ERRORS + a] = 2 * EPSILON * (abs(product[a]) + 8 * abs(tail))
         if rows.slots and task in (CORRECT, KEEP):
             rows.duals[rows.n, rows.slot * K] = rows.serial
         keep(room)
