@@ -28,6 +28,7 @@ NAMES = [
     "LinearSVC",
     "GLMRegressor",
     "GLMClassifier",
+    "HuberRegressor",
     "RidgeClassifier",
     "MultiTaskLasso",
 ]

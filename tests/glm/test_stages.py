@@ -2,6 +2,7 @@
 
 import convex
 import cvxpy as cp
+import joblib
 import mpmath
 import numpy as np
 import pytest
@@ -139,13 +140,16 @@ def test_counts_that_vary_too_little_get_the_poisson_fit():
 
 
 @pytest.mark.parametrize(("loss", "link"), [("probit", "Probit"), ("cloglog", "CLogLog")])
-def test_links_against_statsmodels(loss, link):
+def test_links_against_statsmodels(loss, link, tmp_path):
     X, y = regression(300)
     ours = sagafit.GLMClassifier(loss, alpha=0).fit(X, y > 0)
     family = sm.families.Binomial(getattr(sm.families.links, link)())
     theirs = sm.GLM(1 * (y > 0), sm.add_constant(X), family).fit(tol=1e-13).predict()
     assert_allclose(ours.predict_proba(X), np.column_stack([1 - theirs, theirs]), atol=1e-7)
     assert (ours.predict(X) == (theirs > 0.5)).all()
+    assert ((ours.decision_function(X) > 0) == (theirs > 0.5)).all()
+    joblib.dump(ours, tmp_path / "model")
+    assert_allclose(joblib.load(tmp_path / "model", "r").predict_proba(X), ours.predict_proba(X))
 
 
 @pytest.mark.parametrize("z", [-400, -30, -3.6, -0.2, 0, 1.5, 5])

@@ -23,8 +23,15 @@ class Classifier(ClassifierMixin, Sparsifiable):
     class_weight: Any = None
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
-        """The score of the second class, or a score for each of several."""
-        return self._apply(Model.decisions, X, offset)
+        """The score of the second class, which wins above zero, or a score for each of several.
+
+        It is the linear prediction, less log(log 2) for the cloglog loss.
+        """
+        scores, boundary = (
+            self._apply(Model.decisions, X, offset),
+            self._model().objective.loss.boundary,
+        )
+        return scores - boundary if boundary else scores
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The label with the highest score."""

@@ -93,6 +93,10 @@ class Loss(ABC):
     def _numbers(self) -> Array:
         return np.array(self.parameters, np.float64)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """joblib may load an array as read-only, which kernels refuse."""
+        return {name: value for name, value in vars(self).items() if name != "_numbers"}
+
     def compiled(self) -> tuple[Code, Array]:
         """The kernel behind `terms`, and its parameters."""
         return address(_kernel(self.formulas, len(self._numbers))), self._numbers
