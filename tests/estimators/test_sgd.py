@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn import linear_model
 
 import sagafit
+from sagafit.jit import ThreadPool
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 4))
@@ -80,8 +81,9 @@ def test_long_sgd_approaches_the_fit(name, settings, y):
 
 def test_the_finite_sum_has_the_same_objective():
     model = sagafit.SGDRegressor(alpha=0.5, tol=1e-12).fit(X, Z[:, 0], sample_weight=WEIGHTS)
-    found = sagafit.minimize(model.finite_sum(X, Z[:, 0], WEIGHTS), np.zeros(5), tol=1e-12)
-    assert_allclose(np.ravel(found.x), model.result_.x, atol=1e-5)
+    (problem,), _ = model._problems(X, Z[:, 0], WEIGHTS, None, ThreadPool(1))
+    found = problem.evaluate(model.result_.x[:, None]).objective
+    assert found == pytest.approx(model.result_.objective)
 
 
 def test_partial_fit_streams_and_claims_nothing(tmp_path):
