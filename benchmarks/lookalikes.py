@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import skglm
 from sklearn import linear_model
 from sklearn.model_selection import KFold
 
@@ -68,13 +69,13 @@ def search(X, Y):
 
 
 def multi_task(X, Y, share):
-    import skglm
-
     alpha = share * np.linalg.norm(X.T @ (Y - Y.mean(axis=0)), axis=1).max() / len(Y)
 
     def objective(model):
         residuals = Y - X @ model.coef_.T - model.intercept_
-        return (residuals**2).sum() / (2 * len(Y)) + alpha * np.linalg.norm(model.coef_, axis=0).sum()
+        return (residuals**2).sum() / (2 * len(Y)) + alpha * np.linalg.norm(
+            model.coef_, axis=0
+        ).sum()
 
     ours = partial(sagafit.MultiTaskLasso(alpha).fit, X, Y)
     goal, runs = objective(ours()) * (1 + TARGET), {"sagafit": ours}
@@ -137,7 +138,9 @@ def jobs(folder):
         "sgd log a9a": lambda: sgd("SGDClassifier", *data("a9a"), loss="log_loss"),
         "sgd log news": lambda: sgd("SGDClassifier", *news(), loss="log_loss"),
         "sgd squared 200x10": lambda: sgd("SGDRegressor", *_first(*tasks(200, 10, 1))),
-        "sgd squared california": lambda: sgd("SGDRegressor", *scaled(*data("california", loss="squared"))),
+        "sgd squared california": lambda: sgd(
+            "SGDRegressor", *scaled(*data("california", loss="squared"))
+        ),
     }
 
 

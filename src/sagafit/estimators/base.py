@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import scipy.sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.callback import CallbackSupportMixin
+from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
@@ -158,6 +158,7 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
         """
         return self._fit(X, (y, sample_weight, offset), None, checkpoint, callback)
 
+    @with_callbacks
     def _fit(self, X: Any, columns: Any, start: Any, checkpoint: Any, callback: Any) -> Self:
         """`start(data)`, unless it is None, gives the point to start from."""
         y, sample_weight, offset = columns = self._given(self._target(X, columns[0])), *columns[1:]
@@ -396,12 +397,14 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
                 "feature names"
             )
         found = model.apply(finish, X, offset)
-        if _is_single(self.coef_) and _is_single(X) and found.dtype == np.float64:  # type: ignore[attr-defined]
-            return (
-                found
-                if finish is Model.predictions and model.classes is not None
-                else found.astype(np.float32)
-            )
+        labels = finish is Model.predictions and model.classes is not None
+        if (
+            _is_single(X)
+            and _is_single(vars(self)["coef_"])
+            and found.dtype == float
+            and not labels
+        ):
+            return found.astype(np.float32)
         return found
 
     def __sklearn_tags__(self) -> Any:
@@ -411,11 +414,14 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
 
 
 class Sparsifiable(LinearModel):
+    coef_: Any
+
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix."""
         check_is_fitted(self, "coef_")
         if not scipy.sparse.issparse(self.coef_):
-            self._dense_shape, self.coef_ = self.coef_.shape, scipy.sparse.csr_matrix(self.coef_)
+            self._dense_shape = self.coef_.shape
+            self.coef_ = scipy.sparse.csr_matrix(self.coef_)
         return self
 
     def densify(self) -> Self:
@@ -473,7 +479,9 @@ def model_of(fitted: Any, objective: Objective) -> Model:
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """On behalf of the user's own line."""
     names = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
-    ours = itertools.takewhile(lambda name: name.startswith("sagafit."), names)
+    ours = itertools.takewhile(
+        lambda name: name.startswith(("sagafit.", "sklearn.callback")), names
+    )
     warnings.warn(message, category, stacklevel=len(list(ours)) + 1)
 
 

@@ -4,8 +4,6 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from sklearn.callback._callback_support import callback_management_context
-
 from sagafit.data.dataset import Data
 from sagafit.jit import Array
 from sagafit.runs.result import Record
@@ -13,16 +11,15 @@ from sagafit.runs.result import Record
 
 @contextlib.contextmanager
 def hooks(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Iterator["Tasks | None"]:
-    """Around a fit. It gives None if there are no callbacks."""
+    """Around a fit, in a method `with_callbacks`. It gives None if there are no callbacks."""
     if "_skl_callbacks" not in vars(estimator):
         yield None
         return
-    with callback_management_context(estimator):
-        tasks = Tasks(estimator, X, y, sample_weight)
-        yield tasks
-        if tasks.iteration:
-            tasks.iteration.call_on_fit_task_end(**tasks.given)
-        tasks.fit.call_on_fit_task_end(**tasks.given, reconstruction_attributes={})
+    tasks = Tasks(estimator, X, y, sample_weight)
+    yield tasks
+    if tasks.iteration:
+        tasks.iteration.call_on_fit_task_end(**tasks.given)
+    tasks.fit.call_on_fit_task_end(**tasks.given, reconstruction_attributes={})
 
 
 class Tasks:

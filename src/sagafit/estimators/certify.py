@@ -74,9 +74,9 @@ def certify(
     kind = _kind(model)
     check_is_fitted(model, "coef_")
     ours = copy.copy(model) if isinstance(model, LinearModel) else _twin(kind, model)
-    objective, options = ours._checked()
     X, y = ours._outcome(X, y, strata, fitted=True)
     y = ours._given(y)
+    objective, options = ours._checked()
     fitted = model_of(model, objective)
     return fitting.certify(fitted, X, y, sample_weight, offset, replace(options, tol=tol))
 
@@ -100,7 +100,7 @@ def _twin(kind: type[LinearModel], model: Any) -> LinearModel:
             settings[name] = chosen if kind is Ridge else np.ravel(chosen)[0]
         elif hasattr(model, name):
             settings[name] = getattr(model, name)
-    twin = kind(**settings)
+    twin: Any = kind(**settings)
     if hasattr(model, "scale_"):
-        vars(twin)["scale_"] = model.scale_
+        twin.scale_ = model.scale_
     return twin

@@ -80,13 +80,13 @@ def _twin(objective: Objective) -> Any:
     name, lasso = names.get(type(loss)), objective.l1_ratio == 1
     if objective.term == "per_row" or name == "modified_huber":
         kind = linear_model.SGDClassifier if objective.classifies else linear_model.SGDRegressor
-        return kind(name, penalty={0: "l2", 1: "l1"}.get(objective.l1_ratio, "elasticnet"))
+        return kind(name, penalty={0.0: "l2", 1.0: "l1"}.get(objective.l1_ratio, "elasticnet"))
     if objective.signed:
         return linear_model.RidgeClassifier()
     if objective.multi_task:
         return linear_model.MultiTaskLasso() if lasso else linear_model.MultiTaskElasticNet()
     if objective.classifies:
-        kinds = {
+        kinds: dict[type, Any] = {
             losses.Logistic: linear_model.LogisticRegression,
             losses.Hinge: partial(svm.LinearSVC, loss=name),
             losses.SquaredHinge: svm.LinearSVC,

@@ -232,7 +232,8 @@ def in_float32(model: Model, data: Data, tol: float) -> Model:
         or not np.isfinite(x).all()
     ):
         return model
-    problems, gaps, total = data.problems(model.objective), [], 0.0
+    problems, total = data.problems(model.objective), 0.0
+    gaps: list[float] = []
     parts = (np.hsplit(whole, len(problems)) for whole in (model.x, x.astype(np.float64)))
     for problem, gap, old, new in zip(problems, model.facts.gaps, *parts, strict=True):
         point, penalty = problem.evaluate(np.ascontiguousarray(new)), problem.penalty

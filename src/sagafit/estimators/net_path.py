@@ -57,4 +57,5 @@ def enet_path(
 
 def lasso_path(X: Any, y: Any, **params: Any) -> tuple[Any, ...]:
     """`enet_path` with `l1_ratio=1`."""
-    return enet_path(X, y, **params | {"l1_ratio": 1.0})
+    params["l1_ratio"] = 1.0
+    return enet_path(X, y, **params)

@@ -21,11 +21,12 @@ class _OnSigns(Classifier):
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The label with the highest score, or 0 or 1 for each label if y had a column for each."""
-        return self._apply(_present if self._multilabel else Model.predictions, X, offset)
+        labels = self._model().classes is not None
+        return self._apply(Model.predictions if labels else _present, X, offset)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """The accuracy."""
-        if not self._multilabel:
+        if self._model().classes is not None:
             return super().score(X, y, sample_weight, offset)
         y, z, weights, _ = self._scored(X, y, sample_weight, offset)
         return accuracy_score(np.equal(y, 1), z > 0, sample_weight=weights)

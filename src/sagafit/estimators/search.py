@@ -4,13 +4,13 @@ import contextlib
 import copy
 import inspect
 import threading
-import warnings
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import get_config
+from sklearn.callback import with_callbacks
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
@@ -25,7 +25,7 @@ from sklearn.utils.metadata_routing import (
 from sagafit.data.blocks import computed
 from sagafit.data.dataset import Data
 from sagafit.data.objective import Objective, Options
-from sagafit.estimators.base import LinearModel
+from sagafit.estimators.base import LinearModel, warn
 from sagafit.estimators.callbacks import hooks
 from sagafit.estimators.fitting import fit_chosen, in_float32, prepared
 from sagafit.estimators.model import Model
@@ -68,7 +68,8 @@ class Search(LinearModel):
     def _record(self, validation: Validation) -> None:
         """Set the attributes that tell what was tried and chosen."""
 
-    def fit(  # type: ignore[override]
+    @with_callbacks
+    def fit(
         self,
         X: Any,
         y: Any = None,
@@ -104,17 +105,16 @@ class Search(LinearModel):
             model, validation = self._search(data, X, metadata, options, checkpoint)
             self._keep(in_float32(model, data, options.tol))
         self.validation_ = validation
-        vars(self).pop("gamma_", None)
+        self.__dict__.pop("gamma_", None)
         if gammas:
             self.gamma_ = validation.gamma
         self._record(validation)
         certified = validation.certified[:, :, validation.counted]
         if failed := np.count_nonzero(~certified):
-            warnings.warn(
+            warn(
                 f"{failed} of the {certified.size} fits in the folds are not certified: see "
                 "validation_.certified.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         self._report()
         return self

@@ -104,7 +104,7 @@ class _SGD(Sparsifiable):
                 raise ValueError(f"partial_fit cannot apply {name}. Use fit.")
         if is_lazy(X):
             raise ValueError("partial_fit takes a batch in memory. Use fit for a Dask collection.")
-        encoding = fitted and fitted.encoding
+        encoding = fitted.encoding if fitted else None
         if not fitted and frames.is_tabular(X):
             if not is_plain(objective, X := frames.opened(X)):
                 raise ValueError(

@@ -148,7 +148,7 @@ class _ByColumns:
         return self.basis.T @ np.vstack([products, weights @ targets])
 
     def _residuals(self, targets: Array, sums: Array, gains: Array) -> Array:
-        first, *rest = self.problem.each(_fits, self.basis @ np.hstack(gains[:, :, None] * sums))
+        first, *rest = self.problem.each(_fits, self.basis @ np.hstack([*gains[:, :, None] * sums]))
         fits = (np.concatenate([first, *rest]) if rest else first).reshape(
             len(targets), len(gains), -1
         )
