@@ -115,7 +115,7 @@ RULES: dict[str, Rule] = {
     "positive": _FLAG,
     "power": _number(-_LARGEST, _LARGEST, "a finite number"),
     "precompute": either(_FLAG, one_of("auto"), _instance(np.ndarray, "an array")),
-    "quantile": (lambda v: isinstance(v, Real) and 0 < v < 1, "a number between 0 and 1"),
+    "quantile": (lambda v: isinstance(v, Real) and 0 < float(v) < 1, "a number between 0 and 1"),
     "random_state": either(
         _NONE, _COUNT, _instance(np.random.RandomState | np.random.Generator, "a generator")
     ),

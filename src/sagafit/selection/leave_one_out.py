@@ -31,7 +31,7 @@ _REFILLED = 1e8  # rows times entries, up to which each row left out refills the
 
 
 def leave_one_out(data: Data, rows: Rows, alphas: Array) -> Array:
-    """The errors by row, strength and target. `alphas` weigh the penalty against the summed loss."""
+    """The errors by row, strength and target. `alphas` are against the summed loss."""
     whole, data = data.whole, copy.copy(data)
     vars(data).update(rows=rows, whole=whole)
     n, d = data.whole[0].problem.n, data.whole[0].problem.shape[0] - 1
