@@ -306,8 +306,8 @@ def test_a_later_parts_further_column_is_not_lost(sagafit, clean):
 
 
 def test_a_folder_of_folders_is_explained(sagafit):
-    Path("parts/city=Rome").mkdir(parents=True)
-    assert "holds another, 'city=Rome'" in sagafit.error("fit", "parts", *FIT)
+    Path("parts/old").mkdir(parents=True)
+    assert "holds another, 'old'" in sagafit.error("fit", "parts", *FIT)
 
 
 def test_odd_parquet_columns(sagafit):

@@ -15,7 +15,10 @@ LOSSES = (
     *(*LOG_LINKED, "binomial", "cox"),
 )
 
-_DATA = "CSV, TSV, Parquet or LIBSVM, compressed or not; a folder of parts; or - for standard input"
+_DATA = (
+    "CSV, TSV, Excel, JSON Lines, Parquet, Arrow or LIBSVM, compressed or not; a folder of parts; "
+    "or - for standard input"
+)
 _MODEL = "a model file, or - for standard input"
 _CERTIFIED = "Exit codes: 0 certified, 1 not certified, 2 bad input."
 _DONE = "Exit codes: 0 done, 2 bad input."
@@ -209,6 +212,7 @@ def _threads(add: Callable[..., Any]) -> None:
 
 def _reading(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("only for a file that can be read in two ways").add_argument
+    add("--sheet", metavar="NAME", help="which sheet of a workbook, or which file of a zip")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the table has one")
     add("--skip", metavar="LINES", type=_count(0), help="how many lie above the table")
     add("--separator", metavar="CHARACTER", type=_separator, help=r"between cells; \t is a tab")

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -13,6 +12,7 @@ from sagafit.distributed.dask import Dask
 from sagafit.io.batch import Batch, stacked
 from sagafit.io.layout import ReadOptions
 from sagafit.io.schema import ColumnOptions, Schema
+from sagafit.io.source import absolute
 from sagafit.io.training import read_parts
 
 try:
@@ -43,7 +43,7 @@ def read(
     if "-" in paths:
         raise ValueError("Workers cannot read standard input. Name the files.")
     start, gather = functools.partial(backend.client.map, pure=False), backend.client.gather
-    sources: list[Any] = [os.path.abspath(path) for path in paths]
+    sources: list[Any] = list(map(absolute, paths))
     schema, parts, renames = read_parts(sources, replace(hints, threads=1), known, start, gather)
     others = stacked(gather(start(lambda batch: replace(batch, X=None), parts)))
     (shape,) = gather(start(lambda batch: _frame(batch).head(0), parts[:1]))

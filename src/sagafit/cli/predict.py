@@ -25,6 +25,10 @@ from sagafit.jit import Array
 
 _ROWS_AT_ONCE = 200_000  # divided by the number of classes
 _COUNTED = "skipped_lines", "missing", "unseen_levels"
+_OTHER_FORMATS = (
+    *(".tsv", ".parquet", ".arrow", ".feather", ".jsonl", ".xlsx", ".xls", ".ods", ".zip"),
+    ".sagafit",
+)
 _PACKED = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 
 
@@ -39,7 +43,7 @@ def applied(model: Model, large: Batch, unseen: Counter[str]) -> Iterator[tuple[
 def run(options: Namespace) -> bool:
     paths, piped = parts(options.files), options.output == "-"
     check_paths([options.model, *paths], [options.output])
-    if Path(options.output).suffix.lower() in (".tsv", ".parquet", ".xlsx", ".sagafit"):
+    if Path(options.output).suffix.lower() in _OTHER_FORMATS:
         raise ValueError(f"Predictions are written as CSV, which {options.output!r} is not.")
     model = read_model(options.model)
     if options.probabilities and not model.has_probabilities:

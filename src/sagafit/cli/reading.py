@@ -151,6 +151,7 @@ def _hints(options: Namespace, known: Schema | ColumnOptions, model: Model | Non
         options.encoding,
         options.header,
         options.skip,
+        options.sheet,
         tuple(names),
         ThreadPool(options.threads).size,
     )
@@ -163,7 +164,7 @@ def _hints(options: Namespace, known: Schema | ColumnOptions, model: Model | Non
     if model.classes is not None and "target" in known.roles:
         levels[known.roles["target"]] = [level(str(label)) for label in model.classes.tolist()]
     target = None if options.command == "fit" else options.target
-    return replace(hints, target=target, levels=levels)
+    return replace(hints, target=target, levels=levels, is_held_out=options.command == "fit")
 
 
 def _whole_table(paths: list[str], hints: ReadOptions, known: Schema | ColumnOptions) -> Data:
@@ -181,7 +182,7 @@ def _whole_libsvm(options: Namespace, known: int | None, loss: str | None, class
     try:
         whole = stacked(list(_libsvm_batches(options, options.files, known or 0, loss, classes)))
     except libsvm.Malformed as error:
-        advice = " For a CSV or Parquet file, name the --target." if known is None else ""
+        advice = " For a table, name the --target." if known is None else ""
         raise ValueError(f"{error}{advice}") from None
     X, base = whole.X, known if options.index_base is None else options.index_base
     if base is None:
@@ -194,6 +195,8 @@ def _whole_libsvm(options: Namespace, known: int | None, loss: str | None, class
 def _libsvm_batches(
     options: Namespace, paths: list[str], base: int, loss: str | None = None, classes: Any = None
 ) -> Iterator[Batch]:
+    if options.sheet is not None:
+        raise ValueError("--sheet is for a workbook, and a table needs a --target.")
     base = base if options.index_base is None else options.index_base
     with ThreadPool(options.threads) as pool:
         for path in paths:

@@ -63,7 +63,9 @@ class Columns:
             counts = sheet.query(f"SELECT count({'), count('.join(cells)}) FROM cells").fetchone()
             for (k, form), count in zip(declared.items(), counts, strict=True):
                 self.forms[k] += {form: count}
-        if not (texts := sorted(new - declared.keys())):
+        for k in new & sheet.nested:
+            self.forms[k][TEXT] += 1
+        if not (texts := sorted(new - declared.keys() - sheet.nested)):
             return
         shapes = sheet.query(
             f"""SELECT k, any_value(cell), count(*), min(row)
@@ -87,7 +89,8 @@ class Columns:
         for name, k in places.items():
             unit, said = schema.units.get(name, ""), self.sheet.hints.notations
             self.notations[k] = (
-                spelling.only(said, unit)
+                "." * (k in self.sheet.pointed)
+                or spelling.only(said, unit)
                 or shown[name]
                 or self._open_notation(
                     k, spelling.only(changed, unit) or schema.notations.get(name), schema.version

@@ -22,6 +22,8 @@ SAMPLE = 2**20  # bytes, by which the encoding is judged
 
 
 class Delimited(Sheet):
+    has_nulls = False
+
     def __init__(self, path: str, hints: ReadOptions, database: Any, copy: Path) -> None:
         """`copy` is as `write_text` leaves it."""
         self._copy, self._layout = copy, (layout := find_layout(copy, hints))
@@ -43,7 +45,10 @@ class Delimited(Sheet):
     def where(self, row: int) -> str:
         removed = set(self._removed)
         kept = (record for k, record in enumerate(self._records()) if k not in removed)
-        return f"line {deque(itertools.islice(kept, row + 1), maxlen=1)[0].line}"
+        return self._place(deque(itertools.islice(kept, row + 1), maxlen=1)[0].line)
+
+    def _place(self, line: int) -> str:
+        return f"line {line}"
 
     def _load(self, path: Path) -> None:
         types = ", ".join(f"c{k}: 'VARCHAR'" for k in range(self._layout.width))
@@ -70,7 +75,7 @@ class Delimited(Sheet):
                     cells = self.header
                 if len(cells) < width or any(cells[width:]):
                     raise Fault(
-                        f"line {line}, column {min(len(cells), width) + 1}: the row has "
+                        f"{self._place(line)}, column {min(len(cells), width) + 1}: the row has "
                         f"{len(cells)} cells, but the table has {width} columns, separated by "
                         f"{self.separator!r}."
                     )

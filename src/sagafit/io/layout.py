@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sagafit.io.spelling import NOTHING, cleaned, form, usual_unit
+from sagafit.io.text import listed
 
 _SEPARATORS = "\t;|,"  # a comma comes last, because it is also found inside cells
 _SAMPLE = 200  # rows
@@ -31,6 +32,7 @@ class ReadOptions:
     encoding: str | None = None
     header: bool | None = None
     skip: int | None = None
+    sheet: str | None = None  # of a workbook, or the file in a zip
     names: tuple[str, ...] = ()  # some that the header is expected to hold
     threads: int = 1
     loss: str | None = None  # whose range the targets must be in
@@ -38,6 +40,20 @@ class ReadOptions:
     target: str | None = None  # the column that holds a model's target in this file
     levels: dict[str, list[str]] = field(default_factory=dict)  # a model's, by column
     classes: Any = None  # among which the targets must be
+    is_held_out: bool = False  # then `sheet` may have been meant for the training file alone
+
+    def names_one_of(self, names: list[str]) -> str | None:
+        """The one that `sheet` means, by its name or else by its number from 1."""
+        known = {str(k): name for k, name in enumerate(names, 1)}
+        known |= {cleaned(name.rpartition("/")[2]).casefold(): name for name in names}
+        if self.sheet is None or self.sheet in names:
+            return self.sheet
+        return known.get(cleaned(self.sheet).casefold())
+
+    def choice_among(self, names: list[str], kind: str) -> str:
+        if (name := self.names_one_of(names)) is None:
+            raise Fault(f"there is no {kind} {self.sheet!r}. Its {kind}s are {listed(names)}.")
+        return name
 
     def found_in(self, row: "Record") -> int:
         """How many of those names the row holds. A number may be a position, so it is no sign."""

@@ -2,21 +2,23 @@
 
 import json
 import re
+from pathlib import Path
 from typing import Any
 
 import duckdb
 
 from sagafit.io.layout import ReadOptions
 from sagafit.io.sheet import Sheet
+from sagafit.io.text import path_literal
 
 _NUMERIC_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\([\d, ]*\)")
 _NESTED_TYPE = re.compile(r".*\]|(STRUCT|MAP|UNION).*", re.DOTALL)
-_TICKS = {f"timedelta64[{u}]": 86_400 * 1000**k for k, u in enumerate(["s", "ms", "us", "ns"])}
+TICKS = {f"timedelta64[{u}]": 86_400 * 1000**k for k, u in enumerate(["s", "ms", "us", "ns"])}
 
 
 class Parquet(Sheet):
-    def __init__(self, path: str, hints: ReadOptions, database: Any, copy: str) -> None:
-        """`copy` is the unpacked file, in SQL."""
+    def __init__(self, path: str, hints: ReadOptions, database: Any, file: Path) -> None:
+        copy = path_literal(file)
         super().__init__(path, hints, database, _stored_names(database, copy))
         source = f"read_parquet({copy}, hive_partitioning = false"
         self.query("SET TimeZone = 'UTC'")
@@ -46,7 +48,7 @@ class Parquet(Sheet):
         notes = self.query(f"SELECT value FROM parquet_kv_metadata({copy}) WHERE key = 'pandas'")
         for (note,) in notes.fetchall():
             columns = json.loads(note)["columns"]
-            ticks = {one.get("name"): _TICKS.get(one.get("numpy_type")) for one in columns}
+            ticks = {one.get("name"): TICKS.get(one.get("numpy_type")) for one in columns}
             self.ticks = {k: n for k in self.numeric if (n := ticks.get(self.header[k]))}
 
 

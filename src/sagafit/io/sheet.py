@@ -7,7 +7,7 @@ from typing import Any
 from sagafit.io.layout import ONE_COLUMN, Fault, ReadOptions
 from sagafit.io.source import named
 from sagafit.io.spelling import cleaned
-from sagafit.io.text import listed
+from sagafit.io.text import listed, literal
 
 MOST_FIELDS = 20_000
 
@@ -18,7 +18,9 @@ class Sheet:
     Attributes:
         header: Each column's name as the file gives it, or blank.
         names: A distinct name for each column.
-        separator: Between the cells of a text file. Other files have nulls of their own.
+        separator: Between the cells of a text file.
+        has_nulls: Whether the file has nulls of its own, so that no text stands for one.
+        pointed: The columns of text in which we wrote the file's numbers, with decimal points.
         types: Each column's type, if the file declares one.
         numeric: The columns that it declares as numbers.
         ticks: For those that are durations, how many of their units make a day.
@@ -27,7 +29,7 @@ class Sheet:
         skipped: How many lines of each kind are not data.
     """
 
-    has_header, separator = True, ""
+    has_header, has_nulls, separator = True, True, ""
 
     def __init__(self, path: str, hints: ReadOptions, database: Any, header: list[str]) -> None:
         if len(header) > MOST_FIELDS:
@@ -37,6 +39,7 @@ class Sheet:
         self.places = {name: k for k, name in enumerate(self.names)}
         self.types: dict[int, str] = {}
         self.numeric: set[int] = set()
+        self.pointed: set[int] = set()
         self.ticks: dict[int, int] = {}
         self.nested: set[int] = set()
         self.aliases: dict[str, int] = {}
@@ -45,6 +48,22 @@ class Sheet:
     @property
     def rows(self) -> int:
         return self.query("SELECT count(*) FROM cells").fetchone()[0]
+
+    def add_columns(self, cells: dict[str, str | None]) -> None:
+        """Each has one cell in every row. A column of the file's own wins."""
+        if not (cells := {key: cell for key, cell in cells.items() if key not in self.places}):
+            return
+        added = ", ".join(
+            f"{'NULL' if cell is None else literal(cell)}::VARCHAR AS c{k}"
+            for k, cell in enumerate(cells.values(), len(self.names))
+        )
+        self.query(
+            f"""ALTER {"VIEW" if self.has_nulls else "TABLE"} cells RENAME TO own;
+                CREATE VIEW cells AS SELECT COLUMNS('^c[0-9]'), {added}, rowid FROM own"""
+        )
+        self.header = [*self.header, *cells]
+        self.names = _distinct(self.header)
+        self.places = {name: k for k, name in enumerate(self.names)}
 
     def is_text(self, column: int) -> bool:
         """Whether the file declares it so."""

@@ -14,16 +14,15 @@ from sagafit.data.table import as_times
 from sagafit.io.amounts import TIMES
 from sagafit.io.batch import Batch, is_missing
 from sagafit.io.columns import Columns
-from sagafit.io.delimited import SAMPLE, Delimited, write_text
+from sagafit.io.formats import sheet_of
 from sagafit.io.layout import Fault, ReadOptions
 from sagafit.io.levels import Matcher
-from sagafit.io.parquet import Parquet
 from sagafit.io.ranges import first_fault
 from sagafit.io.schema import SURVIVAL, Schema
 from sagafit.io.sheet import Sheet
-from sagafit.io.source import blocks, named
+from sagafit.io.source import named
 from sagafit.io.spelling import MISSING, cleaned, level
-from sagafit.io.text import listed, path_literal
+from sagafit.io.text import listed
 
 _CELLS_AT_ONCE = 2_000_000
 # DuckDB is only ever given a copy under a name of ours, so no name is a pattern, a URL or SQL.
@@ -40,7 +39,9 @@ def opened(path: str, hints: ReadOptions) -> Iterator[Columns]:
         try:
             with duckdb.connect(config=_SETTINGS | own) as database:
                 database.execute("SET enable_progress_bar = false")
-                yield Columns(_sheet(path, hints, database, copy))
+                sheet = sheet_of(path, hints, database, copy)
+                sheet.add_columns(getattr(path, "cells", {}))
+                yield Columns(sheet)
         except Fault as error:
             raise ValueError(f"{named(path)}: {error}") from None
         except (duckdb.Error, UnicodeError) as error:
@@ -48,19 +49,6 @@ def opened(path: str, hints: ReadOptions) -> Iterator[Columns]:
             raise ValueError(f"{named(path)} cannot be read: {cause}") from None
         except RuntimeError as error:
             raise (KeyboardInterrupt if str(error) == "Query interrupted" else error) from None
-
-
-def _sheet(path: str, hints: ReadOptions, database: Any, copy: Path) -> Sheet:
-    head = next(content := blocks(path, SAMPLE), b"")
-    if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
-        raise Fault("it is a zip file or a workbook. Unpack it, or save it as CSV.")
-    if not head.startswith(b"PAR1\x15"):
-        write_text(head, content, hints.encoding, copy)
-        return Delimited(path, hints, database, copy)
-    with open(copy, "wb") as file:
-        file.write(head)
-        file.writelines(content)
-    return Parquet(path, hints, database, path_literal(copy))
 
 
 def batches(
@@ -106,7 +94,7 @@ def batches(
 def _level_reader(sheet: Sheet, schema: Schema, name: str, k: int) -> Callable[[str], str | None]:
     """Text from a file with its own types and nulls stays as it is, and so do a model's levels."""
     known = set(sheet.hints.levels.get(name, ()))
-    missing = set() if schema.has_nulls and not sheet.separator else MISSING - known
+    missing = set() if schema.has_nulls and sheet.has_nulls else MISSING - known
     is_typed = schema.has_nulls and name != schema.roles.get("target")
 
     def read(cell: str) -> str | None:

@@ -97,7 +97,7 @@ def _profile(columns: Columns, chosen: ColumnOptions) -> Profile:
     schema = Schema(sheet.names, kinds, roles, unused, sheet.has_header, chosen.letter_case)
     forms = {name: columns.forms[k] for name, k in used.items()}
     shared = [name for role, name in roles.items() if role != "target" and name in chosen.mentioned]
-    schema = replace(schema, has_nulls=not sheet.separator, shared=shared)
+    schema = replace(schema, has_nulls=sheet.has_nulls, shared=shared)
     return Profile(schema, forms, sheet.path, sheet.rows)
 
 
