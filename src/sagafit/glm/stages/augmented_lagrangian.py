@@ -28,10 +28,8 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
     yield Stage(x, loss, value)
     size = min(value + penalty.value(x), job.cap)
     step = unit = first = natural_step(size, squares, 1.0)
-    smooth, (method, when) = (
-        problem.with_loss(Envelope(loss, step)),
-        multipliers.choose(problem, unit, job),
-    )
+    smooth = problem.with_loss(Envelope(loss, step))
+    method, when = multipliers.choose(problem, unit, job)
     tiny = 1e-9 * (job.cap if job.cap < math.inf else problem.loss_at(problem.null_model))
     accuracy, least, idle = limits.FIRST_ACCURACY, math.inf, 0
     for count in itertools.count():
@@ -57,9 +55,8 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
             stage = _proved(smooth, x, size, last, inner)
         yield stage
         accuracy = min(max(limits.STAGE_ACCURACY * distance / (size or 1), job.tol / 10), accuracy)
-        accuracy = (
-            max(accuracy / 100, 1e-14) if idle and distance < 100 * job.tol * size else accuracy
-        )
+        if idle and distance < 100 * job.tol * size:  # the distance is of first order in x's error
+            accuracy = max(accuracy / 100, 1e-14)
         lags = distance > before / limits.GOOD_STAGE or before == math.inf
         if lags and distance > job.tol * size / 100:
             step = max(min(step, unit) / limits.SHARPENING, limits.SHARPEST * unit)

@@ -63,3 +63,8 @@ def run(stages: Any, problem: Problem, x: Array, iteration: int, inner: Inner) -
     numbers = (np.array([number]) for number in (objective, stage.value, gap, iteration))
     facts: Any = *numbers, [status], job.ledger, history, stage.cause, stage.stationarity
     return replace(Fits(len(x), None, stage.x[None], *facts), loss=stage.loss)
+
+
+def derivatives(part: Problem, x: Array, loss: Any) -> Array:
+    """Of an `Estimated` loss on these rows, in its parameter."""
+    return loss.derivatives(part.predictions(x)[:, 0], part.y, part.design.weights)
