@@ -98,7 +98,7 @@ class Descent:
             share = first_share(rows, curvature.by_class) if curvature.form == MATRIX else 1.0
             return Newton(problem, Quadratic(problem, *curvature), share, 0.0)
         # One Gram matrix of all rows ends a fit with the squared loss, and serves every target.
-        if design.hessian is None:
+        if design.hessian is None or not design.hessian.serves(problem, curvature.by_class):
             design.hessian = Quadratic(problem, *curvature)
         else:
             design.hessian.prepare(problem)

@@ -37,6 +37,11 @@ class Quadratic(Struct):
         super().__init__(hessians(problem, form, by_class, shared), form, by_class, *codes)
         self.prepare(problem)
 
+    def serves(self, problem: Problem, by_class: bool) -> bool:
+        """Whether its matrices are those for this penalty too. Tasks share one only under some."""
+        shared = self.blocks[0].only == 0 and not self.by_class
+        return by_class == self.by_class and (by_class or shared == multi_task.suits(problem))
+
     def prepare(self, problem: Problem) -> None:
         """Compile what this problem's penalty needs."""
         active_set_step = address(subproblem.active_set_step())
