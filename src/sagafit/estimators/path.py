@@ -15,7 +15,7 @@ from sagafit.estimators.base import LinearModel
 from sagafit.estimators.fitting import prepared
 from sagafit.estimators.least_squares import LinearRegression
 from sagafit.estimators.model import Facts, Model
-from sagafit.estimators.parameters import RATIOS, RULES, check_value, either
+from sagafit.estimators.parameters import RULES, check_value
 from sagafit.jit import Array
 from sagafit.runs.progress import count_progress
 from sagafit.selection.paths import Path, path_of, penalised
@@ -61,7 +61,7 @@ def path(
     name, given = ("alphas", alphas) if Cs is None else ("Cs", Cs)
     check_value("path", name, given, RULES[name])
     check_value("path", "eps", eps, RULES["eps"])
-    check_value("path", "relax", relax, either(RULES["refit"], RATIOS))
+    check_value("path", "relax", relax, RULES["relax"])
     objective, options = model._checked()
     X, y = model._outcome(X, y, strata)
     gammas = gammas_of(relax, [objective.l1_ratio])

@@ -21,6 +21,7 @@ from sagafit.runs.progress import Progress, counter
 from sagafit.selection.points import Points, joined
 from sagafit.selection.relaxed import relaxed
 from sagafit.selection.resume import PathCheckpoint
+from sagafit.theory.arguments import is_lazy
 from sagafit.theory.status import Status
 
 _WEAKEST = 1e-15  # stands in when no penalty is needed to zero the model
@@ -107,7 +108,7 @@ class Path:
         """What the estimator would predict, with a first axis for strengths unless there is one.
 
         Args:
-            X: As for the estimator's `predict`.
+            X: As for the estimator's `predict`. On Dask, several strengths give a list.
             alpha: One strength or several, as for `at`. By default, those of the path.
             C: The same as values of `C`, for a model that has it.
             offset: As for the estimator's `predict`.
@@ -138,7 +139,9 @@ class Path:
     def _applied(self, method: str, X: Any, alpha: Any, C: Any, offset: Any) -> Any:
         path = self if alpha is C is None else self.at(alpha, C=C)
         found = self._apply(method, map(path._x, range(len(path.alphas))), X, offset)
-        return np.stack(found) if path is self or np.ndim(alpha) or np.ndim(C) else found[0]
+        if not (path is self or np.ndim(alpha) or np.ndim(C)):
+            return found[0]
+        return found if is_lazy(X) else np.stack(found)
 
     def _strengths(self, alpha: Any, C: Any) -> tuple[Array, Array | None]:
         if (alpha is None) == (C is None) or (C is not None and self.Cs is None):
