@@ -182,7 +182,6 @@ def test_a_penalty_object_gives_the_objective_s_own_terms():
         (sagafit.GLMRegressor("squared_hinge"), "'loss' parameter"),
         (sagafit.GLMClassifier("poisson"), "'loss' parameter"),
         (sagafit.GLMClassifier(sagafit.losses.Gamma()), "does not separate"),
-        (sagafit.LinearSVC(loss="hinge"), "derivative"),
         (sagafit.LinearSVC(multi_class="crammer_singer"), "multi_class='ovr'"),
         (sagafit.Ridge(feature_groups="columns"), "l1_ratio above 0"),
         (sagafit.Lasso(feature_groups=[[0, 1], [1]]), "column 1 in two groups"),

@@ -136,13 +136,15 @@ def test_the_same_call_gives_the_same_bits(n_jobs, solver):
 
 
 @pytest.mark.parametrize("name", ["Lasso", "LassoCV", "LogisticRegression", "PoissonRegressor"])
-def test_float32_data_get_float32_results_that_are_certified_as_rounded(name):
+def test_float32_data_get_float32_results_that_are_certified_as_rounded(name, tmp_path):
     case = make("logistic")
     X, model = case.X.astype(np.float32), getattr(sagafit, name)()
     model.set_params(**{"alpha": 0.01} if hasattr(model, "alpha") else {}).fit(X, case.y)
     numbers = getattr(model, "predict_proba", model.predict)(X)
     assert model.coef_.dtype == model.intercept_.dtype == numbers.dtype == np.float32
     assert model.result_.status == "certified"
+    model.save(tmp_path / "model")
+    assert_array_equal(sagafit.load(tmp_path / "model").predict(X), model.predict(X), strict=True)
     bound = sagafit.certify(model, X, case.y, tol=1e-12)
     assert bound.gap <= model.result_.gap + 1e-12 * bound.objective
 

@@ -122,14 +122,14 @@ def test_routed_metadata_reaches_the_splitter(name):
         model = sagafit.LassoCV(alphas=3, cv=GroupKFold(3).set_split_request(groups=name))
         make_pipeline(model).fit(X, Y, **{name: groups})
     assert_allclose(model.mse_path_, expected.mse_path_)
-    with pytest.raises(TypeError, match="clinic"):
+    with pytest.raises(ValueError, match="clinic"):
         model.fit(X, Y, clinic=groups)
 
 
 @pytest.mark.parametrize(
     ("model", "words"),
     [
-        (sagafit.RidgeCV(cv=LeaveOneOut()), "two held-out rows"),
+        (sagafit.RidgeCV(cv=LeaveOneOut(), scoring="r2"), "two held-out rows"),
         (sagafit.LogisticRegressionCV(rule="1se", refit=False), "needs refit=True"),
     ],
 )

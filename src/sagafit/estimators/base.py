@@ -246,6 +246,7 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
             "name": next(k for k in type(self).__mro__ if _is_ours(k)).__name__,
             "parameters": _storable({k: v for k, v in parameters.items() if k not in SETTINGS}),
             "attributes": _storable({k: v for k, v in fitted.items() if k not in _FROM_MODEL}),
+            "float32": bool(_is_single(fitted["coef_"])),
         }
         save_model(path, model)
 

@@ -52,6 +52,8 @@ def as_estimator(model: Model) -> Any:
         | {name: getattr(objective, name) for name in SETTINGS if name in own}
         | given
     )
+    if saved.get("float32"):
+        model.coef, model.intercept = model.coef.astype("f4"), model.intercept.astype("f4")
     estimator._keep(model)
     estimator.extras_ = model.extras
     vars(estimator).update({k: v for k, v in saved.get("attributes", {}).items() if k[-1] == "_"})
