@@ -88,7 +88,7 @@ def test_dual_ascent_on_sparse_wide_rows(l1_ratio):
     case = convex.make(losses.Hinge(), {"l1_ratio": l1_ratio}, X, 1e-3)
     result = next(solve(case.problem(), [1.0], 1e-6)).result()
     objective, optimum = case.judge(result.x)
-    assert result.status == "certified" and result.method.startswith("sdca")
+    assert result.status == "certified" and result.method == "sdca"
     assert objective - optimum <= result.gap + 1e-9 * optimum
 
 

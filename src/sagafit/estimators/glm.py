@@ -140,7 +140,7 @@ class AnyLoss(DevianceRegressor):
 
     def _shape(self, model: Model) -> None:
         super()._shape(model)
-        vars(self).pop("theta_", None)
+        self.__dict__.pop("theta_", None)
         if isinstance(model.objective.loss, NegativeBinomial):
             self.theta_ = model.objective.loss.theta
 

@@ -42,7 +42,7 @@ class HuberRegressor(Regressor):
     def _shape(self, model: Model) -> None:
         super()._shape(model)
         self.scale_ = model.objective.loss.parameters[-1]
-        vars(self).pop("outliers_", None)
+        self.__dict__.pop("outliers_", None)
 
     def _inspect(self, data: Data) -> None:
         if (problem := data.whole[0].problem).local:

@@ -42,8 +42,8 @@ class CLogLog(Binary):
 
     @staticmethod
     def slope(z: float, y: float) -> float:
-        of_event, of_none = -_event(z)[1], exp(z)
-        return of_event if y > 0 else of_none
+        of_event, of_none = _event(z)[1], exp(z)
+        return -of_event if y > 0 else of_none
 
     @staticmethod
     def curvature(z: float, y: float) -> float:
@@ -54,4 +54,4 @@ class CLogLog(Binary):
         return -np.expm1(-np.exp(np.minimum(z, 700)))
 
     def null_intercept(self, y: Array, weights: Array) -> float:
-        return math.log(-math.log1p(-min(max(weights @ y, 1e-15), 1 - 1e-15)))
+        return math.log(-math.log1p(-min(max(float(weights @ y), 1e-15), 1 - 1e-15)))

@@ -9,6 +9,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,12 +19,13 @@ from sagafit.glm.problem import Problem
 from sagafit.glm.stages import multipliers
 from sagafit.glm.stages.loop import Inner, Stage
 from sagafit.jit import EPSILON, Array
+from sagafit.losses import ScalarLoss
 from sagafit.losses.envelope import Envelope
 from sagafit.theory.status import Status
 
 
 def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
-    loss, job, penalty = problem.loss, inner.job, problem.penalty
+    loss, job, penalty = cast(ScalarLoss, problem.loss), inner.job, problem.penalty
     value, squares = problem.total(_sums, x)
     yield Stage(x, loss, value)
     size = min(value + penalty.value(x), job.cap)
@@ -71,12 +73,14 @@ def natural_step(objective: float, squares: float, otherwise: float) -> float:
 
 def rounded_off(problem: Problem) -> Problem:
     """A smooth problem whose null model has nearly the slopes of this one's."""
-    step = natural_step(*problem.total(_sums, problem.null_model), 1.0)
-    return problem.with_loss(Envelope(problem.loss, 1e-4 * step))
+    value, squares = problem.total(_sums, problem.null_model)
+    step = natural_step(value, squares, 1.0)
+    return problem.with_loss(Envelope(cast(ScalarLoss, problem.loss), 1e-4 * step))
 
 
 def _proved(smooth: Problem, x: Array, size: float, last: bool, inner: Inner) -> Stage:
-    job, loss = inner.job, smooth.loss.loss
+    job, envelope = inner.job, cast(Envelope, smooth.loss)
+    loss = envelope.loss
     fits = inner.solve(smooth, x, job.tol / 4, size or job.cap, True)
     x, status = fits.whole(), fits.statuses[0]
     value, squares, distance, _ = _measure(smooth, x, True)
@@ -85,16 +89,17 @@ def _proved(smooth: Problem, x: Array, size: float, last: bool, inner: Inner) ->
     size = min(value + smooth.penalty.value(x), job.cap)
     gap = distance + float(fits.gaps[0]) + 8 * EPSILON * size
     if gap <= job.tol * size:
-        length = math.sqrt(squares) + 2 * math.sqrt(fits.gaps[0] / smooth.loss.step)
+        length = math.sqrt(squares) + 2 * math.sqrt(fits.gaps[0] / envelope.step)
         return Stage(x, loss, value, gap, Status.CERTIFIED, length=length)
     return Stage(x, loss, value, gap, Status.STALLED if last else None)
 
 
 def _if_perfect(smooth: Problem, x: Array) -> Iterator[Stage]:
     """No fit is better than the rounding of its predictions allows."""
+    loss = cast(Envelope, smooth.loss).loss
     value, floor = _measure(smooth, x, True)[0], smooth.total(_floor, x)
     if (objective := value + smooth.penalty.value(x)) <= floor:
-        yield Stage(x, smooth.loss.loss, value, objective + floor, Status.CERTIFIED, length=0.0)
+        yield Stage(x, loss, value, objective + floor, Status.CERTIFIED, length=0.0)
 
 
 def _measure(smooth: Problem, x: Array, precise: bool) -> tuple[float, ...]:
@@ -114,12 +119,12 @@ def _compare(part: Problem, x: Array, precise: bool) -> tuple[float, ...]:
     With g the loss's slope, a row's distance is at most step·(u − m)·(g − u + (u − m)/2). That has
     no cancellation in far rows. A `precise` one takes the worst within the rounding of z.
     """
-    envelope, y, weights = part.loss, part.y, part.design.weights
+    envelope, y, weights = cast(Envelope, part.loss), part.y, part.design.weights
     z = precise_times(part.design.matrix, x)[0] if precise else part.design.predict(x)
     given, shifted = (own if len(own) else 0.0 for own in (part.given_offset, part.offset))
     value, slope, _ = envelope.loss.terms(z + given, y)
-    error = 4 * EPSILON * (abs(z) + abs(given) + abs(shifted)) if precise else 0.0
-    distances = 0.0
+    error: Any = 4 * EPSILON * (abs(z) + abs(given) + abs(shifted)) if precise else 0.0
+    distances: Any = 0.0
     for near in (z - error, z + error) if precise else (z,):
         u = envelope.terms(near + shifted, y).slope
         excess = (envelope.loss.terms(near + given, y).slope if precise else slope) - u
@@ -132,7 +137,7 @@ def _compare(part: Problem, x: Array, precise: bool) -> tuple[float, ...]:
 
 def _floor(part: Problem, x: Array) -> float:
     """What rounding the predictions can cost a perfect fit, unless they have lost their digits."""
-    loss, y = part.loss.loss, part.y
+    loss, y = cast(Envelope, part.loss).loss, part.y
     z, sizes = precise_times(part.design.matrix, x)
     if len(part.given_offset):
         z, sizes = z + part.given_offset, sizes + abs(part.given_offset)

@@ -7,7 +7,7 @@ about its last value. Nothing here is a proof.
 
 import functools
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from sagafit.jit import Array, Formulas, exact, kernel
 from sagafit.jit.intrinsics import prefetch
 from sagafit.jit.memory import aligned_zeros
 from sagafit.jit.threads import cut
+from sagafit.losses import ScalarLoss
 from sagafit.losses.envelope import smoothed_of
 from sagafit.penalties.terms import L2
 from sagafit.runs.ledger import Ledger
@@ -24,17 +25,22 @@ from sagafit.runs.ledger import Ledger
 _TARGET, _OFFSET, _WEIGHT, _STEP, _MULTIPLIER, _MOVED = range(6)  # the columns of the table
 _INTERCEPT = 0.02  # its squared entry, as a share of a row's squared length
 _RETURNS, _RETURN_WORK = 3, 0.3  # to ever fewer rows, and the work of each against a sweep's
-_PATIENCE = 60  # epochs, after which each doubling of the work must halve the gap
+_PATIENCE = 60.0  # epochs, after which each doubling of the work must halve the gap
 
 
 def solve(
     problem: Problem, unit: float, tol: float, cap: float, ledger: Ledger
 ) -> tuple[Array, Array, bool]:
     """x, the multipliers, and whether it stalled. `unit` is a typical residual over a slope."""
-    design, penalty, n, loss = problem.design, problem.penalty, problem.n, problem.loss
+    design, penalty, n, loss = (
+        problem.design,
+        problem.penalty,
+        problem.n,
+        cast(ScalarLoss, problem.loss),
+    )
     matrix, inverse = design.matrix, 1 / penalty.term(L2)
     lengths = matrix.row_norms(inverse, np.zeros(matrix.d))
-    of_intercept = max(_INTERCEPT * design.weights @ lengths, 3 * unit) * design.fit_intercept
+    of_intercept = max(_INTERCEPT * design.mean(lengths), 3 * unit) * design.fit_intercept
     table = aligned_zeros(n, 8)
     table[:, _TARGET], table[:, _WEIGHT] = problem.y, design.weights
     table[:, _STEP] = np.maximum(design.weights * (lengths + of_intercept), 1e-12 * unit)
@@ -53,9 +59,9 @@ def solve(
                 ledger.record("sdca", steps, steps)
             aim[-1], sweeps = aim[-1] - of_intercept * imbalance, sweeps + 1
         x = aim[:, None].copy()
-        if not penalty.smooth:
-            doubled = np.append(2 * aim[:-1], aim[-1])  # the whole prox halves it again
-            x = penalty.prox(doubled[:, None], np.append(inverse, 0)[:, None])
+        if not penalty.smooth:  # with so long a step, the prox minimises penalty − l2·aim·w
+            x[:-1] *= 2.0**60
+            x = penalty.prox(x, np.append(2.0**60 * inverse, 0)[:, None])
         z, active = design.predict(x)[:, 0], np.empty(n, np.int64)
         value, gap, count = review(z, table, unit, loss.parameters, active)
         gap, active, work = gap + 10 * of_intercept * imbalance**2, active[:count], work + 0.3

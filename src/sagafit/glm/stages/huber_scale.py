@@ -7,13 +7,13 @@ possible slope there times the distance to the farthest possible scale, is a gap
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from sagafit.glm.problem import Problem
 from sagafit.glm.stages import augmented_lagrangian
 from sagafit.glm.stages.loop import Inner, Stage, derivatives
 from sagafit.jit import EPSILON, Array
-from sagafit.losses import EpsilonInsensitive
+from sagafit.losses import EpsilonInsensitive, ScaledHuber
 from sagafit.theory.status import Status
 
 
@@ -22,7 +22,7 @@ def at_zero(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
 
     Its loss is then ε·|z − y|, whose dual points serve if their root mean square is at most 1.
     """
-    loss, penalty = problem.loss, problem.penalty
+    loss, penalty = cast(ScaledHuber, problem.loss), problem.penalty
     absolute = problem.with_loss(EpsilonInsensitive())
     absolute = absolute.under(penalty.at(penalty.strength / loss.epsilon))
     job = replace(inner.job, tol=inner.job.tol / 2, cap=inner.job.cap / loss.epsilon)
@@ -37,7 +37,7 @@ def at_zero(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
 
 def proved(problem: Problem, x: Array, smallest: bool, inner: Inner) -> Stage:
     """If the slope is too steep for all scales, a fit a little to one side rules that side out."""
-    job, loss = inner.job, problem.loss
+    job, loss = inner.job, cast(ScaledHuber, problem.loss)
     size = min(problem.loss_at(x) + problem.penalty.value(x), job.cap)
     goal = job.tol * size
     fits, falls, rises = _slopes(problem, x, min(goal / 2, goal**2 / (200 * loss.scale)), inner)
@@ -64,7 +64,7 @@ def _slopes(problem: Problem, x: Array, goal: float, inner: Inner) -> tuple[Any,
 
     That slope is (1 − ‖u‖²)/2 for the optimum's slopes u, which are within √(2·gap/σ) of the fit's.
     """
-    scale = problem.loss.scale
+    scale = cast(ScaledHuber, problem.loss).scale
     tol = max(goal / scale, 1e-13)  # below that, the objective's own rounding would count
     fits = inner.solve(problem, x, tol, goal / tol, True)
     slope = problem.total(derivatives, fits.whole(), problem.loss)[0] / scale

@@ -7,6 +7,7 @@ convex, so there the gap covers the scale too: see `huber_scale`.
 import itertools
 import math
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
@@ -15,13 +16,14 @@ from sagafit.glm.problem import Problem
 from sagafit.glm.stages import huber_scale
 from sagafit.glm.stages.loop import Inner, Stage, derivatives
 from sagafit.jit import Array
+from sagafit.losses.base import Estimated
 from sagafit.theory.status import Status
 
 _LONGEST = 2.5  # step in the parameter's logarithm
 
 
 def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
-    job, loss = inner.job, problem.loss
+    job, loss = inner.job, cast(Estimated, problem.loss)
     low, high = np.log(loss.limits(problem.total(_mean_size)))
     here = _best(problem, x, 0.0, low, high, limits.FIRST_PARAMETER_STEPS)
     current = problem.with_loss(loss.at(math.exp(here)))
@@ -58,18 +60,19 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
 
 def at_best(problem: Problem, x: Array) -> Problem:
     """With the parameter that suits these coefficients."""
-    low, high = np.log(problem.loss.limits(problem.total(_mean_size)))
+    loss = cast(Estimated, problem.loss)
+    low, high = np.log(loss.limits(problem.total(_mean_size)))
     here = _best(problem, x, 0.0, low, high, limits.FIRST_PARAMETER_STEPS)
     for _ in range(3):
         here = _best(problem, x, here, low, high, 1)
-    return problem.with_loss(problem.loss.at(math.exp(here)))
+    return problem.with_loss(loss.at(math.exp(here)))
 
 
 def _best(problem: Problem, x: Array, here: float, low: float, high: float, steps: int) -> float:
     """The logarithm of the parameter for these coefficients, by Newton's method."""
-    longest, side = _LONGEST, 0.0
+    loss, longest, side = cast(Estimated, problem.loss), _LONGEST, 0.0
     for _ in range(steps):
-        first, second = problem.total(derivatives, x, problem.loss.at(math.exp(here))).tolist()
+        first, second = problem.total(derivatives, x, loss.at(math.exp(here))).tolist()
         longest, side = longest / (2 if first * side < 0 else 1), first
         step = -first / max(second, abs(first) / longest, 1e-300)
         here, moved = min(max(here + step, low), high), here
