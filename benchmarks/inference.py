@@ -15,7 +15,8 @@ PANELS = {  # rows, and each factor's levels
     "one factor": (200_000, {"unit": 10_000}),
     "units and years": (1_000_000, {"unit": 100_000, "year": 10}),
     "two factors": (1_000_000, {"unit": 50_000, "firm": 1000}),
-    "three factors": (200_000, {"unit": 50_000, "firm": 10_000, "job": 300}),
+    "three factors": (1_000_000, {"unit": 50_000, "firm": 1000, "job": 100}),
+    "three large factors": (200_000, {"unit": 50_000, "firm": 10_000, "job": 300}),
     "a chain of firms": (300_000, {"unit": 30_000, "firm": 1303, "year": 10}),
 }
 

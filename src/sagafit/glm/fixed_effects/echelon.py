@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from sagafit.glm.certificate.basis import Basis
-from sagafit.glm.constants import RESOLVED
 from sagafit.glm.fixed_effects import assembly
 from sagafit.glm.fixed_effects.hessian import SparseHessian
 from sagafit.glm.fixed_effects.layout import MOST_DENSE, Layout, layout_of
@@ -87,16 +86,14 @@ class Echelon(Basis):
         for direction in (self.lifts @ null for null in self.null):  # it must gain nothing
             if abs(gradient @ direction) > 2 * noise @ abs(direction):
                 return math.inf, math.inf
-        # A step in the basis comes first. `slack` covers the noise, and the basis's own rounding.
-        along, lifts = gradient @ self.lifts @ self.vectors, abs(self.lifts)
-        inexact = 0.5 if self.refined else 1e-12 * min(self.condition, RESOLVED)
-        slack = 2 * (noise @ lifts @ abs(self.vectors) + inexact * math.hypot(*along))
-        step, spare = self.vectors @ along, abs(self.vectors) @ slack
-        left = abs(gradient - self.images @ step) + noise + abs(self.images) @ spare
+        # A step in the basis comes first. The factor covers the basis's own rounding.
+        vectors, images = self.lifts @ self.vectors, self.images @ self.vectors
+        along = abs(gradient @ vectors)
+        lengths = 1.5 * (along + noise @ np.abs(vectors, out=vectors))
+        left = abs(gradient) + noise + np.abs(images, out=images) @ lengths
         moves = 1.01 * self.pivots.carried(left) / weights
-        reach = 2 * rows.columns[LARGEST] @ (abs(self.lifts @ step) + lifts @ spare)
-        length = math.hypot(*along) + math.hypot(*slack) + math.sqrt(weights @ moves**2)
-        return length, float(reach + moves.max(initial=0))
+        reach = 2 * rows.columns[LARGEST] @ vectors @ lengths + moves.max(initial=0)
+        return math.hypot(*lengths) + math.sqrt(weights @ moves**2), float(reach)
 
     def _overlap(self, rows: Rows, direction: Array) -> tuple[Array, float]:
         """Lifting loses digits. A null direction gets them back from a step of refinement."""

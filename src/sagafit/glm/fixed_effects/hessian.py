@@ -18,6 +18,9 @@ from sagafit.jit import Array, kernel
 
 _FLAT = 1e-12  # the share of a raw curvature that may be rounding
 _RIDGE = 1e-13  # keeps conjugate gradients from running off along a null direction
+_FORMING = (
+    5  # the cost of a term of a sparse matrix product, against one of a product with a vector
+)
 _MOST_PRODUCTS = 20_000
 
 
@@ -87,24 +90,38 @@ class SparseHessian:
         left = self.diagonal[rest] - squares.T @ self.inverse[:, 0]
         kept = left > _FLAT * self.diagonal[rest] + 1e-290  # else the diagonal columns span it
         scales = np.divide(1, left, out=np.zeros(len(left)), where=kept)
-        tasks = [(own, scales, energy, accuracy) for own, energy in zip(g.T, known, strict=True)]
+        # Forming the complement pays once the iterations have cost as much.
+        patience = _FORMING * np.sum(np.diff(pairs.indptr) ** 2.0) // max(pairs.nnz, 1)
+        patience *= "_complement" not in vars(self)
+        tasks = [(*own, scales, accuracy, patience) for own in zip(g.T, known, strict=True)]
         if pool is None or pairs.nnz < 50_000:
             return np.column_stack([self._conjugate_gradients(*task) for task in tasks])
         return np.column_stack(pool.each(self._conjugate_gradients, tasks))
 
-    def _conjugate_gradients(self, g: Array, scales: Array, known: float, accuracy: float) -> Array:
+    @functools.cached_property
+    def _complement(self) -> Any:
+        """What `_schur_product` multiplies by, if that is smaller, as where levels mix badly."""
+        among, scaled = self.pairs[self.layout.rest], self.pairs * self.inverse
+        matrix = among + among.T - self.pairs.T @ scaled
+        return matrix if matrix.nnz < 2 * self.pairs.nnz else None
+
+    def _conjugate_gradients(
+        self, g: Array, known: float, scales: Array, accuracy: float, patience: float
+    ) -> Array:
         pairs, rest, coupling = self.pairs, self.layout.rest, self._eliminated[1]
         diagonal, weights = (1 + _RIDGE) * self.diagonal[rest], -self.inverse[:, 0]
-        product, arrays = _schur_product(), (pairs.data, pairs.indices, pairs.indptr)
-        places = self.layout.places
+        arrays = pairs.data, pairs.indices, pairs.indptr, self.layout.places, weights
         v, residual, direction = np.zeros(len(g)), g.copy(), scales * g
         size = residual @ direction
         goal = accuracy**2 * (known + size)
-        for _ in range(_MOST_PRODUCTS):
+        for turn in range(_MOST_PRODUCTS):
             if not size > goal:
                 break
             image = diagonal * direction - coupling @ (direction @ coupling)
-            product(*arrays, places, weights, direction, image)
+            if turn >= patience and self._complement is not None:
+                image += self._complement @ direction
+            else:
+                _schur_product()(*arrays, direction, image)
             if not (curvature := direction @ image) > 0:
                 break
             v += size / curvature * direction

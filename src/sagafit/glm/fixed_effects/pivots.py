@@ -81,7 +81,7 @@ def _peel() -> Any:
         """
         n, d = len(weights), len(known)
         heads, lengths, order = np.zeros(d, np.int64), np.zeros(d, np.int64), np.arange(0)
-        links, count, done = 1, 0, 0
+        links, count, done, last = 1, 0, 0, d  # the count of pivots at which none is unknown
         for turn in range(n + d):
             if turn < n:
                 left = _unknown(starts, columns, known, turn)[0] * (weights[turn] > 0)
@@ -95,10 +95,12 @@ def _peel() -> Any:
                 link, waiting[links, 0], waiting[links, 1] = links, turn, 0
             else:
                 if turn == n:
-                    order = _longest_first(np.where(known, 0, lengths))
+                    lengths[known > 0] = 0
+                    order, last = _longest_first(lengths), count + (lengths > 0).sum()
                 freed = order[turn - n]
                 link, known[freed] = 0 if known[freed] else heads[freed], True
-            while link or done < count:
+                last -= link > 0
+            while (link or done < count) and count < last:
                 if not link:
                     link, done = heads[chosen[1, done]], done + 1
                     continue
