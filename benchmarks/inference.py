@@ -60,7 +60,7 @@ def effects(names=PANELS, rounds=3):
                 table = ours(loss, frame, y, cov_type="cluster", groups="unit", terms=NUMBERS)
                 found["ours"] = table["std_error"]
 
-            # Alternating projections take minutes on the chain.
+            # Alternating projections are far slower on the chain.
             demeaner = pyfixest.LsmrDemeaner() if "chain" in name else pyfixest.MapDemeaner()
             times = quickest(own, lambda peer=peer, d=demeaner: peer(d), rounds=rounds)
             assert np.allclose(found["ours"], found["theirs"], 1e-4, 0)

@@ -224,7 +224,8 @@ class Inference:
             by: The name of a column of X, or a value for each row. By default, the prediction.
             bins: How many groups of about equal weight to cut numbers into.
         """
-        return calibration(*self._source.outcomes(by), bins=bins)
+        actual, expected, weights, by = self._source.outcomes(by)
+        return calibration(actual, expected, weights, by, bins)
 
     def plot_coefficients(self, terms: Any = None, ratios: bool = False, axes: Any = None) -> Any:
         """Draw the coefficients with their intervals, and return the matplotlib axes.

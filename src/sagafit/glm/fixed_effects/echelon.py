@@ -40,26 +40,29 @@ class Echelon(Basis):
         total, dense, rng = int(free.sum()), len(layout.dense), np.random.default_rng(0)
         most = min(MOST_DENSE, _ROOM // len(free))
         for count in (total if total <= _APART else 4, min(_APART, most), most):
-            count, self.whole = min(count, total), count >= total
-            lifts = np.zeros((len(free), dense + count + (dense + count == 0)))
-            lifts[layout.dense, np.arange(dense)] = 1.0
-            mixes = np.eye(total) if self.whole else rng.integers(-(2**20), 2**20, (total, count))
-            lifts[free, dense : dense + count] = mixes  # whole numbers keep null directions exact
-            lifts[-1] -= hessian.shift[layout.dense] @ lifts[layout.dense]
-            pivots.complete(lifts)
-            lifts[-1] = np.arange(len(lifts.T)) == dense - 1 if layout.places[-1] >= 0 else 0.0
-            self.lifts, self.images = lifts, hessian.times(lifts)
-            gram, sizes, zeros = (
-                lifts.T @ self.images,
-                np.einsum("j,jk,jk->k", diagonal, lifts, lifts),
-                np.zeros(len(lifts.T)),
-            )
-            lengths = np.sqrt(sizes[dense:])
-            mixed = gram[dense:, dense:] / lengths / lengths[:, None]
-            self.spans = self.whole or np.linalg.eigvalsh(mixed)[0] < 1e-14
+            whole = count >= total  # else whole numbers keep null directions exact
+            mixes = np.eye(total) if whole else rng.integers(-(2**20), 2**20, (total, count))
+            self.lifts = self._lifted(free, mixes)
+            self.images = hessian.times(self.lifts)
+            gram = self.lifts.T @ self.images
+            sizes = np.einsum("j,jk,jk->k", diagonal, self.lifts, self.lifts)
+            mixed = gram[dense:, dense:] / np.sqrt(np.outer(sizes[dense:], sizes[dense:]) + 1e-300)
+            self.whole, self.spans = whole, whole or np.linalg.eigvalsh(mixed)[0] < 1e-14
             if self.spans:
                 break
-        super().__init__(np.arange(len(gram)), rows, gram, sizes, zeros, zeros)
+        super().__init__(np.arange(len(gram)), rows, gram, sizes, *np.zeros((2, len(gram))))
+
+    def _lifted(self, free: Array, mixes: Array) -> Array:
+        """A direction for each dense column and for each mix, and at least one."""
+        dense, count = self.hessian.layout.dense, mixes.shape[1]
+        lifts = np.zeros((len(free), max(len(dense) + count, 1)))
+        lifts[dense, np.arange(len(dense))] = 1.0
+        lifts[free, len(dense) : len(dense) + count] = mixes
+        intercepts = lifts[-1].copy()
+        lifts[-1] -= self.hessian.shift[dense] @ lifts[dense]  # the pivot rows are not shifted
+        self.pivots.complete(lifts)
+        lifts[-1] = intercepts
+        return lifts
 
     @property
     def rank(self) -> int:
@@ -79,7 +82,8 @@ class Echelon(Basis):
         noise = noise + abs(hessian.shift) * noise[-1]
         precise, rows.precise, self.null = rows.precise, True, []
         try:
-            if not self.refine(rows):
+            # Only a truly null mix shows that the mixes miss nothing.
+            if not self.refine(rows) or (self.refined and not self.whole):
                 return math.inf, math.inf
         finally:
             rows.precise = precise

@@ -90,9 +90,8 @@ class SparseNewton(Solver):
         if rows.quadratic:
             hessian = _echelon(problem).hessian
         else:
-            accuracy = min(
-                max(0.1 * math.sqrt(self.residual / (start.objective + 1e-300)), 1e-8), 1e-3
-            )
+            distance = math.sqrt(self.residual / (start.objective + 1e-300))
+            accuracy = min(max(distance / 10, accuracy), 1e-3)
             if self.cold and isinstance(problem.loss, LogLinked):
                 hessian = hessian_of(problem, _first_curvatures, start.x)
                 gradient = problem.total(_first_gradient, start.x)
@@ -122,9 +121,8 @@ def _receding(problem: Problem) -> Array:
     design = problem.design
     if not problem.loss.no_optimum:
         return np.zeros(len(design.means))
-    levels = (design.table[LARGEST, :-1] == 1) & np.isclose(
-        design.means, design.mean_squares, 1e-14, 0
-    )
+    binary = np.isclose(design.means, design.mean_squares, 1e-14, 0)
+    levels = binary & (design.table[LARGEST, :-1] == 1)
     above, below = problem.total(_outcomes).T
     return levels * ((below == 0) - 1.0 * (above == 0))
 
