@@ -5,7 +5,6 @@ runs in a process of its own, which is ended once it is clearly behind.
 """
 
 import argparse
-import contextlib
 import multiprocessing
 import os
 import signal
@@ -21,6 +20,7 @@ import sagafit
 from benchmarks.timing import TARGET, clock
 
 BEHIND = 6  # times our own time, after which a peer's fit is ended
+PATIENCE = 30.0  # seconds for loading a peer, or for scoring its fit
 
 
 class Job(NamedTuple):
@@ -150,8 +150,11 @@ def _r(p):
 
 
 def _adelie(p, threads=1):
+    cores = os.sched_getaffinity(0)
     import adelie
 
+    os.sched_setaffinity(0, cores)  # the import pins the process to one
+    os.environ.pop("OMP_PROC_BIND", None)
     X, (stop, event) = _by_column(p.X), p.y.T[-2:].copy()
     start = p.y[:, 0].copy() if p.y.shape[1] == 3 else np.zeros(len(stop))
     options = {"alpha": p.l1_ratio, "lmda_path": p.alphas, "n_threads": threads}
@@ -216,34 +219,35 @@ def timed(fit, *arguments):
     return fit(*arguments), clock() - started
 
 
-def _race(peer, p, best, pipe):
-    """Sends None before each fit, and then its time if it has met the target."""
+def _race(peer, p, best, limit, pipe):
+    """Sends how long its next step may take, and the least time that has met the target."""
     os.setsid()
-    fit, tol, met = peer(p), 1e-4, 0
+    fit, tol, met, least, loading = peer(p), 1e-4, 0, np.inf, 2.0
     while tol > 1e-15 and met < 5:
-        pipe.send(None)
-        coefs, seconds = timed(fit, tol)
+        pipe.send((limit + loading, least))
+        (coefs, seconds), loading = timed(fit, tol), 0.2
+        pipe.send((PATIENCE, least))
         coefs = coefs.toarray() if scipy.sparse.issparse(coefs) else coefs
         if len(coefs) == len(best) and (objectives(p, coefs) <= best * (1 + TARGET)).all():
-            pipe.send(seconds)
-            met += 1 if seconds < 0.2 else 5
+            least, met = min(least, seconds), met + (1 if seconds < 0.2 else 5)
         else:
             tol /= 10
+    pipe.send((0.0, least))
 
 
 def peer_time(peer, p, best, limit):
-    """Infinite if a fit takes longer than the limit, or if no tolerance meets the target."""
+    """Infinite if no fit meets the target within the limit."""
     mine, theirs = multiprocessing.Pipe()
-    child = multiprocessing.get_context("fork").Process(target=_race, args=(peer, p, best, theirs))
+    arguments = peer, p, best, limit, theirs
+    child = multiprocessing.get_context("fork").Process(target=_race, args=arguments)
     child.start()
     theirs.close()
-    times, patience = [], [10.0, 1.5 + limit]  # for loading, and for the first fit
-    with contextlib.suppress(EOFError):
-        while mine.poll(patience.pop(0) if patience else 0.2 + limit):
-            times.append(mine.recv() or np.inf)
+    patience, least = PATIENCE, np.inf
+    while patience and mine.poll(patience):
+        patience, least = mine.recv()  # an error in the peer ends the race
     os.killpg(child.pid, signal.SIGKILL)
     child.join()
-    return min(times, default=np.inf)
+    return least
 
 
 def main():

@@ -112,7 +112,8 @@ def _without_a_matrix(problem: Problem, on_path: bool, cost: float) -> Plan:
         steps.append(
             (problem.saga_solver(True), min(max(cost, least * rows.cost), most * rows.cost))
         )
-    last = Curvature(COLUMNS, K > 1) if by_columns else Curvature(PRODUCTS, False)
+    inexact = K > 1 or problem.coupled  # so that L-BFGS makes up for what the columns lack
+    last = Curvature(COLUMNS, inexact) if by_columns else Curvature(PRODUCTS, False)
     return [*steps, (last, limits.HANDOVER * cost)]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from sagafit.glm.certificate.basis import Basis
 from sagafit.glm.constants import LARGEST_MATRIX, MOST_REFINED, SMALL, TRUSTED, WELL_CONDITIONED
-from sagafit.glm.gram import hessian
+from sagafit.glm.gram import exact_cost, hessian
 from sagafit.glm.problem import Problem
 from sagafit.glm.rows import (
     CENTRE,
@@ -44,6 +44,7 @@ class Corrector:
 
     matrix: Any = None  # Newton's Hessian
     cause = ""
+    last_wide = 0.0  # the work before the last wide correction
     least_rest = 0.0  # to foresee, once a step has left more than was
 
     def __init__(self, problem: Problem, point: Any) -> None:
@@ -53,7 +54,7 @@ class Corrector:
         """Write the dual point's gradient, errors and energy into the certificate."""
         point, rows, proof.energy = self.point, self.point.rows, math.inf
         binding = self._binding(proof.wide)
-        if len(binding.entries) > LARGEST_MATRIX:
+        if len(binding.entries) > LARGEST_MATRIX or (proof.wide and self._costs_too_much(binding)):
             binding = self._binding(False)
         proof.unprovable, precise = len(binding.entries) > LARGEST_MATRIX, rows.precise
         if not (rows.current or (proof.exact and rows.quadratic)):
@@ -66,6 +67,16 @@ class Corrector:
                     self._step(proof, binding)
         finally:
             rows.precise, proof.no_optimum = precise, bool(self.cause)
+
+    def _costs_too_much(self, binding: _Binding) -> bool:
+        """Where Newton's method does without the exact Hessian, one waits for as much work."""
+        rows = self.point.rows
+        if rows.precise or not rows.loose:
+            return False
+        if rows.work < self.last_wide + exact_cost(rows, len(binding.entries)):
+            return True
+        self.last_wide = rows.work
+        return False
 
     def _binding(self, wide: bool) -> _Binding:
         point, K, rows = self.point, self.problem.shape[1], self.point.rows

@@ -114,9 +114,7 @@ class CoxProblem(Problem):
 
     def _new_rows(self) -> Rows:
         rows, d = self._local_rows(RiskRows), self.shape[0] - 1
-        flows: Any = Flows(
-            self.sets, d, self.slots, address(coupled()), address(share_of_gram())
-        )
+        flows: Any = Flows(self.sets, d, self.slots, address(coupled()), address(share_of_gram()))
         rows.coupled, rows.y = address(coupled_pass()), self.sets.events
         rows.coupling, rows.loss = flows, address(information())
         rows.z, rows.staged = np.empty((self.n, 1)), np.empty((2, self.n + 1 + flows.unions))
