@@ -23,6 +23,8 @@ from sagafit.losses import ScalarLoss
 from sagafit.losses.envelope import Envelope
 from sagafit.theory.status import Status
 
+_ZERO = np.zeros((1, 1))
+
 
 def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
     loss, job, penalty = cast(ScalarLoss, problem.loss), inner.job, problem.penalty
@@ -121,7 +123,7 @@ def _compare(part: Problem, x: Array, precise: bool) -> tuple[float, ...]:
     """
     envelope, y, weights = cast(Envelope, part.loss), part.y, part.design.weights
     z = precise_times(part.design.matrix, x)[0] if precise else part.design.predict(x)
-    given, shifted = (own if len(own) else 0.0 for own in (part.given_offset, part.offset))
+    given, shifted = (own if len(own) else _ZERO for own in (part.given_offset, part.offset))
     value, slope, _ = envelope.loss.terms(z + given, y)
     error: Any = 4 * EPSILON * (abs(z) + abs(given) + abs(shifted)) if precise else 0.0
     distances: Any = 0.0
