@@ -7,7 +7,7 @@ import numpy as np
 from sagafit.inference.summary import Table
 from sagafit.io.text import printable
 from sagafit.jit import Array
-from sagafit.runs.plots import _new_axes, _with_legend
+from sagafit.runs.plots import new_axes, with_legend
 
 _MOST = 200  # labels on an axis
 
@@ -18,7 +18,7 @@ def coefficients(table: Table, label: str, axes: Any) -> Any:
     if (outputs := table.get("class", table.get("target"))) is not None:
         names = [f"{name} ({output})" for name, output in zip(names, outputs, strict=True)]
     if axes is None:
-        axes = _new_axes()
+        axes = new_axes()
         axes.figure.set_figheight(1.2 + 0.25 * len(names))
     places, ratios = np.arange(len(names)), "ratio" in table
     values = table["ratio" if ratios else "coefficient"]
@@ -36,7 +36,7 @@ def coefficients(table: Table, label: str, axes: Any) -> Any:
 
 
 def effect(table: Table, column: str, ratio: str | None, outputs: list[Any], axes: Any) -> Any:
-    axes, values, lines = axes or _new_axes(), table["value"], []
+    axes, values, lines = axes or new_axes(), table["value"], []
     places, levels = _places(axes, values), values.dtype == object
     curves = np.array([table[k].reshape(len(values), -1) for k in list(table)[1:]]).transpose(
         2, 0, 1
@@ -57,16 +57,16 @@ def effect(table: Table, column: str, ratio: str | None, outputs: list[Any], axe
     if ratio:
         axes.set_yscale("log")
         _plain_numbers(axes.yaxis)
-    return _with_legend(axes, lines) if len(lines) > 1 else axes
+    return with_legend(axes, lines) if len(lines) > 1 else axes
 
 
 def actual_expected(table: Table, label: str, axes: Any) -> Any:
-    axes = axes or _new_axes()
+    axes = axes or new_axes()
     places, styles = _places(axes, table["group"]), {"actual": "o", "expected": ".-"}
     lines = [(axes.plot(places, table[name], style)[0], name) for name, style in styles.items()]
     axes.set_xlabel(printable(label), parse_math=False)
     axes.set_ylabel("weighted mean")
-    return _with_legend(axes, lines)
+    return with_legend(axes, lines)
 
 
 def _places(axes: Any, values: Array) -> Array:
