@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 import scipy.special
 import scipy.stats
 from sklearn import datasets, linear_model, svm
@@ -43,6 +44,14 @@ def data(folder, name):
         X, y = problem.X, problem.y
     X, y = (X[: int(rows)].copy(), y[: int(rows)]) if rows else (X, y)
     return X, y % 2 if name in ("digits", "letter") else y
+
+
+def independent(X):
+    """Without columns that the others and the intercept imply, which glum refuses."""
+    centred = X - X.mean(axis=0)
+    R, order = scipy.linalg.qr(centred / (X.std(axis=0) + 1e-12), mode="r", pivoting=True)
+    rank = np.count_nonzero(abs(R.diagonal()) > 1e-6 * abs(R[0, 0]))
+    return np.ascontiguousarray(X[:, np.sort(order[:rank])])
 
 
 def z_of(X, model):
@@ -192,6 +201,7 @@ def main(folder, *wanted):
             if wanted and not {name, f"{name}/{own}"} & set(wanted):
                 continue
             X, y = data(folder, own)
+            X = independent(X) if "statsmodels" in race.peers else X
             optimum = race.objective(X, y, race.ours(tol=1e-7).fit(X, y))
             seconds, model = timed(lambda race=race, X=X, y=y: race.ours().fit(X, y))
             line = f"{name} {own} {X.shape}: {model.result_.status} {1e3 * seconds:.1f} ms"

@@ -250,6 +250,8 @@ class Corrector:
         """Along a direction that moves no curved row, the others' losses may fall for ever."""
         if not (basis.null and self.problem.loss.no_optimum):
             return False
+        if not (self.problem.coupled or self.problem.total(_flat_rows)):
+            return False  # the null directions move no row at all
         directions = np.zeros((2, self.point.size))
         for direction, part in zip(directions, (self.point.x[basis.entries], step), strict=True):
             if part is not None:
@@ -266,3 +268,8 @@ class Corrector:
 def _errors(rows: Rows, sums: Array, entries: Array) -> Array:
     """In some entries of the product that came with these sums."""
     return error(rows, sums, entries // rows.K, entries)
+
+
+def _flat_rows(part: Problem) -> int:
+    """Those with weight that lack curvature, in some class."""
+    return np.count_nonzero(part.design.weights[:, None] * (part.rows.curvatures <= 0))
