@@ -2,42 +2,43 @@ site_name: sagafit
 theme: readthedocs
 
 nav:
-  - index.md
+  - Home: index.md
+  - Start:
+      - start.md
+      - migration.md
   - Guides:
       - guides/text.md
       - guides/biomarkers.md
       - guides/tariff.md
       - guides/clinical.md
-  - Linear models:
-      - estimators.md
-      - migration.md
-      - robust.md
-      - survival.md
-      - multi-task.md
-      - penalties.md
-      - smoothing.md
       - frames.md
       - formulas.md
       - selection.md
-      - results.md
+      - penalties.md
+      - smoothing.md
+      - robust.md
+      - survival.md
+      - multi-task.md
       - inference.md
-      - certificate.md
       - model-files.md
-      - extending.md
       - dask.md
-  - The command:
+      - checkpoints.md
+      - extending.md
+      - finite-sums.md
+  - Reference:
+      - estimators.md
+      - results.md
       - command.md
       - data-files.md
-  - Finite sums:
-      - finite-sums.md
       - textbook-methods.md
       - delay.md
-      - finite-sum-benchmarks.md
-  - Reference:
+      - file-formats.md
       - api.md
-      - checkpoints.md
-      - benchmarks.md
+  - Explanation:
+      - certificate.md
       - engine.md
+      - benchmarks.md
+      - finite-sum-benchmarks.md
 
 validation:
   anchors: warn

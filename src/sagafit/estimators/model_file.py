@@ -1,4 +1,4 @@
-"""Model files. docs/model-files.md describes the format."""
+"""Model files. docs/file-formats.md describes the format."""
 
 import dataclasses
 import json

@@ -1,6 +1,6 @@
 """A run saved as named arrays, which are validated as they are taken out.
 
-docs/checkpoints.md describes the format.
+docs/file-formats.md describes the format.
 """
 
 import math
