@@ -1,6 +1,7 @@
 """The manual's Python examples run, and print what the manual says they print."""
 
 import doctest
+import inspect
 import re
 from pathlib import Path
 
@@ -42,3 +43,24 @@ def test_the_jax_example():
 def test_the_reference_lists_every_public_name():
     listed = re.findall(r"^::: sagafit\.(\w+)$", (ROOT / "docs" / "api.md").read_text(), re.M)
     assert sorted(listed) == sagafit.__all__
+
+
+def undocumented(function, text):
+    """The parameters of a class or function that the text does not name."""
+    names = set(inspect.signature(function).parameters) - {"self"}
+    return {name for name in names if name[0] != "_" and not re.search(rf"\b{name}\b", text)}
+
+
+@pytest.mark.parametrize("name", [name for name in sagafit.__all__ if "Cox" not in name])
+def test_a_public_name_documents_its_parameters(name):
+    public = getattr(sagafit, name)
+    text = public.__doc__
+    assert text and not text.startswith(f"{name}(")  # a dataclass makes one up
+    for base in getattr(public, "__mro__", ())[1:]:
+        if f"`{base.__module__}.{base.__name__}`" in text:  # it refers to the shared parameters
+            text += base.__doc__
+    if public is not sagafit.Status:
+        assert not undocumented(public, text)
+    for verb in ("fit", "partial_fit", "predict", "predict_proba", "decision_function", "score"):
+        if method := getattr(public, verb, None):
+            assert not undocumented(method, inspect.getdoc(method)), verb

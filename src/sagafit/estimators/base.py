@@ -53,32 +53,39 @@ _SCORING = ("sklearn.metrics._scorer", "sklearn.model_selection._validation")
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
-    """The parameters and methods of every estimator.
+    """The parameters and methods that every estimator has.
 
-    A setting for each column is a sequence, or a dict by column name or index.
+    A setting for each column may be a sequence, or a dict whose keys are column names or positions.
 
     Attributes:
-        fit_intercept: Whether there is an intercept. It is never penalised.
-        standardize: Penalise each coefficient times its column's standard deviation.
-        penalty_factor: For each column, a factor on its penalty. Zero leaves it unpenalised.
-        lower_bounds: On all coefficients, or for each column.
-        upper_bounds: On all coefficients, or for each column.
-        positive: A lower bound of zero on all coefficients.
-        feature_groups: For a group lasso: a label for each column, lists of columns, or "columns".
-        group_ratio: The groups' share of the l1 penalty. Below 1 it is a sparse group lasso.
-        l2_matrix: Q, symmetric and positive semi-definite: wᵀQw takes the place of ‖w‖².
-        monotone: For some columns, 1 (rising) or -1 (falling) over their levels, or as a sign.
+        fit_intercept: Whether to fit an intercept. It is never penalised.
+        standardize: Penalise each coefficient as if its column had a standard deviation of 1.
+            `coef_` stays in the original units.
+        penalty_factor: A factor on each column's penalty. Zero leaves the column unpenalised, and
+            `inf` excludes it.
+        lower_bounds: A lower bound on all coefficients, or one for each column.
+        upper_bounds: An upper bound on all coefficients, or one for each column.
+        positive: Whether all coefficients must be at least zero.
+        feature_groups: The groups of a group lasso: a label for each column, lists of columns, or
+            "columns" to make each input column a group.
+        group_ratio: The share of the l1 term that acts on groups. Below 1 it is a sparse group
+            lasso.
+        l2_matrix: A symmetric positive semi-definite Q, so that wᵀQw replaces ‖w‖². Or a dict that
+            gives some columns a matrix, or an order of differences to smooth their levels.
+        monotone: For some columns, 1 (rising) or -1 (falling). It orders the effects of a
+            categorical column's levels, and fixes the sign of a numeric column's coefficient.
         formula: The terms to build from a data frame's columns, such as "C(area) + bs(age, df=5)".
-        reference: For some categorical columns, the level that the others are compared with.
-        missing: "error" or "fill", for missing values in a data frame.
+        reference: A dict that gives categorical columns the level to compare the others with.
+        missing: "error" refuses missing values in a data frame. "fill" replaces a missing number by
+            the column's mean, and makes a missing category a level of its own.
         tol: The duality gap to reach, relative to the objective.
-        max_iter: A cap on outer iterations.
-        solver: "auto" or "saga".
-        warm_start: Start from the last fit.
-        random_state: The seed of the shuffles and samples.
-        n_jobs: Threads. The default is all cores.
+        max_iter: The most outer iterations.
+        solver: "auto" or "saga". scikit-learn's other solver names mean "auto".
+        warm_start: Whether to start from the previous fit.
+        random_state: The seed for shuffling and sampling rows. None means a fixed seed.
+        n_jobs: The number of threads. The default is all cores.
         backend: `Dask(client)` fits on a cluster.
-        verbose: Show progress and the outcome on standard error.
+        verbose: Whether to show progress and the outcome on standard error.
     """
 
     fit_intercept: bool = True
@@ -238,7 +245,7 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
         return exported(model, self.coef_, self.intercept_)
 
     def save(self, path: Any) -> None:
-        """Write a model file, which `sagafit.load` and the command read."""
+        """Write a model file to `path`, which `sagafit.load` and the command can read."""
         model, fitted = self._described(), {k: v for k, v in vars(self).items() if k.endswith("_")}
         parameters = self.get_params(deep=False)
         model.extras = fitted.pop("extras_", {})
@@ -253,7 +260,10 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
     def finite_sum(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None
     ) -> LinearSum:
-        """This model's objective on these data, for `minimize`. Its table has a number a row."""
+        """This model's objective as a problem for `minimize`, whose table has one number a row.
+
+        `X`, `y`, `sample_weight` and `offset` are as in `fit`, but must be in memory.
+        """
         if is_lazy(X):
             raise ValueError("A finite sum needs its data in memory, but X is a Dask collection.")
         problems, _ = self._problems(X, y, sample_weight, offset, ThreadPool(1))
@@ -437,13 +447,26 @@ class Sparsifiable(LinearModel):
 
 class Regressor(RegressorMixin, LinearModel):
     def predict(self, X: Any, offset: Any = None) -> Array:
-        """The fitted means."""
+        """Predict the mean of the target for each row.
+
+        Args:
+            X: The rows, with the same columns as in `fit`.
+            offset: What is added to each row's linear predictor. By default it is the column that
+                `fit` named, if any.
+        """
         means = self._apply(Model.predictions, X, offset)
         column = means.ndim < self.coef_.ndim and not scipy.sparse.issparse(self.coef_)
         return means[:, None] if column else means
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
-        """R², the share of the variance that is explained. The null model keeps the offset."""
+        """R², the share of the variance that is explained. The null model keeps the offset.
+
+        Args:
+            X: The rows to score.
+            y: Their targets, unless the formula has a left-hand side.
+            sample_weight: As in `fit`. A column that `fit` named is read again.
+            offset: As in `fit`. It is required if `fit` got an offset as numbers.
+        """
         y, z, weights, offset = self._scored(X, y, sample_weight, offset)
         means = self._model().objective.loss.mean(z)
         if len(offset):

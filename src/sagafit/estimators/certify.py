@@ -62,9 +62,17 @@ def certify(
 ) -> Result:
     """Bound how far a fitted model's objective on (X, y) is above the optimum.
 
-    The model, which may end a `Pipeline` or be a search's best, is not changed. The result's
-    `gap` holds for its coefficients as they are, and its `status` is "certified" if the gap is
-    at most `tol` times the objective. It can take as long as a fit.
+    The result's `gap` holds for the coefficients as they are. The call can take as long as a fit.
+
+    Args:
+        model: A fitted estimator of sagafit's, or scikit-learn's of the same name. It may end a
+            `Pipeline` or be a search's best. It is not changed.
+        X: As for `fit`.
+        y: As for `fit`.
+        sample_weight: As for `fit`.
+        offset: As for `fit`.
+        tol: The status is "certified" if the gap is at most this share of the objective.
+        strata: As for `CoxRegressor.fit`.
     """
     check_value("certify", "tol", tol, RULES["tol"])
     model = getattr(model, "best_estimator_", model)

@@ -26,6 +26,11 @@ class Classifier(ClassifierMixin, Sparsifiable):
         """The score of the second class, which wins above zero, or a score for each of several.
 
         It is the linear prediction, less log(log 2) for the cloglog loss.
+
+        Args:
+            X: The rows, with the same columns as in `fit`.
+            offset: What is added to each row's linear predictor. By default it is the column that
+                `fit` named, if any.
         """
         scores, boundary = (
             self._apply(Model.decisions, X, offset),
@@ -34,7 +39,13 @@ class Classifier(ClassifierMixin, Sparsifiable):
         return scores - boundary if boundary else scores
 
     def predict(self, X: Any, offset: Any = None) -> Array:
-        """The label with the highest score."""
+        """Predict the label with the highest score for each row.
+
+        Args:
+            X: The rows, with the same columns as in `fit`.
+            offset: What is added to each row's linear predictor. By default it is the column that
+                `fit` named, if any.
+        """
         return self._apply(Model.predictions, X, offset)
 
     def _has_probabilities(self) -> bool:
@@ -42,15 +53,29 @@ class Classifier(ClassifierMixin, Sparsifiable):
 
     @available_if(lambda self: self._has_probabilities())
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
-        """A column for each of `classes_`. Only some losses give probabilities."""
+        """The probability of each of `classes_`, for each row. Only some losses give them.
+
+        Args:
+            X: The rows, with the same columns as in `fit`.
+            offset: What is added to each row's linear predictor. By default it is the column that
+                `fit` named, if any.
+        """
         return self._apply(Model.probabilities, X, offset)
 
     @available_if(lambda self: self._has_probabilities())
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+        """The logarithm of `predict_proba(X, offset)`."""
         return self._apply(Model.log_probabilities, X, offset)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
-        """The accuracy."""
+        """The accuracy: the weighted share of rows whose label is predicted correctly.
+
+        Args:
+            X: The rows to score.
+            y: Their targets, unless the formula has a left-hand side.
+            sample_weight: As in `fit`. A column that `fit` named is read again.
+            offset: As in `fit`. It is required if `fit` got an offset as numbers.
+        """
         y, z, weights, _ = self._scored(X, y, sample_weight, offset)
         return accuracy_score(y, self._model().predictions(z), sample_weight=weights)
 
@@ -65,11 +90,18 @@ class Classifier(ClassifierMixin, Sparsifiable):
 
 @dataclass(repr=False, eq=False)
 class LogisticRegression(Classifier):
-    """Minimises C·Σ weight·log loss + l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖².
+    """Logistic regression, which is multinomial for three or more classes.
 
-    Three or more classes get a multinomial model. `penalty` ("l1", "l2", "elasticnet" or None)
-    overrides `l1_ratio`; `C=inf` also means no penalty. `dual` and `intercept_scaling` have no
-    effect, and the intercept is never penalised.
+    It minimises C·Σ weight·log loss + l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖².
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, such
+    as `tol`, `standardize` and `formula`. `dual` and `intercept_scaling` have no effect.
+
+    Attributes:
+        penalty: "l1", "l2", "elasticnet" or None. If given, it overrides `l1_ratio`.
+        C: The inverse of the penalty's strength. `inf` turns the penalty off.
+        l1_ratio: The l1 term's share of the penalty, from 0 (ridge) to 1 (lasso).
+        class_weight: A dict of weights by label, or "balanced" to give each class the same total.
     """
 
     penalty: str | None = "auto"
@@ -98,10 +130,19 @@ NAMED_RATIOS: dict[Any, float] = {"l1": 1.0, "l2": 0.0}
 
 @dataclass(repr=False, eq=False)
 class LinearSVC(Classifier):
-    """Minimises C·Σ weight·max(0, 1 − margin)² + ‖w‖²/2, or + ‖w‖₁ with `penalty="l1"`.
+    """A linear support vector classifier, which is one-vs-rest for three or more classes.
 
-    `loss="hinge"` leaves out the square. Of three or more classes, each is fitted against the rest.
-    `dual` and `intercept_scaling` have no effect, and the intercept is never penalised.
+    By default it minimises C·Σ weight·max(0, 1 − margin)² + ‖w‖²/2.
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, such
+    as `tol`, `standardize` and `formula`. `dual` and `intercept_scaling` have no effect.
+
+    Attributes:
+        penalty: "l2", or "l1" for ‖w‖₁ in place of ‖w‖²/2.
+        loss: "squared_hinge", or "hinge" to leave out the square.
+        C: The inverse of the penalty's strength.
+        multi_class: Only "ovr" (one-vs-rest) is supported.
+        class_weight: A dict of weights by label, or "balanced" to give each class the same total.
     """
 
     penalty: str = "l2"
@@ -132,11 +173,23 @@ class LinearSVC(Classifier):
 
 @dataclass(repr=False, eq=False)
 class GLMClassifier(Classifier):
-    """Minimises mean loss + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖²).
+    """A linear classifier with a choice of loss.
 
-    `loss` is "logistic", "probit", "cloglog", "hinge", "squared_hinge", "modified_huber", or a
-    `ScalarLoss` whose targets are 0 and 1. With three or more classes, "logistic" is multinomial,
-    and the others fit each class against the rest. The other parameters are `GLMRegressor`'s.
+    It minimises mean loss + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖²).
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, such
+    as `tol`, `standardize` and `formula`.
+
+    Attributes:
+        loss: "logistic", "probit", "cloglog", "hinge", "squared_hinge", "modified_huber", or a
+            `ScalarLoss` whose targets are 0 and 1. With three or more classes, "logistic" is
+            multinomial and the others are one-vs-rest.
+        alpha: The strength of the penalty. Zero turns it off.
+        l1_ratio: The l1 term's share of the penalty. The default is 0, or 1 with `feature_groups`
+            or a `ScalarPenalty`.
+        penalty: A `ScalarPenalty` replaces the absolute value in the l1 term. `Penalty(l1, l2)`
+            replaces `alpha` and `l1_ratio`.
+        class_weight: A dict of weights by label, or "balanced" to give each class the same total.
     """
 
     loss: Any = "logistic"

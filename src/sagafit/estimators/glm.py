@@ -37,6 +37,12 @@ class DevianceRegressor(Regressor):
         """D², the share of the deviance that is explained. The null model keeps the offset.
 
         It is R² for a loss with the identity link, such as Huber's.
+
+        Args:
+            X: The rows to score.
+            y: Their targets, unless the formula has a left-hand side.
+            sample_weight: As in `fit`. A column that `fit` named is read again.
+            offset: As in `fit`. It is required if `fit` got an offset as numbers.
         """
         loss = self._model().objective.loss
         if type(loss).mean is Loss.mean:
@@ -79,25 +85,52 @@ class _FixedLoss(DevianceRegressor):
 
 
 class PoissonRegressor(_FixedLoss):
-    """Minimises mean deviance/2 + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖²), with a log link.
+    """Poisson regression with a log link, for counts.
 
-    Pass log(exposure) as the `offset`.
+    It minimises mean deviance/2 + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖²). Pass log(exposure)
+    to `fit` as the `offset`.
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, such
+    as `tol`, `standardize` and `formula`.
+
+    Attributes:
+        alpha: The strength of the penalty. Zero turns it off.
+        l1_ratio: The l1 term's share of the penalty, from 0 (ridge) to 1 (lasso).
     """
 
     _loss = Poisson
 
 
 class GammaRegressor(_FixedLoss):
-    """`PoissonRegressor`'s objective with the Gamma deviance, for amounts above zero."""
+    """Gamma regression with a log link, for amounts above zero.
+
+    It minimises mean deviance/2 + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖²).
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, such
+    as `tol`, `standardize` and `formula`.
+
+    Attributes:
+        alpha: The strength of the penalty. Zero turns it off.
+        l1_ratio: The l1 term's share of the penalty, from 0 (ridge) to 1 (lasso).
+    """
 
     _loss = Gamma
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class TweedieRegressor(_FixedLoss):
-    """`PoissonRegressor`'s objective with a Tweedie deviance.
+    """Tweedie regression, as for amounts that are often zero.
 
-    `power` is 0 with the identity link, or from 1 to 2 with the log link.
+    It minimises mean deviance/2 + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖²).
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, such
+    as `tol`, `standardize` and `formula`.
+
+    Attributes:
+        alpha: The strength of the penalty. Zero turns it off.
+        l1_ratio: The l1 term's share of the penalty, from 0 (ridge) to 1 (lasso).
+        power: The variance power: 0 with the identity link, or from 1 to 2 with the log link.
+        link: "identity", "log", or "auto" for the link that goes with `power`.
     """
 
     power: float = 0.0
@@ -147,22 +180,29 @@ class AnyLoss(DevianceRegressor):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class GLMRegressor(AnyLoss):
-    """Minimises mean loss + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖²).
+    """A linear regression with a choice of loss.
+
+    It minimises mean loss + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖²).
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, such
+    as `tol`, `standardize` and `formula`.
 
     Attributes:
         loss: "squared", "huber", "quantile", "epsilon_insensitive", "squared_epsilon_insensitive",
             "poisson", "negative_binomial", "gamma", "tweedie", "binomial" (logistic on
             proportions), or a `ScalarLoss`.
-        alpha: The strength of the penalty.
-        l1_ratio: The default is 0, or 1 with `feature_groups` or a `ScalarPenalty`.
-        penalty: A `ScalarPenalty` takes the place of the absolute value. `Penalty(l1, l2)` takes
-            the place of `alpha` and `l1_ratio`.
-        power: Of "tweedie".
-        delta: Of "huber", in the units of y.
-        quantile: Of "quantile".
-        epsilon: Of the epsilon-insensitive losses, in the units of y.
-        theta: Of "negative_binomial", whose variance is mean + mean²/theta. None estimates it, as
-            `theta_`. The certificate is then of the coefficients at that theta.
+        power: The variance power of "tweedie".
+        delta: Where "huber" turns from quadratic to linear, in the units of y.
+        quantile: The quantile that the "quantile" loss fits, between 0 and 1.
+        epsilon: The largest residual that costs nothing under the epsilon-insensitive losses, in
+            the units of y.
+        theta: The shape of "negative_binomial", whose variance is mean + mean²/theta. None
+            estimates it, as `theta_`. The certificate then covers the coefficients at that theta.
+        alpha: The strength of the penalty. Zero turns it off.
+        l1_ratio: The l1 term's share of the penalty. The default is 0, or 1 with `feature_groups`
+            or a `ScalarPenalty`.
+        penalty: A `ScalarPenalty` replaces the absolute value in the l1 term. `Penalty(l1, l2)`
+            replaces `alpha` and `l1_ratio`.
     """
 
     alpha: float = 1.0

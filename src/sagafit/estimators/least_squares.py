@@ -26,7 +26,13 @@ class _LeastSquares(MultiOutputMixin, Regressor):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class LinearRegression(_LeastSquares):
-    """Minimises Σ weight·(y − Xw − b)². Of several solutions, it returns the shortest w."""
+    """Ordinary least squares.
+
+    It minimises Σ weight·(y − Xw − b)². Of several solutions, it returns the w of minimum norm.
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, such
+    as `tol`, `standardize` and `formula`. `copy_X` has no effect.
+    """
 
     def _terms(self) -> dict[str, Any]:
         if self.l2_matrix is not None:
@@ -79,7 +85,16 @@ def _wide_spectrum(X: Array, weights: Array, centred: bool) -> tuple[int, Array]
 
 @dataclass(repr=False, eq=False)
 class Ridge(_LeastSquares):
-    """Minimises Σ weight·(y − Xw − b)² + alpha·‖w‖². `alpha` may differ between targets."""
+    """Least squares with an l2 penalty.
+
+    It minimises Σ weight·(y − Xw − b)² + alpha·‖w‖².
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, such
+    as `tol`, `standardize` and `formula`. `copy_X` has no effect.
+
+    Attributes:
+        alpha: The strength of the penalty, or one strength for each target.
+    """
 
     alpha: Any = 1.0
 
@@ -95,9 +110,16 @@ class Ridge(_LeastSquares):
 
 @dataclass(repr=False, eq=False)
 class ElasticNet(_LeastSquares):
-    """Minimises mean (y − Xw − b)²/2 + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖²).
+    """Least squares with a mix of l1 and l2 penalties.
 
-    `precompute` and `selection` have no effect.
+    It minimises mean (y − Xw − b)²/2 + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖²).
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, such
+    as `tol`, `standardize` and `formula`. `copy_X`, `precompute` and `selection` have no effect.
+
+    Attributes:
+        alpha: The strength of the penalty. Zero turns it off.
+        l1_ratio: The l1 term's share of the penalty, from 0 (ridge) to 1 (lasso).
     """
 
     alpha: float = 1.0
@@ -120,7 +142,17 @@ class ElasticNet(_LeastSquares):
         *,
         check_input: bool = True,
     ) -> Self:
-        """As `LinearModel.fit`. The input is checked whatever `check_input` is."""
+        """Fit to a certified accuracy. If that fails, a `ConvergenceWarning` says why.
+
+        Args:
+            X: An array, a sparse matrix, a data frame or a Dask collection.
+            y: The targets, unless the formula has a left-hand side.
+            sample_weight: How many times each row counts, or the name of that column of X.
+            offset: What is added to each row's linear predictor, or the name of that column of X.
+            checkpoint: A path or a `Checkpoint`, to save to and resume from.
+            callback: `callback(x, record)` follows each outer iteration. True stops the fit.
+            check_input: Has no effect. The input is always checked.
+        """
         return super().fit(X, y, sample_weight, offset, checkpoint, callback)
 
     @property
@@ -138,6 +170,15 @@ class ElasticNet(_LeastSquares):
 
 @dataclass(repr=False, eq=False)
 class Lasso(ElasticNet):
-    """Minimises mean (y − Xw − b)²/2 + alpha·‖w‖₁."""
+    """Least squares with an l1 penalty, which sets some coefficients to zero.
+
+    It minimises mean (y − Xw − b)²/2 + alpha·‖w‖₁.
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, such
+    as `tol`, `standardize` and `formula`. `copy_X`, `precompute` and `selection` have no effect.
+
+    Attributes:
+        alpha: The strength of the penalty. Zero turns it off.
+    """
 
     l1_ratio: float = field(default=1.0, init=False)

@@ -20,11 +20,22 @@ from sagafit.theory.status import Status
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class LogisticRegressionCV(Search, Classifier):
-    """`LogisticRegression`, with `C` and `l1_ratio` cross-validated.
+    """`LogisticRegression`, with `C` and `l1_ratio` chosen by cross-validation.
 
-    `Cs` are values, or the count of a geometric grid from 1e-4 to 1e4. The default score is the
-    accuracy. With `refit=False`, the model is the mean of each fold's best, which is seldom
-    certified. `use_legacy_attributes` selects the shapes of the attributes, as in scikit-learn.
+    The default score is the accuracy.
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, and
+    `sagafit.estimators.search.Search` describes `cv`, `scoring`, `rule` and `relax`. `dual` and
+    `intercept_scaling` have no effect.
+
+    Attributes:
+        Cs: The values of `C` to try, or how many to place on a geometric grid from 1e-4 to 1e4.
+        l1_ratios: The values of `l1_ratio` to try.
+        penalty: "l1", "l2", "elasticnet" or None. If given, it overrides `l1_ratios`.
+        refit: Whether to fit all rows with the chosen penalty. If False, the model is the mean of
+            each fold's best fit, which is seldom certified.
+        use_legacy_attributes: Selects the shapes of the fitted attributes, as in scikit-learn.
+        class_weight: A dict of weights by label, or "balanced" to give each class the same total.
     """
 
     Cs: Any = 10
@@ -36,7 +47,7 @@ class LogisticRegressionCV(Search, Classifier):
     intercept_scaling: float = 1.0
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
-        """By `scoring`."""
+        """Score `X` and `y` by `scoring`. `sample_weight` and `offset` are as in `fit`."""
         scoring = self._scoring()
         if scoring == "accuracy":
             return super().score(X, y, sample_weight, offset)

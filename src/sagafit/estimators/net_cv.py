@@ -36,11 +36,19 @@ class _AlphaSearch(Search):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class ElasticNetCV(_AlphaSearch, Regressor):
-    """`ElasticNet`, with `alpha` and one or several values of `l1_ratio` cross-validated.
+    """`ElasticNet`, with `alpha` and `l1_ratio` chosen by cross-validation.
 
-    `alphas` are values or their count, and `eps` is the last as a share of the first. "auto" is
-    1e-3, or less if the columns' scales differ over a hundredfold. The default score is the squared
-    error, and `mse_path_` holds minus the scores.
+    The default score is the squared error, and `mse_path_` holds minus the scores.
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, and
+    `sagafit.estimators.search.Search` describes `cv`, `scoring`, `rule` and `relax`. `precompute`,
+    `copy_X` and `selection` have no effect.
+
+    Attributes:
+        alphas: The strengths to try, or how many to place on a geometric grid.
+        eps: The weakest strength as a share of the strongest. "auto" is 1e-3, or less if the scales
+            of the columns differ more than a hundredfold.
+        l1_ratio: The l1 term's share of the penalty, or a list of shares to choose among.
     """
 
     l1_ratio: Any = 0.5
@@ -65,7 +73,19 @@ class ElasticNetCV(_AlphaSearch, Regressor):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class LassoCV(ElasticNetCV):
-    """`Lasso`, with `alpha` cross-validated as in `ElasticNetCV`."""
+    """`Lasso`, with `alpha` chosen by cross-validation.
+
+    The default score is the squared error, and `mse_path_` holds minus the scores.
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, and
+    `sagafit.estimators.search.Search` describes `cv`, `scoring`, `rule` and `relax`. `precompute`,
+    `copy_X` and `selection` have no effect.
+
+    Attributes:
+        alphas: The strengths to try, or how many to place on a geometric grid.
+        eps: The weakest strength as a share of the strongest. "auto" is 1e-3, or less if the scales
+            of the columns differ more than a hundredfold.
+    """
 
     l1_ratio: float = field(default=1.0, init=False)
 
@@ -74,11 +94,31 @@ class LassoCV(ElasticNetCV):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class GLMRegressorCV(_AlphaSearch, AnyLoss):
-    """`GLMRegressor`, with `alpha` and one or several values of `l1_ratio` cross-validated.
+    """`GLMRegressor`, with `alpha` and `l1_ratio` chosen by cross-validation.
 
-    `alphas` are values or their count. Without `eps`, the grid ends where the penalty is weak for
-    every column, whatever their scales. The default score is the deviance of the model's own loss,
-    and `deviance_path_` holds minus the scores.
+    The default score is the deviance of the model's own loss, and `deviance_path_` holds minus the
+    scores.
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, and
+    `sagafit.estimators.search.Search` describes `cv`, `scoring`, `rule` and `relax`.
+
+    Attributes:
+        loss: "squared", "huber", "quantile", "epsilon_insensitive", "squared_epsilon_insensitive",
+            "poisson", "negative_binomial", "gamma", "tweedie", "binomial" (logistic on
+            proportions), or a `ScalarLoss`.
+        power: The variance power of "tweedie".
+        delta: Where "huber" turns from quadratic to linear, in the units of y.
+        quantile: The quantile that the "quantile" loss fits, between 0 and 1.
+        epsilon: The largest residual that costs nothing under the epsilon-insensitive losses, in
+            the units of y.
+        theta: The shape of "negative_binomial", whose variance is mean + mean²/theta. None
+            estimates it, as `theta_`. The certificate then covers the coefficients at that theta.
+        alphas: The strengths to try, or how many to place on a geometric grid.
+        eps: The weakest strength as a share of the strongest. By default, the grid ends where the
+            penalty is weak for every column, whatever their scales.
+        l1_ratio: The l1 term's share of the penalty, or a list of shares to choose among. The
+            default is 0, or 1 with `feature_groups` or a `ScalarPenalty`.
+        penalty: A `ScalarPenalty`, which replaces the absolute value in the l1 term.
     """
 
     eps: Any = None

@@ -56,6 +56,6 @@ def enet_path(
 
 
 def lasso_path(X: Any, y: Any, **params: Any) -> tuple[Any, ...]:
-    """`enet_path` with `l1_ratio=1`."""
+    """The lasso path of `X` and `y`: `enet_path` with `l1_ratio=1`, which gets the `params`."""
     params["l1_ratio"] = 1.0
     return enet_path(X, y, **params)

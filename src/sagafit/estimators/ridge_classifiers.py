@@ -20,12 +20,18 @@ class _OnSigns(Classifier):
     _multilabel = False  # then y has a column of 0 and 1 for each label, and each is a target
 
     def predict(self, X: Any, offset: Any = None) -> Array:
-        """The label with the highest score, or 0 or 1 for each label if y had a column for each."""
+        """The label with the highest score, or 0 or 1 for each label if y had a column for each.
+
+        Args:
+            X: The rows, with the same columns as in `fit`.
+            offset: What is added to each row's linear predictor. By default it is the column that
+                `fit` named, if any.
+        """
         labels = self._model().classes is not None
         return self._apply(Model.predictions if labels else _present, X, offset)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
-        """The accuracy."""
+        """The accuracy on `X` and `y`. `sample_weight` and `offset` are as in `fit`."""
         if self._model().classes is not None:
             return super().score(X, y, sample_weight, offset)
         y, z, weights, _ = self._scored(X, y, sample_weight, offset)
@@ -66,10 +72,17 @@ class _OnSigns(Classifier):
 
 @dataclass(repr=False, eq=False)
 class RidgeClassifier(_OnSigns):
-    """For each class, minimises Σ weight·(±1 − Xw − b)² + alpha·‖w‖², with 1 for its own rows.
+    """A classifier that fits ridge regression to labels of −1 and 1.
 
+    For each class it minimises Σ weight·(±1 − Xw − b)² + alpha·‖w‖², with 1 for that class's rows.
     Two classes share one fit. y may also have a column of 0 and 1 for each of several labels.
-    `alpha` may differ between classes, and `copy_X` has no effect.
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, such
+    as `tol`, `standardize` and `formula`. `copy_X` has no effect.
+
+    Attributes:
+        alpha: The strength of the penalty, or one strength for each class.
+        class_weight: A dict of weights by label, or "balanced" to give each class the same total.
     """
 
     alpha: Any = 1.0
@@ -88,9 +101,19 @@ class RidgeClassifier(_OnSigns):
 
 @dataclass(repr=False, eq=False)
 class RidgeClassifierCV(RidgeSearch, _OnSigns):
-    """`RidgeClassifier`, with `alpha` chosen among `alphas` as in `RidgeCV`.
+    """`RidgeClassifier`, with `alpha` chosen by cross-validation.
 
-    The default score is the squared error of leave-one-out, or with `cv` the accuracy.
+    Without `cv` it uses exact leave-one-out, and the default score is the squared error. With `cv`,
+    the default score is the accuracy.
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, and
+    `sagafit.estimators.search.Search` describes `cv`, `scoring`, `rule` and `relax`.
+
+    Attributes:
+        alphas: The strengths to try.
+        store_cv_results: With leave-one-out, keep each row's weighted squared errors in
+            `cv_results_`, or its predictions if there is a `scoring`.
+        class_weight: A dict of weights by label, or "balanced" to give each class the same total.
     """
 
     def _terms(self) -> dict[str, Any]:

@@ -96,12 +96,20 @@ class RidgeSearch(Search):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class RidgeCV(MultiOutputMixin, RidgeSearch, Regressor):
-    """`Ridge`, with `alpha` chosen among `alphas`.
+    """`Ridge`, with `alpha` chosen by cross-validation.
 
-    Without `cv` it is exact leave-one-out, and the default score is the squared error. Then
-    `alpha_per_target` lets each target choose, and `store_cv_results` keeps each row's weighted
-    squared errors, or its predictions if there is a `scoring`. With `cv`, the default score is R².
-    `gcv_mode` has no effect.
+    Without `cv` it uses exact leave-one-out, and the default score is the squared error. With `cv`,
+    the default score is R².
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, and
+    `sagafit.estimators.search.Search` describes `cv`, `scoring`, `rule` and `relax`. `gcv_mode` has
+    no effect.
+
+    Attributes:
+        alphas: The strengths to try.
+        store_cv_results: With leave-one-out, keep each row's weighted squared errors in
+            `cv_results_`, or its predictions if there is a `scoring`.
+        alpha_per_target: With leave-one-out, let each target choose its own strength.
     """
 
     gcv_mode: str | None = None

@@ -19,13 +19,17 @@ _TUBES = {
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class HuberRegressor(Regressor):
-    """Minimises Σ weight·(σ + σ·H((y − Xw − b)/σ)) + alpha·‖w‖², over the scale σ too.
+    """Regression that resists outliers, with an estimated scale σ.
 
-    H(r) is r² up to `epsilon`, and straight beyond. The certificate covers w, b and σ together.
+    It minimises Σ weight·(σ + σ·H((y − Xw − b)/σ)) + alpha·‖w‖², where H(r) is r² up to `epsilon`
+    and linear beyond. The certificate covers w, b and σ together.
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, such
+    as `tol`, `standardize` and `formula`.
 
     Attributes:
         epsilon: How many scales away a residual becomes an outlier. It is at least 1.
-        alpha: The strength of the penalty.
+        alpha: The strength of the penalty. Zero turns it off.
         scale_: The fitted σ.
         outliers_: Whether each training row is an outlier. A fit on Dask does not set it.
     """
@@ -52,12 +56,14 @@ class HuberRegressor(Regressor):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class QuantileRegressor(Regressor):
-    """Minimises the mean pinball loss + alpha·‖w‖₁, to predict a quantile of y.
+    """Regression for a quantile of y. It minimises the mean pinball loss + alpha·‖w‖₁.
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, such
+    as `tol`, `standardize` and `formula`. `solver_options` has no effect.
 
     Attributes:
-        quantile: Between 0 and 1. The default is the median.
-        alpha: The strength of the penalty. As in scikit-learn it is 1, which is strong.
-        solver_options: Has no effect.
+        quantile: The quantile to fit, between 0 and 1. The default is the median.
+        alpha: The strength of the penalty. As in scikit-learn the default is 1, which is strong.
     """
 
     quantile: float = 0.5
@@ -76,12 +82,15 @@ class QuantileRegressor(Regressor):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class LinearSVR(Regressor):
-    """Minimises C·Σ weight·max(0, |y − Xw − b| − epsilon) + ‖w‖²/2.
+    """Linear support vector regression.
 
-    `dual` and `intercept_scaling` have no effect, and the intercept is never penalised.
+    It minimises C·Σ weight·max(0, |y − Xw − b| − epsilon) + ‖w‖²/2.
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, such
+    as `tol`, `standardize` and `formula`. `dual` and `intercept_scaling` have no effect.
 
     Attributes:
-        epsilon: The residual that costs nothing, in the units of y.
+        epsilon: The largest residual that costs nothing, in the units of y.
         C: The inverse of the penalty's strength.
         loss: "epsilon_insensitive", or "squared_epsilon_insensitive" for its square.
     """

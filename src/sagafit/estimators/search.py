@@ -81,9 +81,17 @@ class Search(LinearModel):
     ) -> Self:
         """Choose the penalty by cross-validation, and fit all rows with it.
 
-        Weights and offsets count in the folds' fits and in their scores. `groups` go to the
-        splitter, as do routed `params`. `validation_` holds the scores, and draws their curve.
-        A `checkpoint` keeps the fits in the folds.
+        Weights and offsets are used both to fit the folds and to score them. Afterwards,
+        `validation_` holds the scores and can plot them.
+
+        Args:
+            X: An array, a sparse matrix, a data frame or a Dask collection.
+            y: The targets, unless the formula has a left-hand side.
+            sample_weight: How many times each row counts, or the name of that column of X.
+            offset: What is added to each row's linear predictor, or the name of that column of X.
+            groups: A label for each row, for a splitter such as `GroupKFold`.
+            checkpoint: A path or a `Checkpoint`, to save the folds' fits to and resume from.
+            params: Metadata for the splitter, if scikit-learn's metadata routing is enabled.
         """
         y = self._given(self._target(X, y))
         objective, options = self._checked()

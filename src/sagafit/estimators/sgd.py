@@ -68,7 +68,18 @@ class _SGD(Sparsifiable):
         checkpoint: Any = None,
         callback: Any = None,
     ) -> Self:
-        """As `LinearModel.fit`. It starts from `coef_init` and `intercept_init` if that helps."""
+        """Fit to a certified accuracy. If that fails, a `ConvergenceWarning` says why.
+
+        Args:
+            X: An array, a sparse matrix, a data frame or a Dask collection.
+            y: The targets, unless the formula has a left-hand side.
+            coef_init: Coefficients to start from, if that helps.
+            intercept_init: The intercept that goes with them.
+            sample_weight: How many times each row counts, or the name of that column of X.
+            offset: What is added to each row's linear predictor, or the name of that column of X.
+            checkpoint: A path or a `Checkpoint`, to save to and resume from.
+            callback: `callback(x, record)` follows each outer iteration. True stops the fit.
+        """
         if vars(self)["learning_rate"] in ("pa1", "pa2"):
             raise ValueError("Passive-aggressive steps minimise no objective. Use partial_fit.")
         start = partial(_start, coef_init, intercept_init)
@@ -133,18 +144,29 @@ class _SGD(Sparsifiable):
 
 @dataclass(repr=False, eq=False)
 class SGDClassifier(_SGD, Classifier):
-    """Minimises Σ weight·loss/rows + alpha·penalty, with each of several classes against the rest.
+    """A classifier with the objective of scikit-learn's `SGDClassifier`.
 
-    `fit` solves and certifies that, so the parameters of the steps and of early stopping have no
-    effect on it. `partial_fit` takes one epoch of scikit-learn's steps, and proves nothing.
+    It minimises Σ weight·loss/rows + alpha·penalty, one-vs-rest for several classes. `fit` finds
+    and certifies the optimum, so the step-size and early-stopping parameters do not affect it.
+    `partial_fit` takes one epoch of scikit-learn's stochastic steps, and proves nothing.
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, such
+    as `tol`, `standardize` and `formula`. `early_stopping`, `validation_fraction` and
+    `n_iter_no_change` have no effect on `fit`.
 
     Attributes:
         loss: "hinge", "log_loss", "modified_huber", "squared_hinge", or one of `SGDRegressor`'s
-            on labels of −1 and 1.
+            losses on labels of −1 and 1.
         penalty: "l2" for ‖w‖²/2, "l1", "elasticnet" for their mix by `l1_ratio`, or None.
-        alpha: The strength of the penalty.
-        epsilon: Of "huber" and the epsilon-insensitive losses.
-        learning_rate: With `eta0`, `power_t`, `average` and `shuffle`: the steps of `partial_fit`.
+        alpha: The strength of the penalty. Zero turns it off.
+        l1_ratio: The l1 term's share of the "elasticnet" penalty.
+        epsilon: The threshold of "huber" and of the epsilon-insensitive losses.
+        eta0: The initial step size of `partial_fit`.
+        average: Whether `partial_fit` averages its iterates, as in scikit-learn.
+        shuffle: Whether `partial_fit` shuffles each batch.
+        learning_rate: The schedule of `partial_fit`'s step size, as in scikit-learn.
+        power_t: The exponent of the "invscaling" schedule.
+        class_weight: A dict of weights by label, or "balanced" to give each class the same total.
     """
 
     loss: str = "hinge"
@@ -155,7 +177,14 @@ class SGDClassifier(_SGD, Classifier):
     _rules: ClassVar[dict[str, Rule]] = _RULES | {"loss": one_of(*OF_MARGINS, *OF_RESIDUALS)}
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """One epoch on a batch. The first call needs all the `classes`."""
+        """Take one epoch of stochastic steps on a batch. The result is not certified.
+
+        Args:
+            X: The rows of the batch.
+            y: Their targets.
+            classes: All the labels that can occur. The first call needs them.
+            sample_weight: A weight for each row.
+        """
         from sklearn import linear_model
 
         return self._epoch(
@@ -172,11 +201,28 @@ class SGDClassifier(_SGD, Classifier):
 
 @dataclass(repr=False, eq=False)
 class SGDRegressor(_SGD, Regressor):
-    """Minimises Σ weight·loss/rows + alpha·penalty. The other parameters are `SGDClassifier`'s.
+    """A regression with the objective of scikit-learn's `SGDRegressor`.
+
+    It minimises Σ weight·loss/rows + alpha·penalty. `fit` finds and certifies the optimum, so the
+    step-size and early-stopping parameters do not affect it. `partial_fit` takes one epoch of
+    scikit-learn's stochastic steps, and proves nothing.
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, such
+    as `tol`, `standardize` and `formula`. `early_stopping`, `validation_fraction` and
+    `n_iter_no_change` have no effect on `fit`.
 
     Attributes:
         loss: "squared_error" (halved), "huber", "epsilon_insensitive" or
             "squared_epsilon_insensitive".
+        penalty: "l2" for ‖w‖²/2, "l1", "elasticnet" for their mix by `l1_ratio`, or None.
+        alpha: The strength of the penalty. Zero turns it off.
+        l1_ratio: The l1 term's share of the "elasticnet" penalty.
+        epsilon: The threshold of "huber" and of the epsilon-insensitive losses.
+        eta0: The initial step size of `partial_fit`.
+        average: Whether `partial_fit` averages its iterates, as in scikit-learn.
+        shuffle: Whether `partial_fit` shuffles each batch.
+        learning_rate: The schedule of `partial_fit`'s step size, as in scikit-learn.
+        power_t: The exponent of the "invscaling" schedule.
     """
 
     loss: str = "squared_error"
@@ -187,7 +233,13 @@ class SGDRegressor(_SGD, Regressor):
     _rules: ClassVar[dict[str, Rule]] = _RULES | {"loss": one_of(*OF_RESIDUALS)}
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """One epoch on a batch."""
+        """Take one epoch of stochastic steps on a batch. The result is not certified.
+
+        Args:
+            X: The rows of the batch.
+            y: Their targets.
+            sample_weight: A weight for each row.
+        """
         from sklearn import linear_model
 
         return self._epoch(linear_model.SGDRegressor, X, y, sample_weight=sample_weight)

@@ -38,7 +38,16 @@ def compare(
     queries: int,
     random_state: int = 0,
 ) -> Comparison:
-    """Run each method until it has spent `queries`. Measuring is charged to none of them."""
+    """Run several methods for the same number of gradients, and record their progress.
+
+    Args:
+        problem: A `FiniteSum`, or an estimator's `finite_sum`.
+        x0: The starting point.
+        methods: A list of methods, or a dict of them by name.
+        queries: The component gradients that each may compute. Those that only measure its progress
+            do not count.
+        random_state: The seed of the draws.
+    """
     check_count("queries", queries)
     if not isinstance(methods, Mapping):
         methods = list(methods)

@@ -104,9 +104,18 @@ def budget(
     R2: Number = None,
     D0: Number = None,
 ) -> int:
-    """The steps after which the method's theorem puts the excess, or its mean, at most at `tol`.
+    """The number of steps after which the method's theorem bounds the suboptimality by `tol`.
 
-    Without R2 or D0 it needs mu, and computes one whole gradient.
+    For a stochastic method, the bound is on the expected value. Without R2 or D0, it needs mu and
+    computes one full gradient.
+
+    Args:
+        problem: A `FiniteSum`, or an estimator's `finite_sum`.
+        x0: The starting point.
+        method: The method whose theorem applies. The default is `SAGA()`.
+        tol: The bound to reach on f(x) − f*.
+        R2: An upper bound on ‖x0 − x*‖².
+        D0: An upper bound on f(x0) − f*.
     """
     method = SAGA() if method is None else method
     oracle, x = bind(problem, x0, method, 0)

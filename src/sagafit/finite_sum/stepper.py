@@ -25,9 +25,16 @@ class Moments(NamedTuple):
 
 
 class Stepper:
-    """Takes the same steps as `minimize`. What would end a run there raises `Halt` here.
+    """Runs a method one step at a time, so that you can inspect its state.
 
-    Its properties are copies. Gradients computed to answer a question are billed to "inspection".
+    It takes the same steps as `minimize`, and raises `Halt` where that would end the run. Its
+    properties are copies. Gradients computed to answer a question are billed to "inspection".
+
+    Args:
+        problem: A `FiniteSum`, or an estimator's `finite_sum`.
+        x0: The starting point.
+        method: A stochastic method. The default is `SAGA()`.
+        random_state: The seed of the draws.
     """
 
     def __init__(
@@ -42,7 +49,7 @@ class Stepper:
         self._advance()
 
     def step(self, index: Any = None) -> Self:
-        """Take a step on the next draw, or on this component (or batch of them) in its place."""
+        """Take a step on the next draw, or on the component (or batch) that `index` gives."""
         state = self.state
         if index is not None:
             chosen = checked_indices(index, self._oracle.n, "index")
@@ -110,7 +117,7 @@ class Stepper:
         return Moments(self._show(state.vectors[MEAN] + mean), spread / method.batch_size)
 
     def potential(self, optimum: Any) -> Number:
-        """Φ = ‖x − x*‖² + 4nη²·mean‖aᵢ − ∇fᵢ(x*)‖², for the step η that comes next."""
+        """Φ = ‖x − x*‖² + 4nη²·mean‖aᵢ − ∇fᵢ(x*)‖², for x* = `optimum` and the next step size η."""
         oracle, state, method = self._oracle, self.state, self._with_table()
         if method.searches(oracle) and not state.search:
             raise ValueError("Φ depends on the step: give one, declare L, or take a step first.")

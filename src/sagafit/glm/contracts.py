@@ -30,6 +30,10 @@ def check_loss(loss: ScalarLoss, y: Any) -> None:
 
     It sets the loss's `kinked` if it finds that the slope jumps.
 
+    Args:
+        loss: The `ScalarLoss` to test.
+        y: Typical targets, from which the test points are drawn.
+
     Raises:
         ValueError: It names the function that is wrong.
     """
@@ -68,6 +72,9 @@ def check_loss(loss: ScalarLoss, y: Any) -> None:
 
 def check_penalty(penalty: ScalarPenalty) -> None:
     """Test a penalty's prox, derivatives and conjugate against its values.
+
+    Args:
+        penalty: The `ScalarPenalty` to test.
 
     Raises:
         ValueError: It names the function that is wrong.

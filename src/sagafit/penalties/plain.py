@@ -39,7 +39,13 @@ _KINKED = Formulas(terms=_same_terms, prox=threshold, shrink=leave)
 
 @dataclass(frozen=True)
 class Penalty:
-    """l1·‖w‖₁ + l2/2·‖w‖², with w ≥ 0 if `positive`."""
+    """The penalty l1·‖w‖₁ + l2/2·‖w‖².
+
+    Attributes:
+        l1: The strength of the l1 term.
+        l2: The strength of the l2 term.
+        positive: Whether w must be at least zero.
+    """
 
     l1: Any = 0.0
     l2: Any = 0.0

@@ -116,7 +116,10 @@ class Path:
         return self._applied("predictions", X, alpha, C, offset)
 
     def predict_proba(self, X: Any, alpha: Any = None, *, C: Any = None, offset: Any = None) -> Any:
-        """A classifier's probabilities, with a column for each class. See `predict`."""
+        """A classifier's probabilities, with a column for each class.
+
+        `X`, `alpha`, `C` and `offset` are as in `predict`.
+        """
         return self._applied("probabilities", X, alpha, C, offset)
 
     def plot(self, axes: Any = None) -> Any:

@@ -32,7 +32,12 @@ class Status(StrEnum):
 
 
 class Halt(Exception):
-    """Ends a run with a status. Where it reaches the user, `x` is the last good point."""
+    """Ends a run with a status. Where it reaches the user, `x` is the last good point.
+
+    Attributes:
+        status: The `Status` that the run ends with.
+        cause: What went wrong, in words.
+    """
 
     x: Any = None
 

@@ -30,12 +30,20 @@ class TableState(StochasticState):
 
 @dataclass(frozen=True)
 class SAGA(Stochastic):
-    """v = g − aᵢ + mean(a), from a table a of each component's last gradient.
+    """SAGA, which keeps a table a of each component's last gradient.
+
+    A step draws i, computes g = ∇fᵢ(x), and moves against v = g − aᵢ + mean(a).
 
     Attributes:
-        table_folder: Keep the table in a temporary file there, instead of in memory.
+        step: The step size, or a function of the step's number, counted from 0. The default follows
+            from L if that is declared, and is searched for if not.
+        order: "uniform" for independent draws, "permuted" for a new permutation in each pass, or a
+            sequence of indices, which repeats.
+        probabilities: The chance of drawing each component, up to a factor.
+        batch_size: The number of draws that one step averages.
+        table_folder: A folder in which to keep the table as a temporary file, instead of in memory.
         memory_limit: The bytes that the table may take. The default is the memory available.
-        initial_table: Start from these entries, instead of the gradients at x0.
+        initial_table: Entries to start from, instead of the gradients at x0.
     """
 
     _: KW_ONLY
@@ -159,7 +167,21 @@ class SAGA(Stochastic):
 
 @dataclass(frozen=True)
 class SAG(SAGA):
-    """v = (g − aᵢ)/n + mean(a): the mean of the table after the draw. It is biased."""
+    """The stochastic average gradient method, a biased relative of `SAGA`.
+
+    It moves against v = (g − aᵢ)/n + mean(a), which is the mean of the table after the draw.
+
+    Attributes:
+        step: The step size, or a function of the step's number, counted from 0. The default follows
+            from L if that is declared, and is searched for if not.
+        order: "uniform" for independent draws, "permuted" for a new permutation in each pass, or a
+            sequence of indices, which repeats.
+        probabilities: The chance of drawing each component, up to a factor.
+        batch_size: The number of draws that one step averages.
+        table_folder: A folder in which to keep the table as a temporary file, instead of in memory.
+        memory_limit: The bytes that the table may take. The default is the memory available.
+        initial_table: Entries to start from, instead of the gradients at x0.
+    """
 
     name: ClassVar[str] = "sag"
 

@@ -12,7 +12,18 @@ from sagafit.jit import Array
 
 @dataclass(frozen=True)
 class SGD(Stochastic):
-    """v = ∇fᵢ(x). The default step starts at SAGA's, and is divided by √(1 + whole passes)."""
+    """Stochastic gradient descent, which moves against v = ∇fᵢ(x).
+
+    The default step starts at SAGA's, and is divided by √(1 + whole passes).
+
+    Attributes:
+        step: The step size, or a function of the step's number, counted from 0. The default follows
+            from L if that is declared, and is searched for if not.
+        order: "uniform" for independent draws, "permuted" for a new permutation in each pass, or a
+            sequence of indices, which repeats.
+        probabilities: The chance of drawing each component, up to a factor.
+        batch_size: The number of draws that one step averages.
+    """
 
     name: ClassVar[str] = "sgd"
 

@@ -19,9 +19,18 @@ class SnapshotState(StochasticState):
 
 @dataclass(frozen=True)
 class SVRG(Stochastic):
-    """v = ∇fᵢ(x) − ∇fᵢ(s) + ∇f(s), for a snapshot s of x: n queries a snapshot, and two a draw.
+    """The stochastic variance-reduced gradient method.
+
+    It moves against v = ∇fᵢ(x) − ∇fᵢ(s) + ∇f(s), for a snapshot s of x. A snapshot costs n
+    gradients, and a draw costs two.
 
     Attributes:
+        step: The step size, or a function of the step's number, counted from 0. The default follows
+            from L if that is declared, and is searched for if not.
+        order: "uniform" for independent draws, "permuted" for a new permutation in each pass, or a
+            sequence of indices, which repeats.
+        probabilities: The chance of drawing each component, up to a factor.
+        batch_size: The number of draws that one step averages.
         snapshot_every: The steps between snapshots. The default is two passes' worth.
     """
 
