@@ -118,7 +118,8 @@ class GLMRegressorCV(_AlphaSearch, AnyLoss):
             penalty is weak for every column, whatever their scales.
         l1_ratio: The l1 term's share of the penalty, or a list of shares to choose among. The
             default is 0, or 1 with `feature_groups` or a `ScalarPenalty`.
-        penalty: A `ScalarPenalty`, which replaces the absolute value in the l1 term.
+        penalty: A `ScalarPenalty` replaces the absolute value in the l1 term. `Penalty(l1, l2)`
+            sets the mix of the two terms in place of `l1_ratio`; the strength is still searched.
     """
 
     eps: Any = None
