@@ -213,3 +213,10 @@ def test_further_losses_agree_with_their_estimators(words, model, sagafit):
     assert sagafit.json("certify", "model", "data")["status"] == "certified"
     predictions = np.array(sagafit("predict", "model", "data").out.split()[1:], float)
     assert predictions == pytest.approx(1.0 * model.predict(case.X), abs=1e-4)
+
+
+def test_compile_leaves_nothing_for_a_second_run(sagafit, monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(99, 3))
+    monkeypatch.setattr("sagafit.cli.compile._jobs", lambda names: [(names[0], rows)])
+    sagafit.json("compile", "--loss", "logistic")
+    assert sagafit.json("compile", "--loss", "logistic") == {"kinds_of_fit": 1, "new_kernels": 0}

@@ -82,7 +82,7 @@ def test_batches_add_up(sagafit, monkeypatch):
     sagafit("fit", "data.csv", "--target", "y", "--weight", "w", "-o", "model")
     whole = sagafit("predict", "model", "data.csv").out
     monkeypatch.setattr("sagafit.io.tabular._CELLS_AT_ONCE", 33)
-    monkeypatch.setattr("sagafit.cli.predict._ROWS_AT_ONCE", 4)
+    monkeypatch.setattr("sagafit.cli.predict._CELLS_AT_ONCE", 4)
     assert sagafit("predict", "model", "data.csv").out == whole
     report = sagafit.json("predict", "model", "data.csv")
     r2 = metrics.r2_score(frame["y"], report["predictions"], sample_weight=frame["w"])

@@ -154,7 +154,7 @@ def test_whatever_counts_as_a_number_is_read_as_that_number(mark, tmp_path):
     (tmp_path / "data").write_text("".join(f'"{cell}";1\n' for cell in numbers), "utf-8")
     with opened(str(tmp_path / "data"), ReadOptions(notations=(mark,), header=False)) as file:
         file.resolve({"x": 0}, Schema(["x"], {"x": "numbers"}))
-        assert file.numbers(0, len(numbers))[0].tolist() == list(numbers.values())
+        assert next(file.read(set(), len(numbers)))[1][0].tolist() == list(numbers.values())
 
 
 @pytest.mark.parametrize(

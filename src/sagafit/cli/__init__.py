@@ -1,5 +1,7 @@
 """The `sagafit` command. It imports NumPy and numba only once there is work for them."""
 
+import contextlib
+import errno
 import gc
 import importlib
 import io
@@ -21,7 +23,9 @@ def main(arguments: list[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         load = _import_quickly if arguments is None else importlib.import_module
-        done = load(f"sagafit.cli.{options.command}").run(options)
+        command, size = load(f"sagafit.cli.{options.command}"), getattr(options, "memory", None)
+        with load("sagafit.cli.memory").within(size) if size else contextlib.nullcontext():
+            done = command.run(options)
         sys.stdout.flush()
         return 0 if done else NOT_CERTIFIED
     except BrokenPipeError:
@@ -31,6 +35,7 @@ def main(arguments: list[str] | None = None) -> int:
         print(f"sagafit: error: {printable(_cause(error))}", file=sys.stderr)
         return NOT_CERTIFIED if isinstance(error, Halt) else BAD_INPUT
     except KeyboardInterrupt:
+        print("sagafit: interrupted.", file=sys.stderr)
         return INTERRUPTED
     finally:
         if arguments is None:
@@ -38,6 +43,11 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return (
+            f"A file cannot be written: {error.strerror}. Make room for the output, and for "
+            "temporary files, whose folder TMPDIR sets."
+        )
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename!r}: {error.strerror}."
     return (str(error) or "There is not enough memory.").splitlines()[0]

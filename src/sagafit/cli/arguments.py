@@ -3,6 +3,7 @@
 import argparse
 import codecs
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,7 @@ LOSSES = (
     *(*LOG_LINKED, "binomial", "cox"),
 )
 
+_LOSS: Any = {"choices": LOSSES, "type": lambda name: name.replace("_", "-"), "metavar": "NAME"}
 _DATA = (
     "CSV, TSV, Excel, JSON Lines, Parquet, Arrow or LIBSVM, compressed or not; a folder of parts; "
     "or - for standard input"
@@ -32,6 +34,7 @@ def parser() -> argparse.ArgumentParser:
         ("predict", _predict, "apply a model to a file", _DONE),
         ("certify", _certify, "bound how far a model is from the optimum on its data", _CERTIFIED),
         ("summary", _summary, "print a model's coefficients, with errors and tests", _DONE),
+        ("compile", _compile, "fill the kernel cache ahead of time", _DONE),
         (
             "replay",
             _replay,
@@ -85,9 +88,7 @@ def _fit(command: argparse.ArgumentParser) -> None:
     )
     add(
         "--loss",
-        choices=LOSSES,
-        type=lambda name: name.replace("_", "-"),
-        metavar="NAME",
+        **_LOSS,
         help=f"{', '.join(LOSSES)}; default: logistic for text or two values, else squared",
     )
     add("--power", type=_size, help="of the tweedie loss; default: 1.5")
@@ -145,7 +146,7 @@ def _predict(command: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="CSV", default="-", help="default: standard output")
     add("--probabilities", action="store_true", help="add each class's probability")
     add("--id", metavar="COLUMN", help="copy this column to the output")
-    _threads(add)
+    _resources(add)
     _reading(command)
 
 
@@ -171,9 +172,17 @@ def _summary(command: argparse.ArgumentParser) -> None:
     add("--term", metavar="NAME", **each, help="report only such terms, as beside fixed effects")
     add("--weight-type", choices=["variance", "frequency"], help="default: variance")
     add("--ratios", action="store_true", help="print odds, rate or hazard ratios")
-    _threads(add)
+    _resources(add)
     add("--scheduler", metavar="ADDRESS", help="of a Dask cluster, whose workers read the parts")
     _reading(command)
+
+
+def _compile(command: argparse.ArgumentParser) -> None:
+    command.description = (
+        "Compile the kernels of the usual fits now, so that a container or a worker starts at "
+        "once. NUMBA_CACHE_DIR chooses where they are kept."
+    )
+    command.add_argument("--loss", **_LOSS, action="append", help="only this one; may be repeated")
 
 
 def _replay(command: argparse.ArgumentParser) -> None:
@@ -201,13 +210,14 @@ def _solving(command: argparse.ArgumentParser, tol: float | None = 1e-6) -> Call
     add = command.add_argument_group("solving").add_argument
     default = "1e-6" if tol else "that of the fit"
     add("--tol", type=_size, default=tol, help=f"the relative gap; default: {default}")
-    _threads(add)
+    _resources(add)
     add("--scheduler", metavar="ADDRESS", help="of a Dask cluster, whose workers read the parts")
     return add
 
 
-def _threads(add: Callable[..., Any]) -> None:
+def _resources(add: Callable[..., Any]) -> None:
     add("--threads", type=_count(-1024, 1024, but=0), help="default: all cores")
+    add("--memory", metavar="SIZE", type=_bytes, help="a cap, such as 2GB; default: what is free")
 
 
 def _reading(command: argparse.ArgumentParser) -> None:
@@ -238,6 +248,13 @@ def _count(least: int, most: int = 10**6, but: int | None = None) -> Callable[[s
         raise argparse.ArgumentTypeError(f"{text} is out of range")
 
     return count
+
+
+def _bytes(text: str) -> int:
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([MGT])(I?)B?", text.upper())
+    if not (found and float(found[1])):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 800MB or 1.5GB")
+    return math.ceil(float(found[1]) * (1024 if found[3] else 1000) ** (2 + "MGT".index(found[2])))
 
 
 def _separator(text: str) -> str:

@@ -1,5 +1,6 @@
 """`sagafit fit`."""
 
+import itertools
 import os
 import sys
 from argparse import Namespace
@@ -20,6 +21,7 @@ from sagafit.data.objective import Objective, Options
 from sagafit.estimators.fitting import cross_validate, fit
 from sagafit.estimators.model import Model
 from sagafit.io.amounts import DATE
+from sagafit.io.batch import Batch
 from sagafit.io.schema import ROLES, ColumnOptions, Schema
 from sagafit.io.source import parts
 from sagafit.runs.progress import count_progress, fit_progress
@@ -62,7 +64,7 @@ def run(options: Namespace) -> bool:
             **_estimated(model.objective.loss),
             "intercept": None if model.facts.baseline else model.intercept.tolist(),
             "nonzeros": int(np.count_nonzero(model.coef)),
-            "quality": scores(data.each(lambda batch: tally(batch, model))),
+            "quality": scores([*itertools.chain(*data.each(lambda batch: _tallies(model, batch)))]),
             "validation": _validation(model, options, held_out) if held_out else None,
             "method": model.result.method,
         }
@@ -168,9 +170,13 @@ def _width(data: reading.Data) -> int:
     return sum(len(getattr(X[name], "levels", " ")) for name in data.spec.features)
 
 
+def _tallies(model: Model, large: Batch) -> list[dict[str, Any]]:
+    return [tally(batch, model, z) for batch, z in applied(model, large, Counter())]
+
+
 def _validation(model: Model, options: Namespace, paths: list[str]) -> dict[str, Any]:
-    pieces = (applied(model, large, Counter()) for large in reading.batches(options, paths, model))
-    if not (found := scores([tally(batch, model, z) for some in pieces for batch, z in some])):
+    batches = reading.batches(options, paths, model)
+    if not (found := scores([one for batch in batches for one in _tallies(model, batch)])):
         raise ValueError("The validation file has no row with a target.")
     return found
 

@@ -21,9 +21,9 @@ from sagafit.estimators.model import Model, chosen_classes
 from sagafit.io.batch import Batch
 from sagafit.io.source import parts
 from sagafit.io.text import cell
-from sagafit.jit import Array
+from sagafit.jit import Array, store
 
-_ROWS_AT_ONCE = 200_000  # divided by the number of classes
+_CELLS_AT_ONCE = 1_000_000
 _COUNTED = "skipped_lines", "missing", "unseen_levels"
 _OTHER_FORMATS = (
     *(".tsv", ".parquet", ".arrow", ".feather", ".jsonl", ".xlsx", ".xls", ".ods", ".zip"),
@@ -34,10 +34,12 @@ _PACKED = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 
 def applied(model: Model, large: Batch, unseen: Counter[str]) -> Iterator[tuple[Batch, Array]]:
     """Some rows at a time, with their linear predictions."""
-    rows, size = row_count(large.X), _ROWS_AT_ONCE // model.coef.shape[1] + 1
+    width = len(large.X) if isinstance(large.X, dict) else 1
+    rows, size = row_count(large.X), _CELLS_AT_ONCE // max(width, 8 * model.coef.shape[1]) + 1
     for start in range(0, rows, size):
         batch = large[start : start + size] if rows > size else large
         yield batch, model.linear_prediction(batch.X, batch.offset, unseen)
+        store.release()
 
 
 def run(options: Namespace) -> bool:

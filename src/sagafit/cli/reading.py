@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 from scipy.sparse import csr_array
 
 from sagafit.cli.progress import progress
@@ -22,7 +23,7 @@ from sagafit.io.ranges import first_fault
 from sagafit.io.schema import UNMENTIONED, ColumnOptions, Schema
 from sagafit.io.source import named
 from sagafit.io.spelling import level
-from sagafit.jit import ThreadPool
+from sagafit.jit import ThreadPool, store
 
 FormatSpec = Schema | int
 """How to read a file: a table's schema, or a LIBSVM file's first index."""
@@ -79,12 +80,13 @@ def training_data(
     if options.scheduler:
         from sagafit.cli import cluster
     with cluster.connected(options.scheduler) if options.scheduler else nullcontext() as backend:
-        with progress("reading"):
+        with progress("reading") as say:
             if known is None or isinstance(known, int):
                 data = _whole_libsvm(options, known, loss, classes)
             else:
                 hints = replace(_hints(options, known, model), loss=loss, classes=classes)
-                read = partial(cluster.read, backend) if backend else _whole_table
+                hints = hints if backend else replace(hints, memory=max(store.spare() // 8, 0))
+                read = partial(cluster.read, backend) if backend else partial(_whole_table, say)
                 data = read(options.files, hints, known)
         if not row_count(data.whole.y):
             raise ValueError("No row has a target.")
@@ -167,14 +169,22 @@ def _hints(options: Namespace, known: Schema | ColumnOptions, model: Model | Non
     return replace(hints, target=target, levels=levels, is_held_out=options.command == "fit")
 
 
-def _whole_table(paths: list[str], hints: ReadOptions, known: Schema | ColumnOptions) -> Data:
+def _whole_table(
+    say: Callable[[str], None], paths: list[str], hints: ReadOptions, known: Schema | ColumnOptions
+) -> Data:
     from sagafit.io import tabular, training
+
+    rows = 0
+
+    def count(more: int) -> None:
+        nonlocal rows
+        say(f"{(rows := rows + more):,} rows")
 
     # Other parts are opened again for each pass, so that only two are held at a time.
     held = "-" if "-" in paths else paths[0]
     with tabular.opened(held, hints) as kept:
         sources = [kept if path == held else path for path in paths]
-        schema, parts, renames = training.read_parts(sources, hints, known)
+        schema, parts, renames = training.read_parts(sources, hints, known, count=count)
     return Data(schema, stacked(parts), renames)
 
 
@@ -198,9 +208,10 @@ def _libsvm_batches(
     if options.sheet is not None:
         raise ValueError("--sheet is for a workbook, and a table needs a --target.")
     base = base if options.index_base is None else options.index_base
+    keep: Any = np.asarray if options.command == "predict" else store.parked
     with ThreadPool(options.threads) as pool:
         for path in paths:
-            for batch, lines in libsvm.read_libsvm(path, pool, base):
+            for batch, lines in libsvm.read_libsvm(path, pool, base, keep):
                 if fault := first_fault("target", batch.y, ~is_missing(batch.y), loss, classes):
                     row, cause = fault
                     place = f"{named(path)}: line {lines[row]}, column 1"

@@ -1,7 +1,6 @@
 """How well a model predicts, added up over batches."""
 
 import contextlib
-from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -16,14 +15,14 @@ from sagafit.losses import Squared
 from sagafit.selection.concordance import concordance
 
 
-def tally(batch: Batch, model: Model, z: Array | None = None) -> dict[str, Any]:
-    """Weighted means over the rows that have a target. `z` is the linear prediction, if at hand."""
+def tally(batch: Batch, model: Model, z: Array) -> dict[str, Any]:
+    """Weighted means over the rows that have a target. `z` is the linear prediction."""
     known = np.zeros(0, bool) if batch.y is None else ~is_missing(batch.y)
     weights = (known * 1.0 if batch.weights is None or batch.y is None else batch.weights)[known]
     counts = {"rows": len(weights), "weight": weights.sum()}
     if not weights.any():
         return counts
-    z = (model.linear_prediction(batch.X, batch.offset, Counter()) if z is None else z)[known]
+    z = z[known]
     if model.facts.baseline:  # pairs of rows reach across batches
         roles = {*model.extras.get("schema", {}).get("roles", ()), "event"} & set(SURVIVAL)
         ranked = replace(batch[known], X=z[:, 0], weights=weights, ids=None)

@@ -1,17 +1,19 @@
 """Builds a matrix from entries, each of which puts at most one value in every row."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from sagafit.jit import Array, ThreadPool
+from sagafit.jit import Array, ThreadPool, store
 
 Entries = list[tuple[Any, Any]]
 """Pairs of a column and a value, each one for all rows or an array. A negative column is none."""
 
 _DENSE = 0.4  # the share of entries from which a dense matrix is as quick
 _BLOCK = 4096  # rows, which stay in cache while each entry is written
+_PART = 2**19  # entries
 
 
 def assembled(entries: Entries, n: int, width: int, pool: ThreadPool) -> Any:
@@ -19,6 +21,36 @@ def assembled(entries: Entries, n: int, width: int, pool: ThreadPool) -> Any:
     if len(entries) >= _DENSE * width:
         return _dense(entries, n, width)
     return _sparse(entries, n, width, pool)
+
+
+def assembled_in_parts(
+    entries_of: Callable[[slice], Entries], count: int, shape: tuple[int, int], pool: ThreadPool
+) -> Any:
+    """Of `count` entries, a few rows at a time, and in the store on disk if memory is short."""
+    n, width = shape
+    step, end, kind = _PART // count + 1, 0, _index_type(count, n, width)
+    if is_dense := count >= _DENSE * width:
+        matrix = store.empty((n, width), order="F")
+    else:
+        data, indices = store.empty((n * count,)), store.empty((n * count,), kind)
+        starts = np.zeros(n + 1, kind)
+    for first in range(0, n, step):
+        rows = slice(first, last := min(first + step, n))
+        part = assembled(entries_of(rows), last - first, width, pool)
+        if is_dense:
+            matrix[rows] = part
+        else:
+            starts[first + 1 : last + 1] = part.indptr[1:] + kind(end)
+            own = slice(end, end := end + part.nnz)
+            data[own], indices[own] = part.data, part.indices
+        store.release()
+    if is_dense:
+        return matrix
+    return scipy.sparse.csr_array((data[:end], indices[:end], starts), (n, width))
+
+
+def _index_type(count: int, n: int, width: int) -> Any:
+    return np.int32 if max(n * count, width) < 2**31 else np.int64
 
 
 def _dense(entries: Entries, n: int, width: int) -> Array:
@@ -32,7 +64,7 @@ def _dense(entries: Entries, n: int, width: int) -> Array:
 
 
 def _sparse(entries: Entries, n: int, width: int, pool: ThreadPool) -> Any:
-    kind = np.int32 if max(n * len(entries), width) < 2**31 else np.int64
+    kind = _index_type(len(entries), n, width)
     starts: Array = np.full(n + 1, len(entries), kind)
     for places, _ in entries:
         if not isinstance(places, int):

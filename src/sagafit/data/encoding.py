@@ -1,5 +1,6 @@
 """From named columns to a matrix: a column for each number, and one for each level."""
 
+import contextlib
 import functools
 import itertools
 import warnings
@@ -12,10 +13,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from sagafit.data import frames, inputs
-from sagafit.data.assembly import Entries, assembled
-from sagafit.data.blocks import row_count
+from sagafit.data.assembly import Entries, assembled, assembled_in_parts
+from sagafit.data.blocks import row_count, take_rows
 from sagafit.data.table import Categories, Table, as_days, time_of
-from sagafit.jit import Array, ThreadPool
+from sagafit.jit import Array, ThreadPool, store
 
 Each = Callable[[Callable[[Table], Any]], list[Any]]
 """Gives a function's result for each part of the training rows, wherever that part is."""
@@ -285,6 +286,14 @@ class Encoding:
         for name, given in table.items():
             if row_count(given) != n:
                 raise ValueError(f"Column {name!r} has {row_count(given)} rows, not {n}.")
+
+        def entries(rows: slice, counts: Counter[str] | None = unseen) -> Entries:
+            return self._entries(self.typed(take_rows(table, rows), table), counts)
+
+        if self.fills and unseen is not None and 8 * n * len(table) > store.SMALL:
+            with contextlib.suppress(ValueError):  # it comes again below, with a count of all rows
+                count = len(entries(slice(1), Counter()))
+                return assembled_in_parts(entries, count, (n, width), pool)
         return assembled(self._entries(self.typed(table, table), unseen), n, width, pool)
 
     def typed(self, table: Table, names: Collection[str]) -> Table:

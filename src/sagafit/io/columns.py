@@ -1,23 +1,21 @@
 """From a sheet's cells to numbers and categories."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Set
-from typing import Any
+from collections.abc import Iterable, Iterator, Set
 
 import numpy as np
 
-from sagafit.data.table import Categories
 from sagafit.io import spelling
 from sagafit.io.amounts import DATE, DAYS, is_optional
 from sagafit.io.layout import Fault
 from sagafit.io.schema import Schema
 from sagafit.io.sheet import Sheet
 from sagafit.io.spelling import NOTHING, PADDING, SPACERS, TEXT, Form
+from sagafit.io.stream import Texts
 from sagafit.io.text import literal
 from sagafit.jit import Array
 
 _NUMBER_SQL = {  # by decimal mark; the plain cast is quick, and reads most cells
-    "": "cell",
     ".": f"""coalesce(try_cast(cell AS DOUBLE),
         try_cast(translate(cell, {literal("−," + PADDING + SPACERS)}, '-') AS DOUBLE))""",
     ",": f"try_cast(translate(cell, {literal('−,.' + PADDING + SPACERS)}, '-.') AS DOUBLE)",
@@ -31,7 +29,7 @@ _SHAPE_SQL = rf"""CASE
     WHEN regexp_matches(cell, '^\s*\d+([-/] ?\d|\. ?\d\d?\.)') -- a date's start shows its order
         THEN left(ltrim(cell), 7) || translate(ltrim(cell)[8:], '023456789', '111111111')
     ELSE translate(cell, '23456789', '11111111') END"""
-_NULL = "\uffff"  # no character, so no text holds it
+_GLANCE = 2**14  # rows, which show whether a column's cells repeat
 _ADVICE = "Correct or empty the cell, or fit with --categorical or"
 
 
@@ -55,7 +53,10 @@ class Columns:
         new = {k for k in columns if k not in self.forms or (k in numbers and self.forms[k][TEXT])}
         self.forms |= {k: Counter() for k in new}
         declared = {k: TEXT for k in new - numbers if sheet.is_text(k)}
-        declared |= {k: Form("number", unit=DAYS * (k in sheet.ticks)) for k in new & sheet.numeric}
+        declared |= {
+            k: Form("number", "." * bool(sheet.separator), DAYS * (k in sheet.ticks))
+            for k in new & sheet.numeric
+        }
         if declared:
             cells = (
                 f"nullif(c{k}::DOUBLE, 'NaN')" if k in sheet.numeric else f"c{k}" for k in declared
@@ -68,14 +69,30 @@ class Columns:
         if not (texts := sorted(new - declared.keys() - sheet.nested)):
             return
         shapes = sheet.query(
-            f"""SELECT k, any_value(cell), count(*), min(row)
-                FROM (SELECT rowid AS row, unnest({texts}) AS k, {_cells(texts)} FROM cells)
+            f"""SELECT k, any_value(cell), sum(times), min(row) FROM ({self._tallied(texts)})
                 WHERE cell NOT NULL GROUP BY k, {_SHAPE_SQL}"""
         )
         for k, cell, count, row in shapes.fetchall():
             if (form := spelling.form(cell)) != NOTHING:
                 self.forms[k][form] += count
                 self._first[k, form] = min(row, self._first.get((k, form), row))
+
+    def _tallied(self, columns: list[int]) -> str:
+        """SQL for cells with their counts and first rows. Equal ones are merged where that pays."""
+        repeating, parts = [], []
+        if self.sheet.rows > 4 * _GLANCE:
+            counts = ", ".join(f"approx_count_distinct(c{k})" for k in columns)
+            found = self.sheet.query(
+                f"SELECT {counts} FROM (FROM cells LIMIT {_GLANCE})"
+            ).fetchone()
+            repeating = [k for k, count in zip(columns, found, strict=True) if count < _GLANCE / 4]
+        for group, is_merged in (repeating, True), (sorted({*columns} - {*repeating}), False):
+            if group:  # row by row in one column, so that a formula is planned once
+                cells = f"SELECT unnest({group}) AS k, unnest({_listed(group)}) AS cell, rowid"
+                counted = "count(*), min(rowid)" if is_merged else "1, rowid"
+                grouped = "GROUP BY k, cell" * is_merged
+                parts.append(f"SELECT k, cell, {counted} FROM ({cells} FROM cells) {grouped}")
+        return f"FROM ({' UNION ALL '.join(parts)}) AS tallied(k, cell, times, row)"
 
     def resolve(self, places: dict[str, int], schema: Schema) -> None:
         """Choose how to read these columns as numbers, and refuse any cell that is none."""
@@ -136,58 +153,53 @@ class Columns:
             option = "--header" if row == 0 and not self.sheet.has_header else "--drop"
             raise self.sheet.fault(row, k, f"{cause}. {_ADVICE} {option}.")
 
-    def numbers(self, start: int, stop: int) -> dict[int, Array]:
-        """The resolved columns, with NaN for a missing value."""
-        groups: dict[str, list[int]] = {}
-        found: dict[int, Array] = {}
-        for k, notation in self.notations.items():
-            is_typed = k in self.sheet.numeric
-            if is_typed or (notation in spelling.MARKS and all(f.is_plain for f in self.forms[k])):
-                groups.setdefault("" if is_typed else notation, []).append(k)
-            else:
-                found[k] = self._parsed(k, start, stop)
-        for mark, group in groups.items():
-            cells = _cells(group, "" if mark else "::DOUBLE")
-            values = self._fetch(f"coalesce({_NUMBER_SQL[mark]}, 'NaN')", cells, start, stop)
-            found |= dict(zip(group, values.reshape(-1, len(group)).T, strict=True))
-        for k, values in found.items():
-            for row in np.flatnonzero(np.isinf(values))[:1]:
-                raise self.sheet.fault(start + row, k, "is not a finite number.")
-        return found | {k: found[k] / n for k, n in self.sheet.ticks.items() if k in found}
-
-    def _parsed(self, k: int, start: int, stop: int) -> Array:
-        cells, values = self.texts(k, start, stop), {}
-        for cell in dict.fromkeys(cells):
-            try:
-                values[cell] = spelling.number(cell, self.notations[k])
-            except (ValueError, OverflowError) as error:
-                cause = f"cannot be read: {error}. {_ADVICE} --drop."
-                raise self.sheet.fault(start + cells.index(cell), k, cause) from None
-        return np.fromiter(map(values.get, cells), np.float64, len(cells))
-
-    def texts(self, k: int, start: int, stop: int, null: str = "") -> list[str]:
-        if k in self.sheet.nested:
+    def read(
+        self, texts: Set[int], step: int
+    ) -> Iterator[tuple[int, dict[int, Array], dict[int, Texts]]]:
+        """So many rows at a time: the first one's number, the resolved columns with NaN for a
+        missing value, and the columns of `texts`."""
+        sheet = self.sheet
+        for k in sorted(texts & sheet.nested)[:1]:
             raise Fault(
-                f"column {k + 1} ({self.sheet.names[k]!r}) holds lists, records or bytes that are "
+                f"column {k + 1} ({sheet.names[k]!r}) holds lists, records or bytes that are "
                 "not UTF-8. Leave it out with --drop."
             )
-        value = f"coalesce(cell::VARCHAR, '{null}')"
-        return self._fetch(value, f"c{k} AS cell", start, stop).tolist()
+        sheet.keep_text(texts)
+        typed, parsed, by_mark = [], [], dict[str, list[int]]()
+        for k, notation in self.notations.items():
+            if k in sheet.numeric:
+                typed.append(k)
+            elif notation in spelling.MARKS and all(form.is_plain for form in self.forms[k]):
+                by_mark.setdefault(notation, []).append(k)
+            else:
+                parsed.append(k)
+        values = [f"coalesce(c{k}::DOUBLE, 'NaN') AS n{k}" for k in typed]
+        values += [f"c{k}::VARCHAR AS t{k}" for k in {*texts, *parsed}]
+        values += [
+            f"""[coalesce({_NUMBER_SQL[mark]}, 'NaN') FOR cell IN {_listed(group)}] AS "{mark}" """
+            for mark, group in by_mark.items()
+        ]
+        for start, rows in sheet.stream(values, step):
+            numbers = {k: rows[f"n{k}"] for k in typed}
+            numbers |= {k: self._parsed(k, start, rows[f"t{k}"]) for k in parsed}
+            for mark, group in by_mark.items():
+                numbers |= dict(zip(group, rows[mark].reshape(-1, len(group)).T, strict=True))
+            for k, column in numbers.items():
+                for row in np.flatnonzero(np.isinf(column))[:1]:
+                    raise sheet.fault(start + row, k, "is not a finite number.")
+            numbers |= {k: numbers[k] / n for k, n in sheet.ticks.items() if k in numbers}
+            yield start, numbers, {k: rows[f"t{k}"] for k in texts}
 
-    def categories(self, k: int, start: int, stop: int, level: Callable[[str], Any]) -> Categories:
-        """`level` gives None for a cell that stands for a missing value."""
-        cells = self.texts(k, start, stop, _NULL)
-        meanings = {cell: None if cell == _NULL else level(cell) for cell in set(cells)}
-        levels = sorted({text for text in meanings.values() if text is not None})
-        numbers: dict[Any, int] = {text: code for code, text in enumerate(levels)}
-        codes = {cell: numbers.get(text, -1) for cell, text in meanings.items()}
-        return Categories(np.fromiter(map(codes.get, cells), np.int32, len(cells)), levels)
-
-    def _fetch(self, value: str, cells: str, start: int, stop: int) -> Array:
-        rows = f"SELECT {cells} FROM cells WHERE rowid >= {start} AND rowid < {stop}"
-        return self.sheet.query(f"SELECT {value} AS value FROM ({rows})").fetchnumpy()["value"]
+    def _parsed(self, k: int, start: int, texts: Texts) -> Array:
+        values = np.empty(len(texts.cells))
+        for code, cell in enumerate(texts.cells):
+            try:
+                values[code] = spelling.number(cell or "", self.notations[k])
+            except (ValueError, OverflowError) as error:
+                row, cause = int(np.argmax(texts.codes == code)), f"cannot be read: {error}."
+                raise self.sheet.fault(start + row, k, f"{cause} {_ADVICE} --drop.") from None
+        return values.take(texts.codes)
 
 
-def _cells(columns: list[int], cast: str = "") -> str:
-    """Row by row in one column, so that a formula is planned once however wide the table."""
-    return f"unnest([{', '.join(f'c{k}{cast}' for k in columns)}]) AS cell"
+def _listed(columns: list[int]) -> str:
+    return f"[{', '.join(f'c{k}' for k in columns)}]"

@@ -26,6 +26,7 @@ def sheet_of(path: str, hints: ReadOptions, database: Any, copy: Path) -> Sheet:
         archive = copy.rename(copy.with_name("archive"))
         head = _write(_unzipped(archive, member, path), hints, copy)
         hints = replace(hints, sheet=None) if hints.names_one_of([member]) else hints
+    hints = replace(hints, memory=min(hints.memory, copy.stat().st_size * 3 // 2))
     if head.startswith((_ZIP, _OLD_EXCEL)):
         from sagafit.io.workbook import Workbook
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sagafit.io.layout import Fault, ReadOptions
-from sagafit.io.sheet import Sheet
+from sagafit.io.sheet import Sheet, limit_memory
 from sagafit.io.text import literal, path_literal
 
 # With a comment or a code fence above it, it is still meant as JSON, and its error should say so.
@@ -17,6 +17,7 @@ class JsonLines(Sheet):
 
     def __init__(self, path: str, hints: ReadOptions, database: Any, copy: Path) -> None:
         """`copy` is as `write_text` leaves it."""
+        limit_memory(database, hints, 32)
         records = f"read_json_objects({path_literal(copy)}, format = 'auto')"
         database.execute(f"CREATE TABLE records AS SELECT json FROM {records}")
         others = "SELECT rowid FROM records WHERE json IS NULL OR json_type(json) != 'OBJECT'"
@@ -30,6 +31,7 @@ class JsonLines(Sheet):
             ) GROUP BY key ORDER BY min((row << 24) + place)"""
         ).fetchall()
         super().__init__(path, hints, database, [key for key, _ in fields])
+        limit_memory(database, hints, 32 + len(fields))
         self.nested = {k for k, (_, types) in enumerate(fields) if {"OBJECT", "ARRAY"} & {*types}}
         self.pointed = {k for k, (_, types) in enumerate(fields) if "DOUBLE" in types}
         pointers = (literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in self.header)

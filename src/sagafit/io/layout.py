@@ -35,6 +35,7 @@ class ReadOptions:
     sheet: str | None = None  # of a workbook, or the file in a zip
     names: tuple[str, ...] = ()  # some that the header is expected to hold
     threads: int = 1
+    memory: int = 0  # bytes that the cells may take, beyond a fixed amount, before they go to disk
     loss: str | None = None  # whose range the targets must be in
     empty_rows: bool = False  # whether a row of empty cells is kept
     target: str | None = None  # the column that holds a model's target in this file

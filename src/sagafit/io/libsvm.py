@@ -4,7 +4,7 @@ import codecs
 import functools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,9 @@ class Malformed(ValueError):
     """The text is not in this format."""
 
 
-def read_libsvm(path: str, pool: ThreadPool, base: int) -> Iterator[tuple[Batch, Array]]:
+def read_libsvm(
+    path: str, pool: ThreadPool, base: int, keep: Callable[[Array], Array] = np.asarray
+) -> Iterator[tuple[Batch, Array]]:
     """The rows and their lines, some megabytes at a time. X has room for any index."""
     line, count = 1, 0
     for number, block in enumerate(blocks(path)):
@@ -55,12 +57,17 @@ def read_libsvm(path: str, pool: ThreadPool, base: int) -> Iterator[tuple[Batch,
                 )
             if rows:
                 used = slice(starts[rows])
-                arrays = values[used], indices[used], starts[: rows + 1]
+                arrays = keep(values[used]), keep(indices[used]), starts[: rows + 1]
                 X = csr_array(arrays, (rows, MOST_COLUMNS + 1))
                 yield Batch(X, targets[:rows]), line + lines[:rows]
             line, count = line + passed, count + rows
     if not count:
         raise ValueError(f"{named(path)} has no rows.")
+
+
+def compiled_parser() -> Any:
+    _part(b"1\n", 1, 0, 2)
+    return _parse()
 
 
 def _part(text: bytes, base: int, *span: int) -> tuple[tuple[Array, ...], tuple[int, ...]]:

@@ -18,7 +18,7 @@ from sagafit.jit import Array
 _WORDS = (
     "(grand ?|sub-?)?total(s|e|es|t)?|sums?|summ[ae]|suma|somme|gesamt(summe)?|insgesamt|totaal"
 )
-VALUE = r"[^\s\pZ]"
+_VALUE = r"[^\s\pZ]"
 _TOTAL = rf"(?im)\b({_WORDS})\b|^ *(all|overall|razem|итого|всего|合計|合计|总计) *$"
 _SUMMARY = re.compile(rf"({_WORDS}|average|mean|median):?", re.IGNORECASE)
 _NOTE = re.compile(
@@ -64,8 +64,10 @@ def repeated_headers(sheet: Sheet) -> list[int]:
     header = [name.lower() for name in sheet.header]
     if all(form(name).kind != "text" for name in header):
         return []
+    if sheet.numeric and all(form(name).kind == "text" for name in header):
+        return []  # a name would not have been loaded as a number
     names = ", ".join(map(literal, header))
-    ends = (f"lower(trim(coalesce(c{k}, ''))) IN ({names})" for k in (0, len(header) - 1))
+    ends = (f"lower(trim(coalesce(c{k}::VARCHAR, ''))) IN ({names})" for k in (0, len(header) - 1))
     rows = {
         row: [cell.lower() for cell in cells] for row, cells in _rows(sheet, " AND ".join(ends))
     }
@@ -92,7 +94,7 @@ def totals(sheet: Sheet) -> list[int]:
     for rows in filter(None, [labelled, [last] * (last in labelled or not cells[0])]):
         sample = _rows(sheet, f"rowid = {rows[-1]}")[0][1]
         numeric = [k for k, cell in enumerate(sample) if form(cell).is_number]
-        if _add_up(rows, (_rough_numbers(sheet, k) for k in numeric[:20])):
+        if _add_up(_sums(sheet, k, rows) for k in numeric[:20]):
             return rows
     return []
 
@@ -113,9 +115,15 @@ def refuse_summaries(sheet: Sheet) -> None:
 
 
 def holds(sheet: Sheet, pattern: str) -> str:
-    """SQL for whether the pattern is found in a row, whose cells are joined by line feeds."""
-    cells = ", ".join(f"c{k}" for k in range(len(sheet.names)))
-    return f"regexp_matches(concat_ws(chr(10), {cells}), '{pattern}')"
+    """SQL for whether the pattern is in a row's text, whose cells are joined by line feeds."""
+    cells = ", ".join(f"c{k}" for k in range(len(sheet.names)) if k not in sheet.numeric)
+    return f"regexp_matches(concat_ws(chr(10), {cells}), '{pattern}')" if cells else "false"
+
+
+def has_values(sheet: Sheet) -> str:
+    """SQL for whether a row has any."""
+    numbers = ", ".join(f"c{k}" for k in sheet.numeric) or "NULL"
+    return f"CASE WHEN coalesce({numbers}) IS NULL THEN {holds(sheet, _VALUE)} ELSE true END"
 
 
 def _known(sheet: Sheet) -> Iterable[str]:
@@ -125,36 +133,45 @@ def _known(sheet: Sheet) -> Iterable[str]:
 
 def _last_rows(sheet: Sheet) -> list[tuple[int, list[str]]]:
     """A few that have values, from the end upwards."""
-    ending = f"rowid >= {sheet.rows - 1000} AND {holds(sheet, VALUE)}"
+    ending = f"rowid >= {sheet.rows - 1000} AND {has_values(sheet)}"
     return _rows(sheet, f"{ending} ORDER BY rowid DESC LIMIT 5")
 
 
 def _rows(sheet: Sheet, condition: str) -> list[tuple[int, list[str]]]:
-    found = sheet.query(f"SELECT rowid, * FROM cells WHERE {condition}").fetchall()
+    found = sheet.query(
+        f"SELECT rowid, COLUMNS(*)::VARCHAR FROM cells WHERE {condition}"
+    ).fetchall()
     return [(row, [(cell or "").strip() for cell in cells]) for row, *cells in found]
 
 
-def _rough_numbers(sheet: Sheet, k: int) -> Array:
-    """A row for each decimal mark, since that is not known yet. Text is 0."""
+def _sums(sheet: Sheet, k: int, rows: list[int]) -> tuple[Array, Array, Array]:
+    """The rows' own numbers, the sums of the others before, between and after them, and how many
+    of those are not 0. Each has a row for each decimal mark, which is not known yet. Text is 0."""
     digits = f"regexp_replace(translate(c{k}, '(−', '--'), '[^-\\d.,]', '', 'g')"
     marks = f"replace({digits}, ',', '')", f"translate({digits}, ',.', '.')"
-    values = ", ".join(f"coalesce(try_cast({one} AS DOUBLE), 0)" for one in marks)
-    return np.array([*sheet.query(f"SELECT {values} FROM cells").fetchnumpy().values()])
+    readings = [f"c{k}"] * 2 if k in sheet.numeric else marks
+    values = [f"coalesce(try_cast({one} AS DOUBLE), 0) AS n{j}" for j, one in enumerate(readings)]
+    own, between, counts = np.zeros((2, len(rows))), np.zeros((2, len(rows) + 1)), np.zeros(2)
+    for start, batch in sheet.stream(values, 2**16):
+        numbers, places = (
+            np.nan_to_num([*batch.values()], posinf=0, neginf=0),
+            np.array(rows) - start,
+        )
+        here = (places >= 0) & (places < numbers.shape[1])
+        own[:, here], numbers[:, places[here]] = numbers[:, places[here]], 0
+        spans = np.searchsorted(places, np.arange(numbers.shape[1]))
+        between += [np.bincount(spans, reading, len(rows) + 1) for reading in numbers]
+        counts += np.count_nonzero(numbers, axis=1)
+    return own, between, counts
 
 
-def _add_up(rows: list[int], columns: Iterable[Array]) -> bool:
-    """Whether, in half of the columns, each of the rows is a sum of other rows.
-
-    A column has a reading of its numbers in each row of its array. A sum is of all rows, of those
-    since the last total, or of those up to the next.
-    """
+def _add_up(columns: Iterable[tuple[Array, Array, Array]]) -> bool:
+    """Whether, in half of the columns, each total is a sum of other rows: of all, of those since
+    the last total, or of those up to the next."""
     votes = []
-    for values in columns:
-        own, values[:, rows] = values[:, rows], 0
-        running = np.c_[np.zeros(len(values)), values.cumsum(axis=1)]
-        between = np.diff(running[:, [0, *rows, -1]])
-        sums = np.broadcast_arrays(between[:, :-1], between[:, 1:], running[:, -1:])
+    for own, between, counts in columns:
+        sums = np.broadcast_arrays(between[:, :-1], between[:, 1:], between.sum(1, keepdims=True))
         matches = np.all(np.isclose(own, sums, _ROUNDING, 0).any(axis=0), axis=1)
         if own.any():  # a sum of fewer than three may match by chance
-            votes.append((matches & own.any(axis=1) & (np.count_nonzero(values, 1) > 2)).any())
+            votes.append((matches & own.any(axis=1) & (counts > 2)).any())
     return 2 * sum(votes) >= len(votes) > 0

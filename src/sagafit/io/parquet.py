@@ -21,7 +21,7 @@ class Parquet(Sheet):
         copy = path_literal(file)
         super().__init__(path, hints, database, _stored_names(database, copy))
         source = f"read_parquet({copy}, hive_partitioning = false"
-        self.query("SET TimeZone = 'UTC'")
+        self.query("SET GLOBAL TimeZone = 'UTC'")
         cells = []
         for k, (alias, kind, *_) in enumerate(self.query(f"DESCRIBE FROM {source})").fetchall()):
             self.types[k], self.aliases[alias], cell = kind, k, f"#{k + 1}::VARCHAR"

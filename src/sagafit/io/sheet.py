@@ -1,13 +1,15 @@
 """A table file, held by DuckDB as cells that have no type yet."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Set
 from typing import Any
 
 from sagafit.io.layout import ONE_COLUMN, Fault, ReadOptions
 from sagafit.io.source import named
 from sagafit.io.spelling import cleaned
+from sagafit.io.stream import stream
 from sagafit.io.text import listed, literal
+from sagafit.jit import store
 
 MOST_FIELDS = 20_000
 
@@ -22,7 +24,7 @@ class Sheet:
         has_nulls: Whether the file has nulls of its own, so that no text stands for one.
         pointed: The columns of text in which we wrote the file's numbers, with decimal points.
         types: Each column's type, if the file declares one.
-        numeric: The columns that it declares as numbers.
+        numeric: The columns that it declares as numbers, or that were loaded as such.
         ticks: For those that are durations, how many of their units make a day.
         nested: The columns that hold lists, records or bytes that are not UTF-8.
         aliases: DuckDB's names for the columns, which a model of version 1 may hold.
@@ -35,6 +37,9 @@ class Sheet:
         if len(header) > MOST_FIELDS:
             raise Fault(f"there are {len(header):,} columns; the limit is {MOST_FIELDS:,}.")
         self.path, self.hints, self.query = path, hints, database.execute
+        self._database = database
+        if len(header) > 50 and store.spare() < 2**22 * len(header):  # each thread has buffers
+            self.query("SET threads = 1")
         self.header, self.names = header, _distinct(header)
         self.places = {name: k for k, name in enumerate(self.names)}
         self.types: dict[int, str] = {}
@@ -65,6 +70,17 @@ class Sheet:
         self.names = _distinct(self.header)
         self.places = {name: k for k, name in enumerate(self.names)}
 
+    def stream(self, values: list[str], step: int) -> Iterator[tuple[int, dict[str, Any]]]:
+        """These SQL values for so many rows at a time, with the first one's number."""
+        sql, start = f"SELECT {', '.join(values)}, 0::DOUBLE AS row FROM cells", 0
+        for batch in stream(self._database, sql, self.rows, step):
+            count = len(batch.pop("row"))
+            yield start, batch
+            start += count
+
+    def keep_text(self, columns: Set[int]) -> None:
+        """Have these columns as the file spells them, if they were loaded as numbers."""
+
     def is_text(self, column: int) -> bool:
         """Whether the file declares it so."""
         return self.types.get(column) in ("VARCHAR", "BLOB")
@@ -74,6 +90,7 @@ class Sheet:
 
     def fault(self, row: int, column: int, cause: str) -> Fault:
         """An error that quotes a cell and gives its place."""
+        self.keep_text({column})
         sql = f"SELECT c{column}::VARCHAR FROM cells LIMIT 1 OFFSET {row}"
         cell = (self.query(sql).fetchone()[0] or "").strip()[:40]
         name = f" ({self.names[column]!r})" if self.has_header else ""
@@ -106,6 +123,13 @@ class Sheet:
                 "If it has a header, pass --header, and --skip for any lines above it."
             )
         return ValueError(f"{named(self.path)} {words}. {contents}")
+
+
+def limit_memory(database: Any, hints: ReadOptions, width: int) -> None:
+    """Beyond the limit, DuckDB keeps loaded cells on disk. It needs buffers for each column."""
+    wanted = 96 + 3 * width + hints.memory // 10**6
+    allowed = max(store.spare() // (3 * 10**6), 64 + width)
+    database.execute(f"SET memory_limit = '{min(wanted, allowed)} MB'")
 
 
 def _distinct(header: list[str]) -> list[str]:

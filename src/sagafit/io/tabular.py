@@ -1,6 +1,8 @@
 """Opens a table file, and reads its rows by a schema."""
 
 import contextlib
+import errno
+import os
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -24,9 +26,11 @@ from sagafit.io.source import named
 from sagafit.io.spelling import MISSING, cleaned, level
 from sagafit.io.text import listed
 
-_CELLS_AT_ONCE = 2_000_000
+_CELLS_AT_ONCE = 1_000_000
+_FULL_DISK = "Could not write file", "Could not truncate", "failed to offload"  # DuckDB's words
 # DuckDB is only ever given a copy under a name of ours, so no name is a pattern, a URL or SQL.
 _SETTINGS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_SETTINGS |= {"enable_external_file_cache": False}  # the system's cache costs no memory of ours
 
 
 @contextlib.contextmanager
@@ -46,6 +50,11 @@ def opened(path: str, hints: ReadOptions) -> Iterator[Columns]:
             raise ValueError(f"{named(path)}: {error}") from None
         except (duckdb.Error, UnicodeError) as error:
             cause = str(error).replace(str(copy), path)
+            if any(words in cause for words in _FULL_DISK):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
+            if "Out of Memory" in cause:
+                words = f"There is too little memory to read {named(path)}"
+                raise MemoryError(f"{words}. Free some, or raise --memory.") from None
             raise ValueError(f"{named(path)} cannot be read: {cause}") from None
         except RuntimeError as error:
             raise (KeyboardInterrupt if str(error) == "Query interrupted" else error) from None
@@ -54,7 +63,7 @@ def opened(path: str, hints: ReadOptions) -> Iterator[Columns]:
 def batches(
     columns: Columns, schema: Schema, *, fitting: bool, carried: str | None = None
 ) -> Iterator[Batch]:
-    """To fit, all rows with a target at once. Otherwise every row, a bounded number a time."""
+    """A bounded number of rows at a time. To fit, only those that have a target."""
     sheet = columns.sheet
     places = _locate(sheet, schema, fitting)
     columns.resolve({n: k for n, k in places.items() if schema.kinds[n] == "numbers"}, schema)
@@ -63,13 +72,12 @@ def batches(
         for name, k in places.items()
         if schema.kinds[name] == "categories"
     }
-    step = max(sheet.rows if fitting else min(_CELLS_AT_ONCE // len(places), 2**16), 1)
-    for start in range(0, max(sheet.rows, 1), step):
-        span = start, start + step
-        numbers = columns.numbers(*span)
+    copied = None if carried is None else sheet.find(carried)
+    step = min(max(_CELLS_AT_ONCE // len(places), 1), 2**16)
+    for start, numbers, cells in columns.read({places[n] for n in texts} | {copied} - {None}, step):
         table: dict[str, Any] = {name: numbers.get(k) for name, k in places.items()}
         for name, (reader, match) in texts.items():
-            table[name] = match(columns.categories(places[name], *span, reader))
+            table[name] = match(cells[places[name]].categories(reader))
         roles = {role: table[name] for role, name in schema.roles.items() if name in table}
         table = {name: table[name] for name in schema.features}
         times = {name: TIMES.get(schema.units.get(name, "")) for name in table}
@@ -83,7 +91,7 @@ def batches(
         if "exposure" in roles:
             with np.errstate(divide="ignore", invalid="ignore"):  # in rows that are left out
                 offset = np.log(roles["exposure"]) + roles.get("offset", 0)
-        ids = None if carried is None else columns.texts(sheet.find(carried), *span)
+        ids = None if copied is None else cells[copied].each()
         skipped = Counter[str]() if start else sheet.skipped
         survival = {role: roles[role] for role in SURVIVAL if role in roles}
         y, weights = roles.get("target"), roles.get("weight")

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from sagafit.data.blocks import row_count
 from sagafit.data.encoding import is_identifier
 from sagafit.io import spelling
-from sagafit.io.batch import Batch
+from sagafit.io.batch import Batch, stacked
 from sagafit.io.columns import Columns
 from sagafit.io.layout import ReadOptions
 from sagafit.io.levels import Renames, level_counts, merged, merges
@@ -34,10 +35,12 @@ def read_parts(
     known: Schema | ColumnOptions,
     start: Callable[..., Any] = map,
     gather: Callable[..., list[Any]] = list,
+    count: Callable[[int], None] = lambda rows: None,
 ) -> tuple[Schema, list[Any], Renames]:
     """The rows that have a target, a batch for each file.
 
     `start` and `gather` may be a Dask client's `map` and `gather`. The batches are then futures.
+    `count` is told of the rows as they are read.
     """
 
     def read(work: Callable[[Columns, Any], Any], given: Any) -> list[Any]:
@@ -49,11 +52,18 @@ def read_parts(
 
         return list(start(task, sources))
 
+    def counted(batch: Batch) -> Batch:
+        count(row_count(batch.y))
+        return batch
+
+    def whole(columns: Columns, schema: Schema) -> Batch:
+        return stacked(map(counted, batches(columns, schema, fitting=True)), columns.sheet.rows)
+
     if isinstance(known, Schema):
-        return known, read(_whole, known), {}
+        return known, read(whole, known), {}
     profiles = gather(read(_profile, known))
     learnt = _learn_schema(profiles, hints)
-    parts, counts = read(_whole, learnt), defaultdict[str, Counter[str]](Counter)
+    parts, counts = read(whole, learnt), defaultdict[str, Counter[str]](Counter)
     for part in gather(start(lambda batch: level_counts(batch, learnt.roles["target"]), parts)):
         for name, rows in part.items():
             counts[name] += rows
@@ -63,10 +73,6 @@ def read_parts(
     schema = learnt.without(dict.fromkeys(identifiers, "an identifier, different in every row"))
     renames = merges({name: counts[name] for name in counts if name in schema.kinds}, schema)
     return schema, list(start(lambda batch: merged(batch, renames, schema), parts)), renames
-
-
-def _whole(columns: Columns, schema: Schema) -> Batch:
-    return next(batches(columns, schema, fitting=True))
 
 
 def _profile(columns: Columns, chosen: ColumnOptions) -> Profile:

@@ -7,7 +7,7 @@ import numpy as np
 from numba import carray, farray, float64, uint64
 
 from sagafit.glm.matrix.base import Matrix, read_only, row_codes
-from sagafit.jit import Array, Formulas, ThreadPool, inline
+from sagafit.jit import Array, Formulas, ThreadPool, inline, store
 from sagafit.jit.blas import N, T, dgemm, dgemv
 from sagafit.jit.intrinsics import at, prefetch
 from sagafit.jit.struct import Pointer
@@ -18,7 +18,8 @@ class Dense(Matrix):
         flags, (n, d) = X.flags, X.shape
         self._by_rows = flags.c_contiguous or not flags.f_contiguous
         if not (flags.forc and flags.aligned):
-            X = np.array(X, order="C" if self._by_rows else "F")
+            X, given = store.empty(X.shape, X.dtype, "C" if self._by_rows else "F"), X
+            X[...] = given
         self._formulas = _formulas(X.dtype.type, self._by_rows)
         # A block should stay in cache from the forward product to the backward one.
         block = min(max(2**15 // (d + 1), 32 if self._by_rows else 128), 512, n)
@@ -39,7 +40,10 @@ class Dense(Matrix):
 
     def columns(self, kept: Array, entries: int) -> Self:
         X = self.arrays
-        return type(self)(X.take(kept, axis=1) if self._by_rows else X[:, kept], self.pool)
+        out = store.empty((self.n, len(kept)), X.dtype, "C" if self._by_rows else "F")
+        source, axis, target = (X, 1, out) if self._by_rows else (X.T, 0, out.T)
+        source.take(kept, axis, target, "clip")  # "raise" would buffer the output
+        return type(self)(out, self.pool)
 
     def on_rows(self, kept: Array) -> Self:
         return type(self)(self.arrays[kept], self.pool)

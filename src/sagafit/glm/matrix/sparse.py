@@ -7,7 +7,7 @@ import numpy as np
 from numba import carray, float64, uint64
 
 from sagafit.glm.matrix.base import Matrix, read_only, row_codes
-from sagafit.jit import Array, Formulas, ThreadPool, inline, kernel
+from sagafit.jit import Array, Formulas, ThreadPool, inline, kernel, store
 from sagafit.jit.intrinsics import prefetch, scratch
 from sagafit.jit.struct import Pointer
 from sagafit.jit.threads import cut
@@ -56,7 +56,10 @@ class Sparse(Matrix):
         renamed = np.full(self.shape[1], len(kept), columns.dtype)
         renamed[kept] = np.arange(len(kept))
         room = min(entries, self.stored) + 1  # the loop writes each entry before it drops it
-        parts = np.empty(room, values.dtype), np.empty(room, columns.dtype), np.zeros_like(starts)
+        parts = (
+            *(store.empty((room,), own.dtype) for own in (values, columns)),
+            np.zeros_like(starts),
+        )
         for start, stop in cut(n, self.stored):
             loop(self.arrays, start, stop, renamed, len(kept), parts)
         return type(self)(parts, (n, len(kept)), self.pool)
@@ -71,8 +74,8 @@ class Sparse(Matrix):
     def by_columns(self) -> Parts:
         """A copy in CSC form: float64 values, their rows, and where each column starts."""
         out = (
-            np.empty(self.stored),
-            np.empty(self.stored, np.uint32),
+            store.empty((self.stored,)),
+            store.empty((self.stored,), np.uint32),
             np.zeros(self.d + 2, np.int64),
         )
         _transpose(self.formulas())(self, *out)
