@@ -133,7 +133,7 @@ def _fit(data: reading.Data, options: Namespace) -> tuple[Model, dict[str, Any],
     how = Options(tol=options.tol, n_jobs=options.threads, backend=data.backend)
     if name == "cox" and isinstance(data.spec, Schema):
         strata = data.spec.roles.get("strata")
-        y = targets.survival_of(batch)._replace(columns=strata and [strata])
+        y = targets.survival_of(batch)._replace(columns=[strata] if strata else None)
     arguments = objective, batch.X, y, batch.weights, batch.offset, how
     account = {"loss": name, "loss_chosen": reason, "l1": l1, "l2": l2}
     if not options.cv:

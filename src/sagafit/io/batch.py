@@ -84,7 +84,7 @@ def _appended(whole: Any, part: Any, start: int, room: Callable[[Any], Array]) -
     if isinstance(part, dict):
         return {key: _appended(whole and whole[key], part[key], start, room) for key in part}
     if isinstance(part, Categories):
-        codes, places = whole or (None, {})
+        codes, places = whole or (None, dict[str, int]())
         new = np.array([*(places.setdefault(text, len(places)) for text in part.levels), -1], "i4")
         return _appended(codes, new.take(part.codes), start, room), places
     if part is None or scipy.sparse.issparse(part):

@@ -74,7 +74,8 @@ def batches(
     }
     copied = None if carried is None else sheet.find(carried)
     step = min(max(_CELLS_AT_ONCE // len(places), 1), 2**16)
-    for start, numbers, cells in columns.read({places[n] for n in texts} | {copied} - {None}, step):
+    as_text = {k for k in [copied, *map(places.get, texts)] if k is not None}
+    for start, numbers, cells in columns.read(as_text, step):
         table: dict[str, Any] = {name: numbers.get(k) for name, k in places.items()}
         for name, (reader, match) in texts.items():
             table[name] = match(cells[places[name]].categories(reader))

@@ -56,7 +56,7 @@ class Sparse(Matrix):
         renamed = np.full(self.shape[1], len(kept), columns.dtype)
         renamed[kept] = np.arange(len(kept))
         room = min(entries, self.stored) + 1  # the loop writes each entry before it drops it
-        parts = (
+        parts: Any = (
             *(store.empty((room,), own.dtype) for own in (values, columns)),
             np.zeros_like(starts),
         )
