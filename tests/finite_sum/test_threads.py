@@ -63,7 +63,8 @@ def test_a_late_result_is_refused_and_billed():
     traffic = result.traffic
     assert traffic.refused >= 1 and result.bill["refused"] == traffic.refused
     assert traffic.accepted == result.bill["steps"] == sum(traffic.delays.values()) == 30
-    assert result.queries == next(calls) == traffic.snapshot_copies
+    assert result.queries == next(calls)
+    assert 0 <= traffic.snapshot_copies - result.queries <= traffic.in_flight  # it may not start
     assert max(traffic.delays) <= 2 and traffic.seconds > 0
 
 

@@ -272,4 +272,4 @@ def _errors(rows: Rows, sums: Array, entries: Array) -> Array:
 
 def _flat_rows(part: Problem) -> int:
     """Those with weight that lack curvature, in some class."""
-    return np.count_nonzero(part.design.weights[:, None] * (part.rows.curvatures <= 0))
+    return int(np.count_nonzero(part.design.weights[:, None] * (part.rows.curvatures <= 0)))
