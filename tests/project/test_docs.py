@@ -51,7 +51,7 @@ def undocumented(function, text):
     return {name for name in names if name[0] != "_" and not re.search(rf"\b{name}\b", text)}
 
 
-@pytest.mark.parametrize("name", [name for name in sagafit.__all__ if "Cox" not in name])
+@pytest.mark.parametrize("name", sagafit.__all__)
 def test_a_public_name_documents_its_parameters(name):
     public = getattr(sagafit, name)
     text = public.__doc__

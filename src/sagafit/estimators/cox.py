@@ -59,12 +59,12 @@ class _ProportionalHazards(LinearModel):
     ) -> Array:
         """For each row of X, the probability of no event up to each time.
 
-        The arguments are those of `predict_cumulative_hazard`.
+        `times`, `strata` and `offset` are as in `predict_cumulative_hazard`.
         """
         return np.exp(-self.predict_cumulative_hazard(X, times, strata, offset))
 
     def baseline_survival(self, times: Any = None) -> Array:
-        """The survival curve of a row of zeros. With strata, there is one for each of `strata_`."""
+        """The survival curve of a row of zeros at `times`. With strata, each has its own."""
         levels = self.strata_
         with np.errstate(over="ignore"):
             curves = np.exp(-np.exp(self._log_baselines(levels, times)))
@@ -78,7 +78,10 @@ class _ProportionalHazards(LinearModel):
         offset: Any = None,
         strata: Any = None,
     ) -> float:
-        """Harrell's concordance, within strata: 1 is a perfect ranking, and 0.5 is chance."""
+        """Harrell's concordance, within strata: 1 is a perfect ranking, and 0.5 is chance.
+
+        `X`, `y`, `sample_weight`, `offset` and `strata` are as in `fit`.
+        """
         _, given = survival.outcome(X, self._target(X, y), self._strata(strata))
         _, z, weights, _ = self._scored(X, given, sample_weight, offset)
         inputs.check_numbers(given.table[:, -1], "y", len(z))
@@ -170,15 +173,21 @@ class _ProportionalHazards(LinearModel):
 
 @dataclass(repr=False, eq=False)
 class CoxRegressor(_ProportionalHazards):
-    """Minimises mean deviance/2 + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖²).
+    """Cox's proportional hazards model, for times to an event.
 
-    The deviance is that of Cox's partial likelihood, and the mean is over the rows.
+    It minimises mean deviance/2 + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)/2·‖w‖²). The deviance is
+    that of the partial likelihood, and the mean is over the rows.
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, such
+    as `tol`, `standardize` and `formula`.
 
     Attributes:
-        alpha: The strength of the penalty.
-        ties: "efron" or "breslow", for events at one time.
-        l1_ratio: The default is 0, or 1 with `feature_groups` or a `ScalarPenalty`.
-        penalty: As in `GLMRegressor`.
+        alpha: The strength of the penalty. Zero turns it off.
+        ties: "efron" or "breslow": how events at the same time are treated.
+        l1_ratio: The l1 term's share of the penalty. The default is 0, or 1 with `feature_groups`
+            or a `ScalarPenalty`.
+        penalty: A `ScalarPenalty` replaces the absolute value in the l1 term. `Penalty(l1, l2)`
+            replaces `alpha` and `l1_ratio`.
     """
 
     alpha: float = 0.0
@@ -219,11 +228,22 @@ class CoxRegressor(_ProportionalHazards):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class CoxRegressorCV(_AlphaSearch, _ProportionalHazards):
-    """`CoxRegressor`, with `alpha` and one or several values of `l1_ratio` cross-validated.
+    """`CoxRegressor`, with `alpha` and `l1_ratio` chosen by cross-validation.
 
-    `alphas` and `eps` are as in `GLMRegressorCV`. `scoring` is "concordance", or by default
-    "neg_deviance": what the held-out rows add to the deviance of the others, per unit of their
-    weight. `deviance_path_` holds minus the scores.
+    `scoring` is "concordance", or by default "neg_deviance": what the held-out rows add to the
+    deviance of the others, per unit of their weight. `deviance_path_` holds minus the scores.
+
+    `sagafit.estimators.base.LinearModel` describes the parameters that all estimators share, and
+    `sagafit.estimators.search.Search` describes `cv`, `scoring`, `rule` and `relax`.
+
+    Attributes:
+        ties: "efron" or "breslow": how events at the same time are treated.
+        l1_ratio: The l1 term's share of the penalty, or a list of shares to choose among. The
+            default is 0, or 1 with `feature_groups` or a `ScalarPenalty`.
+        penalty: As in `GLMRegressorCV`.
+        alphas: The strengths to try, or how many to place on a geometric grid.
+        eps: The weakest strength as a share of the strongest. By default, the grid ends where the
+            penalty is weak for every column, whatever their scales.
     """
 
     eps: Any = None
@@ -246,8 +266,9 @@ class CoxRegressorCV(_AlphaSearch, _ProportionalHazards):
     ) -> Self:
         """Choose the penalty by cross-validation, and fit all rows with it.
 
-        `groups` go to the splitter, so that a subject's rows can stay in one fold. The rest is as
-        in `CoxRegressor.fit`.
+        `groups` and any routed `params` go to the splitter, so that a subject's rows can stay in
+        one fold. `X`, `y`, `sample_weight`, `offset`, `strata` and `checkpoint` are as in
+        `CoxRegressor.fit`.
         """
         X, y = self._outcome(X, y, strata)
         return super().fit(X, y, sample_weight, offset, groups, checkpoint, **params)
