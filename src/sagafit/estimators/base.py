@@ -113,6 +113,15 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
     _rules: ClassVar[dict[str, Rule]] = RULES
     _known = None  # see `search.knowing`
 
+    def __init_subclass__(cls, **named: Any) -> None:
+        """So that `help` also shows the parameters of the classes that a docstring refers to."""
+        super().__init_subclass__(**named)
+        own = cls.__doc__ or ""
+        for base in cls.__mro__[1:]:
+            if f"`{base.__module__}.{base.__name__}`" in own:
+                shared = (base.__doc__ or "").partition("Attributes:")[2]
+                cls.__doc__ = f"{cls.__doc__}\n    Shared attributes:{shared}"
+
     @abstractmethod
     def _terms(self) -> dict[str, Any]:
         """The fields of the `Objective` that depend on the class."""

@@ -247,6 +247,7 @@ class CoxRegressorCV(_AlphaSearch, _ProportionalHazards):
     """
 
     eps: Any = None
+    fit_intercept: ClassVar[bool] = True  # type: ignore[misc]  # the search would bring it back
 
     _rules: ClassVar[dict[str, Rule]] = _RULES | {
         "l1_ratio": RATIOS_OR_NONE,
