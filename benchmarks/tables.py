@@ -15,21 +15,23 @@ import numpy as np
 import polars as pl
 import psutil
 
-from benchmarks.command import SAGAFIT, once, show
+from benchmarks.command import SAGAFIT, cost, once, show
+from benchmarks.timing import TARGET
 from sagafit.estimators.model_file import load_model
 
-# The command's default objective. On raw columns, scikit-learn's other solvers do not reach it.
+# Both standardise: on the raw columns, scikit-learn's solvers fail to reach the optimum.
 PEER = """
 import sys, numpy as np, pandas as pd, scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler, scale
 frame = (pd.read_csv if sys.argv[1].endswith("csv") else pd.read_parquet)(sys.argv[1])
 y, numbers = (frame.pop("y") == "yes").to_numpy(), frame.select_dtypes("number")
 levels = OneHotEncoder().fit_transform(frame.drop(columns=numbers.columns))
-X = sp.hstack([sp.csr_array(numbers.to_numpy(float)), levels], "csr")
-model = LogisticRegression(solver="newton-cholesky", tol=float(sys.argv[2])).fit(X, y)
+levels = StandardScaler(with_mean=False, copy=False).fit_transform(levels)
+X = sp.hstack([sp.csr_array(scale(numbers)), sp.csr_array(levels)], "csr")
+model = LogisticRegression(solver=sys.argv[2], tol=float(sys.argv[3])).fit(X, y)
 w, z = model.coef_[0], model.decision_function(X)
-np.save(sys.argv[3], np.logaddexp(0, np.where(y, -z, z)).mean() + w @ w / 2 / len(y))
+np.save(sys.argv[4], np.logaddexp(0, np.where(y, -z, z)).mean() + w @ w / 2 / len(y))
 """
 
 
@@ -65,17 +67,21 @@ def fit(folder, name):
     return *SAGAFIT, "fit", folder / name, "--target", "y", "-o", folder / "model"
 
 
-def race(folder):
-    def row(name):
-        ours = min(once(*fit(folder, name)) for _ in range(2)).seconds
-        best = load_model(folder / "model").result.objective
-        for tol in 1e-3, 1e-4, 1e-5, 1e-6, 1e-8:
-            peer = once(sys.executable, "-c", PEER, folder / name, tol, folder / "reached.npy")
-            if np.load(folder / "reached.npy") <= best * (1 + 1e-6):
-                return name, f"{ours:.1f}", f"{peer.seconds:.1f}", f"{peer.seconds / ours:.1f}x"
-        return name, f"{ours:.1f}", "inaccurate", ""
+def race(folder, names=("mixed.csv", "mixed.parquet")):
+    def peer(name, solver, best):
+        for tol in 1e-3, 1e-4, 1e-5, 1e-6:
+            took = once(sys.executable, "-c", PEER, folder / name, solver, tol, folder / "it.npy")
+            if np.load(folder / "it.npy") <= best * (1 + TARGET):
+                return took.seconds
+        return np.inf
 
-    rows = map(row, ["mixed.csv", "mixed.parquet"])
+    def row(name):
+        ours = cost(*fit(folder, name), "--standardize", repeats=1).seconds
+        best = load_model(folder / "model").result.objective
+        theirs = min(peer(name, solver, best) for solver in ("lbfgs", "newton-cholesky"))
+        return name, f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.1f}x"
+
+    rows = map(row, names)
     show(["File", "sagafit, s", "pandas and scikit-learn, s", "Speed-up"], rows)
 
 
@@ -83,12 +89,13 @@ def memory(folder):
     jobs = {f"fit {name}": fit(folder, name) for name in ["small.csv", "numbers.csv", "mixed.csv"]}
     for name in "mixed.csv", "long.csv":
         jobs[f"predict {name}"] = *SAGAFIT, "predict", folder / "model", folder / name
+    once(*jobs["fit small.csv"])  # it may compile
     costs = ((name, once(*command)) for name, command in jobs.items())
-    rows = ((name, f"{cost.seconds:.1f}", f"{cost.megabytes:.0f}") for name, cost in costs)
+    rows = ((name, f"{took.seconds:.1f}", f"{took.megabytes:.0f}") for name, took in costs)
     show(["Command", "Seconds", "Peak MB"], rows)
 
 
-def cap(folder):
+def cap(folder, caps=([], ["--memory", "500MB"])):
     def row(more):
         started, own = time.perf_counter(), 0
         child = psutil.Popen([*map(str, fit(folder, "parts")), *more], stdout=subprocess.DEVNULL)
@@ -99,7 +106,7 @@ def cap(folder):
         seconds = time.perf_counter() - started
         return " ".join(more), f"{seconds:.1f}", f"{own / 1e6:.0f}", str(child.returncode)
 
-    show(["Cap", "Seconds", "Own MB", "Exit code"], map(row, [[], ["--memory", "500MB"]]))
+    show(["Cap", "Seconds", "Own MB", "Exit code"], map(row, caps))
 
 
 if __name__ == "__main__":
