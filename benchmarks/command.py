@@ -111,30 +111,23 @@ def growth(folder, work):
     """A file, then its rows ten times over, under the same penalty."""
     problem = load(folder, RACED[0])
     write_libsvm(problem, work / "rows.svm")
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(100_000, 20))
-    X[:, 0], X[:, 1] = (
-        X @ rng.normal(size=20) > rng.normal(size=len(X)),
-        rng.integers(50, size=len(X)),
-    )
-    np.savetxt(work / "rows.csv", X, "%.6g", ",")
-    for name, data, more in [
-        (f"`{RACED[0]}`", work / "rows.svm", ["--l2", problem.l2]),
-        ("100,000 × 20 CSV", work / "rows.csv", ["--target", 1, "--categorical", 2]),
+    data, large, model = work / "rows.svm", work / "large", work / "model"
+    large.write_bytes(data.read_bytes() * 10)
+    for command, before, after in [
+        ("fit", [], ["--l2", problem.l2, "-o", model]),
+        ("predict", [model], ["-o", work / "out.csv"]),
     ]:
-        large, model = work / "large", work / "model"
-        with open(large, "wb") as file:
-            file.writelines([data.read_bytes()] * 10)
-        for command, before, after in [
-            ("fit", [], [*more, "-o", model]),
-            ("predict", [model], ["-o", work / "out.csv"]),
-        ]:
-            one, ten = (
-                cost(*SAGAFIT, command, *before, path, *after, repeats=1) for path in (data, large)
-            )
-            seconds = f"{one.seconds:.2f}", f"{ten.seconds:.2f}", f"{ten.seconds / one.seconds:.1f}"
-            memory = (f"{size:.0f}" for size in (one.megabytes, ten.megabytes))
-            yield f"`{command}`, {name}", *seconds, *memory, f"{ten.megabytes / one.megabytes:.1f}"
+        one, ten = (
+            cost(*SAGAFIT, command, *before, path, *after, repeats=1) for path in (data, large)
+        )
+        seconds = f"{one.seconds:.2f}", f"{ten.seconds:.2f}", f"{ten.seconds / one.seconds:.1f}"
+        memory = (f"{size:.0f}" for size in (one.megabytes, ten.megabytes))
+        yield (
+            f"`{command}`, `{RACED[0]}`",
+            *seconds,
+            *memory,
+            f"{ten.megabytes / one.megabytes:.1f}",
+        )
 
 
 def show(heads, rows):
