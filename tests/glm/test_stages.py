@@ -208,3 +208,15 @@ def test_a_fit_that_is_cut_short_claims_nothing():
 def test_bad_parameters(model, words):
     with pytest.raises(ValueError, match=words):
         model.fit(*regression(20))
+
+
+@pytest.mark.parametrize("epsilon", [1.0, 1.35])
+@pytest.mark.parametrize("unit", [1.0, 1e8])
+def test_huber_on_targets_that_are_mostly_zero(epsilon, unit):
+    X, y = regression(300)
+    y = unit * np.round(y) * (np.arange(300) % 2)
+    model = sagafit.HuberRegressor(epsilon=epsilon, alpha=0).fit(X, y)
+    median = linear_model.QuantileRegressor(alpha=0).fit(X, y / unit)
+    assert model.result_.status == "certified" and model.scale_ < 1e-5 * unit
+    best = epsilon * abs(y - unit * median.predict(X)).mean()
+    assert model.result_.objective == pytest.approx(best, rel=1e-6)

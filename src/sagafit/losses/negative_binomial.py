@@ -59,7 +59,7 @@ class EstimatedNegativeBinomial(Estimated, NegativeBinomial):
         return NegativeBinomial(self.theta)
 
     def limits(self, size: float) -> tuple[float, float]:
-        return 1e-8, 1e6 * max(size, 1.0)
+        return 1e-8, max(1e6 * math.sqrt(size + 1), 1e3 * size)  # beyond, its score is rounding
 
     def derivatives(self, z: Array, y: Array, weights: Array) -> Array:
         from scipy.special import digamma, zeta

@@ -48,10 +48,10 @@ def check_correction(
     for side in range(0 if rows.concordant else 2):  # either end of what the change may come to
         z, sign = at(rows.z, first), 2.0 * side - 1.0
         for i in range(count):
-            probe[i] = z[i] + 1.5 * (change[i] + sign * _slack(rows, first + i))
+            probe[i] = z[i] + 1.5 * _end(change[i], sign * _slack(rows, first + i))
         loss_terms(rows, y, count, probe, unused, found, unused)
         for i in range(count):
-            asked = curvatures[i] * (change[i] + sign * _slack(rows, first + i))
+            asked = curvatures[i] * _end(change[i], sign * _slack(rows, first + i))
             if curvatures[i] > 0 and asked != 0 and not (found[i] - slopes[i]) / asked >= 1:
                 u[i] = math.nan
         loss_terms(rows, y, count * side, z, losses, found, unused)
@@ -70,6 +70,12 @@ def check_correction(
                 sums[LOSS] += weights[i] * loss
             sums[FAILURES] += 1
         sums[ENERGY] += weights[i] * dot(K, at(u, row), at(change, row))
+
+
+@inline
+def _end(change: float, slack: float) -> float:
+    """change + slack, or further out if they cancel: so short a probe would see only rounding."""
+    return change + slack if abs(change + slack) > abs(slack) / 2 else slack / 2
 
 
 @routine

@@ -27,6 +27,16 @@ _ZERO = np.zeros((1, 1))
 
 
 def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
+    """A fit that stalls ends on its least gap, as the last stages are mostly rounding."""
+    proved: list[Any] = []
+    for stage in _stages(problem, x, inner):
+        proved += [stage] * (stage.gap is not None)
+        if stage.status is Status.STALLED:
+            stage = min(proved, key=lambda one: one.gap)._replace(status=Status.STALLED)
+        yield stage
+
+
+def _stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
     loss, job, penalty = cast(ScalarLoss, problem.loss), inner.job, problem.penalty
     value, squares = problem.total(_sums, x)
     yield Stage(x, loss, value)
@@ -84,16 +94,15 @@ def _proved(smooth: Problem, x: Array, size: float, last: bool, inner: Inner) ->
     job, envelope = inner.job, cast(Envelope, smooth.loss)
     loss = envelope.loss
     fits = inner.solve(smooth, x, job.tol / 4, size or job.cap, True)
-    x, status = fits.whole(), fits.statuses[0]
+    x = fits.whole()
     value, squares, distance, _ = _measure(smooth, x, True)
-    if status is Status.STATIONARY:
-        return Stage(x, loss, value, None, status, fits.cause, fits.stationarity)
+    if fits.statuses[0] is Status.STATIONARY:
+        return Stage(x, loss, value, None, Status.STATIONARY, fits.cause, fits.stationarity)
     size = min(value + smooth.penalty.value(x), job.cap)
     gap = distance + float(fits.gaps[0]) + 8 * EPSILON * size
-    if gap <= job.tol * size:
-        length = math.sqrt(squares) + 2 * math.sqrt(fits.gaps[0] / envelope.step)
-        return Stage(x, loss, value, gap, Status.CERTIFIED, length=length)
-    return Stage(x, loss, value, gap, Status.STALLED if last else None)
+    length = math.sqrt(squares) + 2 * math.sqrt(fits.gaps[0] / envelope.step)
+    status = Status.CERTIFIED if gap <= job.tol * size else Status.STALLED if last else None
+    return Stage(x, loss, value, gap, status, length=length)
 
 
 def _if_perfect(smooth: Problem, x: Array) -> Iterator[Stage]:

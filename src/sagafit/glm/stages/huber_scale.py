@@ -28,11 +28,12 @@ def at_zero(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
     job = replace(inner.job, tol=inner.job.tol / 2, cap=inner.job.cap / loss.epsilon)
     own = replace(inner, job=job)
     last = next(stage for stage in augmented_lagrangian.stages(absolute, x, own) if stage.status)
-    if last.gap is not None and loss.epsilon * last.length <= 1:
-        value = problem.loss_at(last.x)
-        gap = loss.epsilon * last.gap + loss.scale / 2
-        if gap <= inner.job.tol * (value + penalty.value(last.x)) or last.length == 0:
-            yield Stage(last.x, loss, value, gap, Status.CERTIFIED)
+    if last.gap is not None and loss.epsilon * min(last.length, 1.0) <= 1:
+        value, gap = problem.loss_at(last.x), loss.epsilon * last.gap + loss.scale / 2
+        if last.status is Status.CERTIFIED and last.length:  # else the fit is perfect
+            met = gap <= inner.job.tol * (value + penalty.value(last.x))
+            last = last._replace(status=Status.CERTIFIED if met else Status.STALLED)
+        yield Stage(last.x, loss, value, gap, last.status)
 
 
 def proved(problem: Problem, x: Array, smallest: bool, inner: Inner) -> Stage:
@@ -40,19 +41,21 @@ def proved(problem: Problem, x: Array, smallest: bool, inner: Inner) -> Stage:
     job, loss = inner.job, cast(ScaledHuber, problem.loss)
     size = min(problem.loss_at(x) + problem.penalty.value(x), job.cap)
     goal = job.tol * size
-    fits, falls, rises = _slopes(problem, x, min(goal / 2, goal**2 / (200 * loss.scale)), inner)
+    needed = min(goal / 2, goal**2 / (200 * loss.scale), 1e-5 * loss.scale)
+    fits, falls, rises = _slopes(problem, x, needed, inner)
     x, value, objective = fits.whole(), float(fits.losses[0]), float(fits.objectives[0])
     if fits.statuses[0] is Status.STATIONARY:
         return Stage(x, loss, value, None, Status.STATIONARY, fits.cause, fits.stationarity)
     size, own = min(objective, job.cap), float(fits.gaps[0])
     below, above = loss.scale, 2 * objective - loss.scale  # how far away the best scale can be
+    width = max(20 * max(falls, rises), 1e-4)
     for side in (1, -1):
         distance = falls * above if side > 0 else rises * below
-        if distance > job.tol * size / 2 and max(falls, rises) < 1e-4:
-            probe = problem.with_loss(loss.at(loss.scale * (1 + side * 0.01)))
-            _, may_fall, may_rise = _slopes(probe, x, 1e-12 * loss.scale, inner)
-            above = 0.01 * loss.scale if side > 0 and not may_fall else above
-            below = 0.01 * loss.scale if side < 0 and not may_rise else below
+        if distance > job.tol * size / 2 and width < 0.02:
+            probe = problem.with_loss(loss.at(loss.scale * (1 + side * width)))
+            _, may_fall, may_rise = _slopes(probe, x, 1e-6 * width**2 * loss.scale, inner)
+            above = width * loss.scale if side > 0 and not may_fall else above
+            below = width * loss.scale if side < 0 and not may_rise else below
     gap = min(own + max(falls * above, rises * below) + 8 * EPSILON * size, objective)
     if gap <= job.tol * size or (smallest and objective <= 4 * loss.scale):
         return Stage(x, loss, value, gap, Status.CERTIFIED)

@@ -27,7 +27,10 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
     low, high = np.log(loss.limits(problem.total(_mean_size)))
     here = _best(problem, x, 0.0, low, high, limits.FIRST_PARAMETER_STEPS)
     current = problem.with_loss(loss.at(math.exp(here)))
-    yield Stage(x, current.loss, current.loss_at(x))
+    yield Stage(x, current.loss, value := current.loss_at(x))
+    if loss.convex.estimates:  # rows that are fitted exactly must not start the scale at zero
+        here = max(here, math.log(min(value, job.cap) / 10 + 1e-300))
+        current = problem.with_loss(loss.at(math.exp(here)))
     tight, accuracy = max(job.tol / 10, 1e-13), limits.FIRST_ACCURACY
     before, least, idle, ripe = (here, 1.0), math.inf, 0, False
     untried, falls = loss.convex.estimates, 2 * (problem.n <= problem.shape[0])
@@ -53,6 +56,7 @@ def stages(problem: Problem, x: Array, inner: Inner) -> Iterator[Stage]:
         accuracy = min(max((move / 100) ** 2, 1e-14), accuracy)
         ratio = (here - before[0]) / (before[1] - move) if count and before[1] != move else 1.0
         before, falls = (here, move), (falls + 1) * (count > 0 and move < -0.5)
+        falls += 2 * (move < 0 and math.exp(here) < 1e-3 * min(stage.value, job.cap))
         step = move * (min(ratio, 30.0) if ratio > 0.2 else 1.0 if abs(move) > 0.1 else 3.0)
         here = min(max(here + min(max(step, -_LONGEST), _LONGEST), low), high)
         current = problem.with_loss(loss.at(math.exp(here)))
