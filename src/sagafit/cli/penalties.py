@@ -36,11 +36,7 @@ def _settings(option: str, given: list[str], read: Callable[[str], Any], spec: A
 
 
 def _key(column: str, spec: Any) -> Any:
-    """A name wins over a number."""
-    if not isinstance(spec, Schema):
-        return int(column) - spec
-    numbered = {str(number): name for number, name in enumerate(spec.names, 1)}
-    return column if column in spec.names else numbered.get(column, column)
+    return spec.name_of(column) if isinstance(spec, Schema) else int(column) - spec
 
 
 def _order(text: str) -> Any:

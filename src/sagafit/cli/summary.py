@@ -96,8 +96,7 @@ def _with_clusters(
         return spec, []
     if "target" not in spec.roles:
         raise ValueError("The model was saved from Python, so name the --target.")
-    numbered = {str(k + 1): name for k, name in enumerate(spec.names)}
-    names = [word if word in spec.names else numbered.get(word, word) for word in words]
+    names = [spec.name_of(word) for word in words]
     kinds = spec.kinds | {name: "categories" for name in names if name not in spec.kinds}
     return replace(spec, names=list(dict.fromkeys(spec.names + names)), kinds=kinds), names
 

@@ -367,10 +367,13 @@ class LinearModel(CallbackSupportMixin, BaseEstimator, ABC):
         return self._model().names
 
     def _model(self) -> Model:
-        """With the objective that was fitted, whatever parameters have been set since."""
         if not hasattr(self, "coef_"):
             check_is_fitted(self, "coef_")
-        return model_of(self, vars(self).get("_solved") or self._objective())
+        return model_of(self, self._fitted_objective())
+
+    def _fitted_objective(self) -> Objective:
+        """The one that was fitted, whatever parameters have been set since."""
+        return vars(self).get("_solved") or self._objective()
 
     def _described(self) -> Model:
         """With only those figures that hold for the coefficients as they are now."""

@@ -32,10 +32,8 @@ class Classifier(ClassifierMixin, Sparsifiable):
             offset: What is added to each row's linear predictor. By default it is the column that
                 `fit` named, if any.
         """
-        scores, boundary = (
-            self._apply(Model.decisions, X, offset),
-            self._model().objective.loss.boundary,
-        )
+        scores = self._apply(Model.decisions, X, offset)
+        boundary = self._fitted_objective().loss.boundary
         return scores - boundary if boundary else scores
 
     def predict(self, X: Any, offset: Any = None) -> Array:

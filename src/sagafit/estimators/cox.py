@@ -9,13 +9,11 @@ from sagafit.data import inputs, survival
 from sagafit.estimators.base import LinearModel
 from sagafit.estimators.glm import open_penalty
 from sagafit.estimators.model import Model
-from sagafit.estimators.net_cv import _AlphaSearch
+from sagafit.estimators.net_cv import DevianceSearch
 from sagafit.estimators.parameters import RATIOS_OR_NONE, Rule, one_of, open_rules
-from sagafit.estimators.search import floats
 from sagafit.jit import Array
 from sagafit.losses.cox import Cox
 from sagafit.selection.concordance import concordance
-from sagafit.selection.validation import Validation
 from sagafit.theory.arguments import is_lazy
 
 _RULES = open_rules() | {"ties": one_of("efron", "breslow")}
@@ -114,6 +112,9 @@ class _ProportionalHazards(LinearModel):
 
     def finite_sum(self, *arguments: Any, **named: Any) -> Any:
         raise ValueError("Cox's loss is no finite sum: its risk sets couple the rows.")
+
+    def _loss(self) -> Cox:
+        return Cox(self.ties)
 
     def _baseline(self, of_fit: bool = False) -> dict[str, Any]:
         if of_fit and self.result_.objective is None:
@@ -223,11 +224,11 @@ class CoxRegressor(_ProportionalHazards):
         )
 
     def _terms(self) -> dict[str, Any]:
-        return {"loss": Cox(self.ties)} | open_penalty(self, self.alpha, self.l1_ratio)
+        return {"loss": self._loss()} | open_penalty(self, self.alpha, self.l1_ratio)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class CoxRegressorCV(_AlphaSearch, _ProportionalHazards):
+class CoxRegressorCV(DevianceSearch, _ProportionalHazards):
     """`CoxRegressor`, with `alpha` and `l1_ratio` chosen by cross-validation.
 
     `scoring` is "concordance", or by default "neg_deviance": what the held-out rows add to the
@@ -273,16 +274,3 @@ class CoxRegressorCV(_AlphaSearch, _ProportionalHazards):
         """
         X, y = self._outcome(X, y, strata)
         return super().fit(X, y, sample_weight, offset, groups, checkpoint, **params)
-
-    def _terms(self) -> dict[str, Any]:
-        terms = {"loss": Cox(self.ties)} | open_penalty(self, 1.0, self.l1_ratio)
-        ratio = getattr(self, "l1_ratio_", self._candidates()[0][0])
-        return terms | {"strength": getattr(self, "alpha_", 1.0), "l1_ratio": ratio}
-
-    def _candidates(self) -> tuple[list[float], Any, str]:
-        ratios = open_penalty(self, 1.0, self.l1_ratio)["l1_ratio"]
-        return floats(ratios), self._falling(), "neg_deviance"
-
-    def _record(self, validation: Validation) -> None:
-        super()._record(validation)
-        self.deviance_path_ = -validation.scores.squeeze()

@@ -224,10 +224,9 @@ def in_float32(model: Model, data: Data, tol: float) -> Model:
     with np.errstate(over="ignore", under="ignore"):
         x = model.x.astype(np.float32)
     result, loss = model.result, model.objective.loss
-    capped = loss.straightens and not loss.concordant  # its tolerance is of less than the objective
     if (
         result.status is not Status.CERTIFIED
-        or capped
+        or loss.has_capped_tolerance
         or loss.estimates
         or not np.isfinite(x).all()
     ):

@@ -92,8 +92,28 @@ class LassoCV(ElasticNetCV):
     path = staticmethod(lasso_path)
 
 
+class DevianceSearch(_AlphaSearch):
+    """For any loss and penalty. The default score is the deviance of that loss."""
+
+    _loss: Any
+    l1_ratio: Any
+
+    def _terms(self) -> dict[str, Any]:
+        terms = {"loss": self._loss()} | open_penalty(self, 1.0, self.l1_ratio)
+        ratio = getattr(self, "l1_ratio_", self._candidates()[0][0])
+        return terms | {"strength": getattr(self, "alpha_", 1.0), "l1_ratio": ratio}
+
+    def _candidates(self) -> tuple[list[float], Any, str]:
+        ratios = open_penalty(self, 1.0, self.l1_ratio)["l1_ratio"]
+        return floats(ratios), self._falling(), "neg_deviance"
+
+    def _record(self, validation: Validation) -> None:
+        super()._record(validation)
+        self.deviance_path_ = -validation.scores.squeeze()
+
+
 @dataclass(repr=False, eq=False, kw_only=True)
-class GLMRegressorCV(_AlphaSearch, AnyLoss):
+class GLMRegressorCV(DevianceSearch, AnyLoss):
     """`GLMRegressor`, with `alpha` and `l1_ratio` chosen by cross-validation.
 
     The default score is the deviance of the model's own loss, and `deviance_path_` holds minus the
@@ -127,16 +147,3 @@ class GLMRegressorCV(_AlphaSearch, AnyLoss):
     penalty: Any = None
 
     _rules: ClassVar[dict[str, Rule]] = REGRESSION_RULES | {"l1_ratio": RATIOS_OR_NONE}
-
-    def _terms(self) -> dict[str, Any]:
-        terms = {"loss": self._loss()} | open_penalty(self, 1.0, self.l1_ratio)
-        ratio = getattr(self, "l1_ratio_", self._candidates()[0][0])
-        return terms | {"strength": getattr(self, "alpha_", 1.0), "l1_ratio": ratio}
-
-    def _candidates(self) -> tuple[list[float], Any, str]:
-        ratios = open_penalty(self, 1.0, self.l1_ratio)["l1_ratio"]
-        return floats(ratios), self._falling(), "neg_deviance"
-
-    def _record(self, validation: Validation) -> None:
-        super()._record(validation)
-        self.deviance_path_ = -validation.scores.squeeze()

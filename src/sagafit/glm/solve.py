@@ -141,7 +141,7 @@ def _start(problem: Problem, strengths: Array, given: Array | None) -> Array:
 
 def _cap(problem: Problem) -> float:
     """Outliers can make up most of an objective that is straight far out, whatever the fit."""
-    if not problem.loss.straightens or problem.loss.concordant:
+    if not problem.loss.has_capped_tolerance:
         return math.inf
     return problem.total(_capped_loss, problem.null_model) or math.inf
 

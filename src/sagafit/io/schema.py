@@ -64,6 +64,11 @@ class Schema:
                 return schema
         raise ValueError("The model is damaged: its account of the columns does not add up.")
 
+    def name_of(self, word: str) -> str:
+        """A column's name, from that name or else its number from 1. Other words are unchanged."""
+        numbered = {str(number): name for number, name in enumerate(self.names, 1)}
+        return word if word in self.names else numbered.get(word, word)
+
     @property
     def features(self) -> list[str]:
         others = set(self.roles.values()) - set(self.shared)

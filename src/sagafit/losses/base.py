@@ -56,6 +56,11 @@ class Loss(ABC):
         return ()
 
     @property
+    def has_capped_tolerance(self) -> bool:
+        """Whether outliers can make up most of it, so that the tolerance is of a capped loss."""
+        return self.straightens and not self.concordant
+
+    @property
     def convex(self) -> "Loss":
         """What a certificate is about: it holds fixed a parameter that would break convexity."""
         return self

@@ -59,13 +59,8 @@ def run(stages: Any, problem: Problem, x: Array, iteration: int, inner: Inner) -
             break
     status = stage.status or (Status.STOPPED if stopped else Status.MAX_ITER)
     gap = objective * (1 + 1e-12)  # zero is a dual point
-    gap = (
-        gap
-        if stage.gap is None
-        else stage.gap
-        if stage.status is Status.CERTIFIED
-        else min(gap, stage.gap)
-    )
+    if stage.gap is not None:
+        gap = stage.gap if stage.status is Status.CERTIFIED else min(gap, stage.gap)
     gap = math.nan if status in (Status.NO_OPTIMUM, Status.STATIONARY) else gap
     numbers = (np.array([number]) for number in (objective, stage.value, gap, iteration))
     facts: Any = *numbers, [status], job.ledger, history, stage.cause, stage.stationarity
